@@ -1,0 +1,58 @@
+"""Bit fields, most significant bit first, and reports as text."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from csilink.errors import MalformedReportError
+
+
+def field_width(values: int) -> int:
+    """The bits that tell `values` values apart: ⌈log2⌉."""
+    return (values - 1).bit_length()
+
+
+def pack(fields: np.ndarray, widths: Sequence[int] | np.ndarray) -> np.ndarray:
+    """Integers (report, field) to bits, uint8 (report, sum of widths)."""
+    owner, shift = _layout(widths)
+    return ((fields[:, owner] >> shift) & 1).astype(np.uint8)
+
+
+def unpack(bits: np.ndarray, widths: Sequence[int] | np.ndarray) -> np.ndarray:
+    """The inverse of `pack`: int64 (report, field)."""
+    running = np.zeros((len(bits), bits.shape[1] + 1), np.int64)
+    np.cumsum(bits.astype(np.int64) << _layout(widths)[1], axis=1, out=running[:, 1:])
+    ends = np.cumsum(widths)
+    return running[:, ends] - running[:, ends - widths]
+
+
+def to_text(bits: np.ndarray) -> list[str]:
+    """Rows of bits as strings of 0 and 1."""
+    text, length = (bits + np.uint8(ord("0"))).tobytes().decode(), bits.shape[1]
+    return [text[start : start + length] for start in range(0, len(text), length)]
+
+
+def from_text(reports: Sequence[str]) -> np.ndarray:
+    """Strings of 0 and 1, all of one length, as uint8 (report, bit)."""
+    digits = np.frombuffer("".join(reports).encode(), np.uint8)
+    return (digits - np.uint8(ord("0"))).reshape(len(reports), -1)
+
+
+def refuse(malformed: np.ndarray, cause: Callable[[int], str]) -> None:
+    """Raise for the first row that is marked; `cause` completes "Report 3 ..." for a row."""
+    if malformed.any():
+        row = int(malformed.argmax())
+        raise MalformedReportError(row, cause(row))
+
+
+def require_length(reports: Sequence[str], length: int) -> None:
+    """Refuse reports, all of one length, unless it is `length`."""
+    if len(reports[0]) != length:
+        raise MalformedReportError(0, f"has the wrong length: {len(reports[0])} bits, not {length}")
+
+
+def _layout(widths: Sequence[int] | np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For each bit, its field and its place value within that field."""
+    widths = np.asarray(widths)
+    owner = np.arange(len(widths)).repeat(widths)
+    return owner, widths.cumsum()[owner] - 1 - np.arange(len(owner))

@@ -1,0 +1,112 @@
+"""Check channels, and hand them on a few at a time so that memory stays flat."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from csilink.errors import ChannelError, OptionError, quote
+from csilink.ports import PortOrder
+
+AXES = "(report, subband, rx, tx)"
+MAX_ENTRIES = 1 << 24
+CHUNK_REPORTS = 256
+_CHUNK_ENTRIES = 1 << 21
+
+
+@dataclass(frozen=True)
+class Channels:
+    """Complex channels (report, frequency, rx, tx), of which `read` fetches a range of reports."""
+
+    shape: tuple[int, ...]
+    read: Callable[[int, int], np.ndarray]
+    ports: PortOrder = None
+    subband_size: int | None = None
+
+    def __post_init__(self) -> None:
+        entries = math.prod(self.shape[1:])
+        if not 0 < entries <= MAX_ENTRIES:
+            raise ChannelError(
+                f"Each channel has the shape {self.shape[1:]}, but it must have from 1 to "
+                f"{MAX_ENTRIES:,} entries."
+            )
+
+    @classmethod
+    def of(cls, channels: "ArrayLike | Self") -> Self:
+        """An array, in which one report may leave the first axis out."""
+        if isinstance(channels, cls):
+            return channels
+        try:
+            array = np.asarray(channels)
+        except ValueError:
+            raise ChannelError("The channels' rows are not all of one length.") from None
+        if array.dtype.kind != "c":
+            raise ChannelError(f"Channels must be complex numbers, not {array.dtype.name}.")
+        if array.ndim not in (3, 4):
+            raise ChannelError(f"Channels have the axes {AXES}, but this shape is {array.shape}.")
+        batch = array if array.ndim == 4 else array[None]
+        return cls(batch.shape, lambda start, stop: batch[start:stop])
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __array__(self, dtype: None = None, copy: None = None) -> np.ndarray:
+        """All channels as they are stored, in the user's own port order."""
+        return self.read(0, len(self))
+
+    @property
+    def chunk_reports(self) -> int:
+        return max(1, min(CHUNK_REPORTS, _CHUNK_ENTRIES // math.prod(self.shape[1:])))
+
+    def chunks(self) -> Iterator[np.ndarray]:
+        step = self.chunk_reports
+        return (self.chunk(start, start + step) for start in range(0, len(self), step))
+
+    def chunk(self, start: int, stop: int) -> np.ndarray:
+        """Finite complex64 channels. Wider numbers are scaled to fit, which no score sees."""
+        chunk = self.read(start, min(stop, len(self)))
+        finite = np.isfinite(chunk)
+        if not finite.all():
+            report, *rest = map(int, np.unravel_index(finite.argmin(), finite.shape))
+            raise ChannelError(
+                f"The channel holds NaN or infinity, first at {AXES} = {(start + report, *rest)}."
+            )
+        if chunk.itemsize > 8:
+            peak = np.maximum(abs(chunk.real), abs(chunk.imag)).max(axis=(1, 2, 3), keepdims=True)
+            # By a power of two, so that the same numbers give the same bits at any width.
+            chunk = chunk * np.ldexp(1.0, -np.maximum(np.frexp(peak)[1], -1000))
+        return np.ascontiguousarray(chunk, np.complex64)
+
+
+def subband_width(frequencies: int, subbands: int, subband_size: int | None) -> int:
+    """How many frequencies make a subband. The last subband may have fewer."""
+    if subband_size is not None:
+        if not isinstance(subband_size, int | np.integer) or subband_size < 1:
+            raise OptionError(f"The subband size must be 1 or more, not {quote(subband_size)}.")
+        if -(-frequencies // subband_size) != subbands:
+            raise ChannelError(
+                f"{frequencies} frequencies in subbands of {quote(subband_size)} are "
+                f"{-(-frequencies // subband_size)} subbands, but the model takes {subbands}."
+            )
+        return min(subband_size, frequencies)
+    if frequencies % subbands:
+        size = -(-frequencies // subbands)
+        fits = -(-frequencies // size) == subbands
+        raise ChannelError(
+            f"The channels have {frequencies} subbands or subcarriers, but the model takes "
+            f"{subbands} or a multiple of it."
+            + f" A subband size of {size} (--subband-size) would fit."
+            * fits
+        )
+    return frequencies // subbands
+
+
+def grouped(chunk: np.ndarray, width: int) -> np.ndarray:
+    """Stack the rows of each subband's frequencies, which adds up their HᴴH."""
+    reports, frequencies, rx, tx = chunk.shape
+    if frequencies % width:
+        chunk = np.pad(chunk, [(0, 0), (0, -frequencies % width), (0, 0), (0, 0)])
+    return chunk.reshape(reports, -1, width * rx, tx)

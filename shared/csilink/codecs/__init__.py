@@ -1,0 +1,1 @@
+"""Codecs: the paper's network, the csilink models and the 5G codebooks."""

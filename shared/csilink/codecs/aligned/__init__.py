@@ -1,0 +1,1 @@
+"""The csilink models: beam alignment, then an autoencoder or entropy-coded coefficients."""

@@ -1,0 +1,182 @@
+"""The fields of an eType II report and their bits (TS 38.212, table 6.3.2.1.2-1A).
+
+The K indicator, which the standard sends in CSI part 1, leads, so that a report parses alone.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from csilink.bits import field_width, from_text, pack, refuse, to_text, unpack
+from csilink.codecs.codebooks.subsets import subset_index, subset_members
+from csilink.errors import MalformedReportError
+
+ABSENT = -1
+TOP_AMPLITUDE, TOP_REFERENCE, PHASES = 7, 15, 16
+
+
+class Indices(NamedTuple):
+    """The int64 fields of a batch of reports. Row i is beam i mod L on polarisation i // L."""
+
+    rotation: np.ndarray  # (report,): O2·q1 + q2
+    beams: np.ndarray  # (report, L), rising: N1·n2 + n1
+    taps: np.ndarray  # (report, layer, M), rising from 0
+    strongest: np.ndarray  # (report, layer): its row; its tap is 0
+    reference: np.ndarray  # (report, layer): k1 of the other polarisation
+    amplitude: np.ndarray  # (report, layer, row, M): k2, or ABSENT
+    phase: np.ndarray  # (report, layer, row, M)
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The sizes of one codebook at one rank: `beams` is L, `taps` M and `layer_limit` K0."""
+
+    rank: int
+    rotations: int
+    elements: int
+    polarisations: int
+    subbands: int
+    beams: int
+    taps: int
+    layer_limit: int
+
+    @property
+    def rows(self) -> int:
+        return self.polarisations * self.beams
+
+    @property
+    def limit(self) -> int:
+        """The most coefficients in all layers."""
+        return min(self.rank, 2) * self.layer_limit
+
+    def widths(self, count: int) -> list[list[int]]:
+        """The fields of a report with `count` coefficients, in the order that they are sent."""
+        rank, early = self.rank, max(0, -(-count // 2) - self.rank)
+        late = count - rank - early
+        return [
+            [field_width(self.limit)],
+            [field_width(self.rotations)],
+            [field_width(math.comb(self.elements, self.beams))],
+            [field_width(count if rank == 1 else self.rows)] * rank,
+            [4 * (self.polarisations - 1)] * rank,
+            [field_width(math.comb(self.subbands - 1, self.taps - 1))] * rank,
+            [3] * early,
+            [4] * early,
+            [1] * (rank * self.rows * self.taps - count // 2),
+            [3] * late,
+            [4] * late,
+            [1] * (count // 2),
+        ]
+
+    def bits(self, count: int) -> int:
+        return sum(map(sum, self.widths(count)))
+
+    def count(self, report: str) -> int:
+        """What a report's K indicator says."""
+        return int(report[: field_width(self.limit)] or "0", 2) + 1
+
+
+def write(layout: Layout, indices: Indices) -> list[str]:
+    counts = (indices.amplitude != ABSENT).sum(axis=(1, 2, 3))
+    reports = np.empty(len(counts), object)
+    for count in np.unique(counts).tolist():
+        alike = Indices(*(field[counts == count] for field in indices))
+        reports[counts == count] = _write_alike(layout, alike, count)
+    return list(reports)
+
+
+def read(layout: Layout, reports: Sequence[str]) -> Indices:
+    """Parse reports of one length, and so of one count of coefficients."""
+    rank, length = layout.rank, len(reports[0])
+    counts = [layout.count(report) for report in reports]
+    for row, count in enumerate(counts):
+        if not rank <= count <= layout.limit:
+            raise MalformedReportError(row, f"counts {count} coefficients, which is reserved")
+        if (row == 0 or count != counts[0]) and layout.bits(count) != length:
+            cause = f"{length} bits, where its {count} coefficients take {layout.bits(count)}"
+            raise MalformedReportError(row, f"has the wrong length: {cause}")
+    widths = layout.widths(counts[0])
+    fields = unpack(from_text(reports), np.concatenate(widths).astype(int))
+    _, rotation, beam_set, pointer, reference, tap_sets, *lists = np.split(
+        fields, np.cumsum([len(group) for group in widths[:-1]]), axis=1
+    )
+    amplitudes, phases, bitmap = (np.hstack(lists[kind::3]) for kind in range(3))
+
+    _require(beam_set < math.comb(layout.elements, layout.beams), "a reserved i1,2")
+    _require(tap_sets < math.comb(layout.subbands - 1, layout.taps - 1), "a reserved i1,6")
+    _require((reference > 0) | (layout.polarisations == 1), "the reserved reference amplitude 0")
+    _require(bitmap.sum(axis=1) == counts[0], "a bitmap that disagrees with its K indicator")
+    later_taps = subset_members(tap_sets, layout.subbands - 1, layout.taps - 1) + 1
+    taps = np.pad(later_taps, [(0, 0), (0, 0), (1, 0)])
+    order = _priority_order(layout, taps)
+    shape = len(reports), rank, layout.rows, layout.taps
+    present = _scatter(bitmap, order).reshape(shape).astype(bool)
+    _require(present.sum(axis=(2, 3)) <= layout.layer_limit, "a layer of too many coefficients")
+    # At rank 1, i1,8 counts only the rows whose tap 0 is set.
+    numbers = present[..., 0].cumsum(axis=2) - 1 if rank == 1 else np.arange(layout.rows)
+    pointed = present[..., 0] & (numbers == pointer[..., None])
+    _require(pointed.any(axis=2), "an i1,8 that points at no coefficient")
+    strongest = pointed.argmax(axis=2)
+
+    listed = _gather(_listed(present, strongest), order)
+    amplitude, phase = np.full((2, *order.shape), [[[TOP_AMPLITUDE]], [[0]]])
+    amplitude[listed], phase[listed] = amplitudes.ravel(), phases.ravel()
+    amplitude = np.where(present, _scatter(amplitude, order).reshape(shape), ABSENT)
+    beams = subset_members(beam_set[:, 0], layout.elements, layout.beams)
+    phase = _scatter(phase, order).reshape(shape)
+    return Indices(rotation[:, 0], beams, taps, strongest, reference, amplitude, phase)
+
+
+def _write_alike(layout: Layout, indices: Indices, count: int) -> list[str]:
+    reports, widths = len(indices.rotation), layout.widths(count)
+    present, order = indices.amplitude != ABSENT, _priority_order(layout, indices.taps)
+    listed = _gather(_listed(present, indices.strongest), order)
+    amplitudes = _gather(indices.amplitude, order)[listed].reshape(reports, -1)
+    phases = _gather(indices.phase, order)[listed].reshape(reports, -1)
+    lists = amplitudes, phases, _gather(present, order)
+    cuts = [len(group) for group in widths[6:9]]
+    pointer = indices.strongest
+    if layout.rank == 1:
+        pointer = (present[..., 0] & (np.arange(layout.rows) < pointer[..., None])).sum(axis=2)
+    fields = np.column_stack([
+        np.full(reports, count - 1),
+        indices.rotation,
+        subset_index(indices.beams, layout.elements),
+        pointer,
+        indices.reference,
+        subset_index(indices.taps[..., 1:] - 1, layout.subbands - 1),
+        *(values[:, :cut] for values, cut in zip(lists, cuts, strict=True)),
+        *(values[:, cut:] for values, cut in zip(lists, cuts, strict=True)),
+    ])  # fmt: skip
+    return to_text(pack(fields, np.concatenate(widths).astype(int)))
+
+
+def _priority_order(layout: Layout, taps: np.ndarray) -> np.ndarray:
+    """Flat (layer, row, tap) places as they are sent: by nearness to tap 0, row, then layer."""
+    nearness = np.minimum(2 * taps, 2 * (layout.subbands - taps) - 1)[:, :, None]
+    layer, row = np.arange(layout.rank)[:, None, None], np.arange(layout.rows)[:, None]
+    priority = (nearness * layout.rows + row) * layout.rank + layer
+    order: np.ndarray = priority.reshape(len(taps), -1).argsort(axis=1)
+    return order
+
+
+def _listed(present: np.ndarray, strongest: np.ndarray) -> np.ndarray:
+    """The coefficients whose amplitude and phase are sent: all but each layer's strongest."""
+    listed = present.copy()
+    np.put_along_axis(listed[..., 0], strongest[..., None], False, axis=2)
+    return listed
+
+
+def _gather(values: np.ndarray, order: np.ndarray) -> np.ndarray:
+    return np.take_along_axis(values.reshape(order.shape), order, axis=1)
+
+
+def _scatter(values: np.ndarray, order: np.ndarray) -> np.ndarray:
+    return _gather(values, order.argsort(axis=1))
+
+
+def _require(legal: np.ndarray, fault: str) -> None:
+    refuse(~legal.reshape(len(legal), -1).all(axis=1), lambda _: f"has {fault}")

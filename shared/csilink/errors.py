@@ -1,0 +1,72 @@
+"""Every error that csilink raises for its caller's input.
+
+CsilinkError
+├── ChannelError       a channel array of the wrong shape, type or values
+├── ReportError        reports that no encoder sends
+│   └── MalformedReportError   one of them, by its position
+├── OptionError        bits, rank, effort or another option that cannot be met
+├── FileError          a file that is unreadable, or of another kind or format
+└── ModelError         a model folder that is damaged
+    ├── UnknownModelError   no model has this name
+    └── PairingError        the reports belong to another model
+"""
+
+import reprlib
+
+from pydantic import ValidationError
+
+_repr = reprlib.Repr()
+_repr.maxstring = 60
+
+
+class CsilinkError(ValueError):
+    """The message names the cause, and is fit to show to a user."""
+
+
+class ChannelError(CsilinkError):
+    pass
+
+
+class ReportError(CsilinkError):
+    pass
+
+
+class MalformedReportError(ReportError):
+    def __init__(self, position: int, cause: str) -> None:
+        super().__init__(position, cause)
+        self.position, self.cause = position, cause
+
+    def __str__(self) -> str:
+        return f"Report {self.position} {self.cause}."
+
+
+class OptionError(CsilinkError):
+    pass
+
+
+class FileError(CsilinkError):
+    pass
+
+
+class ModelError(CsilinkError):
+    pass
+
+
+class UnknownModelError(ModelError):
+    pass
+
+
+class PairingError(ModelError):
+    pass
+
+
+def quote(value: object) -> str:
+    """A caller's value as it may stand in a message: escaped, and cut short."""
+    return _repr.repr(value)
+
+
+def explain(error: ValidationError) -> str:
+    """The first fault that pydantic found, on one line and without the input."""
+    first = error.errors(include_input=False)[0]
+    where = ".".join(str(part) for part in first["loc"])
+    return f"{quote(where)}: {first['msg']}" if where else first["msg"]

@@ -1,0 +1,1 @@
+"""Score codecs, and users' own precoders, side by side on the same channels."""

@@ -1,0 +1,42 @@
+"""Every score of an evaluation, as CSV."""
+
+import csv
+import io
+import math
+from collections.abc import Sequence
+from typing import BinaryIO
+
+from csilink.evaluation.run import Scores
+from csilink.metrics import mean_present
+
+
+class SampleWriter:
+    """One row for each report and scheme. A layer that the channel lacks has an empty cell."""
+
+    def __init__(self, stream: BinaryIO, names: Sequence[str], rank: int) -> None:
+        self._stream, self._names = stream, names
+        layers = [f"sgcs_layer_{number}" for number in range(1, rank + 1)]
+        self._write([["report", "scheme", "model", "bits", "sgcs", *layers]])
+
+    def add(self, scores: Scores) -> None:
+        means, layers = mean_present(scores.sgcs, axis=2).tolist(), scores.sgcs.tolist()
+        self._write([
+            [
+                scores.first + report,
+                scheme,
+                name,
+                f"{scores.bits[scheme, report]:g}",
+                *map(_cell, [means[scheme][report], *layers[scheme][report]]),
+            ]
+            for report in range(scores.bits.shape[1])
+            for scheme, name in enumerate(self._names)
+        ])  # fmt: skip
+
+    def _write(self, rows: Sequence[Sequence[object]]) -> None:
+        text = io.StringIO()
+        csv.writer(text).writerows(rows)
+        self._stream.write(text.getvalue().encode())
+
+
+def _cell(score: float) -> str:
+    return "" if math.isnan(score) else f"{score:.6f}"

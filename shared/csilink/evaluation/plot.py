@@ -1,0 +1,47 @@
+"""An evaluation as a picture: SGCS against bits, and how it is distributed."""
+
+import re
+from collections import defaultdict
+from typing import BinaryIO
+
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.ticker import NullFormatter, ScalarFormatter
+
+from csilink.evaluation.summary import Summary
+from csilink.evaluation.tally import BINS, Tally
+
+
+def draw(summary: Summary, tally: Tally, stream: BinaryIO, kind: str) -> None:
+    """Budgets of one model, and combinations of one codebook, are joined in a line."""
+    results, families = [*summary.results, *summary.baselines], defaultdict(list)
+    for index, result in enumerate(results):
+        families[re.sub(r"(?<=etype2)-c\d", "", result.model)].append(index)
+    figure = Figure(figsize=(11, 4.2), layout="constrained")
+    by_bits, spread = figure.subplots(1, 2)
+    for family, members in families.items():
+        points = sorted((results[index].mean_bits, results[index].sgcs) for index in members)
+        (line,) = by_bits.plot(*zip(*points, strict=True), "o-", markersize=4, label=family)
+        nearest = min(
+            members, key=lambda index: abs(results[index].mean_bits - results[0].mean_bits)
+        )
+        share = tally.histograms[nearest, -1].cumsum() / tally.scored
+        label = f"{results[nearest].model}, {results[nearest].mean_bits:.0f} bits"
+        spread.plot(
+            np.arange(1, BINS + 1)[::10] / BINS, share[::10], color=line.get_color(), label=label
+        )
+    by_bits.set(xscale="log", xlabel="Mean bits a report", ylabel="Mean SGCS")
+    by_bits.set_xticks(
+        [
+            bits
+            for bits in (10, 20, 30, 50, 100, 200, 300, 500, 1000)
+            if by_bits.get_xlim()[0] <= bits <= by_bits.get_xlim()[1]
+        ]
+    )
+    by_bits.xaxis.set(major_formatter=ScalarFormatter(), minor_formatter=NullFormatter())
+    spread.set(xlabel="SGCS", ylabel="Share of channels below", xlim=(0, 1), ylim=(0, 1))
+    for axes in (by_bits, spread):
+        axes.grid(alpha=0.3)
+        axes.legend(fontsize="small")
+    figure.suptitle(f"{tally.scored:,} channels, panel {summary.panel}, rank {summary.rank}")
+    figure.savefig(stream, format=kind, dpi=110)

@@ -1,0 +1,44 @@
+"""Spectral efficiency in bit/s/Hz, at an SNR of total transmit power over noise per antenna.
+
+Channels are (report, frequency, rx, tx) at unit mean power per entry. Vectors and columns are
+(report, layer, frequency, tx), of unit norm or zero.
+"""
+
+import numpy as np
+
+USERS = 4
+# Users who report the same beam cannot be told apart, and this keeps their inverse finite.
+_LOADING = 1e-6
+
+
+def single_user(channels: np.ndarray, columns: np.ndarray, snr: float) -> np.ndarray:
+    """log2 det(I + snr/rank · (HW)ᴴHW), averaged over frequencies: (report,)."""
+    rank = columns.shape[1]
+    heard = channels @ columns.transpose(0, 2, 3, 1)
+    gram = (heard.conj().mT @ heard).astype(np.complex128)
+    rates: np.ndarray = np.linalg.slogdet(np.eye(rank) + snr / rank * gram)[1] / np.log(2)
+    return np.mean(rates, axis=1)
+
+
+def listening(channels: np.ndarray, vectors: np.ndarray) -> np.ndarray:
+    """Each UE's channel through a combiner matched to its true first layer: (report, frequency, tx)."""
+    combiners = (channels @ vectors[:, 0, :, :, None])[..., 0]
+    combiners /= np.maximum(np.linalg.norm(combiners, axis=-1, keepdims=True), 1e-20)
+    rows: np.ndarray = (combiners.conj()[:, :, None] @ channels)[:, :, 0]
+    return rows
+
+
+def zero_forcing(
+    rows: np.ndarray, columns: np.ndarray, groups: np.ndarray, snr: float
+) -> np.ndarray:
+    """The sum rate of each of `groups`, (group, user), with one layer and equal power a user.
+
+    The BS zero-forces the first layers that were reported; `rows` is what the UEs truly hear.
+    """
+    reported = columns[groups, 0].swapaxes(1, 2).astype(np.complex128)
+    beams = np.linalg.solve(reported @ reported.conj().mT + _LOADING * np.eye(USERS), reported)
+    beams /= np.maximum(np.linalg.norm(beams, axis=-1, keepdims=True), 1e-20)
+    power = snr / USERS * abs(rows[groups].swapaxes(1, 2) @ beams.mT) ** 2
+    wanted = np.diagonal(power, axis1=-2, axis2=-1)
+    rates: np.ndarray = np.log2(1 + wanted / (1 + power.sum(axis=-1) - wanted))
+    return np.mean(rates.sum(axis=-1), axis=-1)

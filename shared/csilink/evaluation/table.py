@@ -1,0 +1,78 @@
+"""An evaluation as text."""
+
+import math
+
+from csilink.evaluation.summary import Comparison, Rates, Result, Summary
+
+
+def render(summary: Summary) -> str:
+    noise = (
+        ""
+        if summary.estimation_snr_db is None
+        else f", estimated at {summary.estimation_snr_db:g} dB"
+    )
+    empty = f" ({summary.empty_channels:,} all zero, left out)" if summary.empty_channels else ""
+    title = (
+        f"{summary.channels:,} channels{empty}, panel {summary.panel}, "
+        f"{summary.subbands} subbands, rank {summary.rank}{noise}"
+    )
+    rows = [_cells(result, summary.rank) for result in [*summary.results, *summary.baselines]]
+    if summary.perfect_feedback:
+        rows.append({"model": "perfect feedback"} | _rate_cells(summary.perfect_feedback))
+    lines = aligned(rows)
+    if summary.baselines:
+        lines.insert(1 + len(summary.results), "to compare with:")
+    notes = ["p5 is the 5th percentile."]
+    if any("gain" in row for row in rows):
+        notes.append(
+            "gain is in SGCS, with its paired 95% interval, over the eType II named beside it."
+        )
+        notes.append("needs is the mean bits with which eType II reaches the same SGCS.")
+    if summary.snr_db is not None:
+        notes.append(
+            f"SU and ZF-4 are bit/s/Hz at {summary.snr_db:g} dB: one user, and the sum of four."
+        )
+    return "\n".join([title, "", *lines, "", *notes])
+
+
+def aligned(rows: list[dict[str, str]]) -> list[str]:
+    """A heading and rows, in columns: the first flush left, the others flush right."""
+    columns = dict.fromkeys(sorted(rows, key=len)[-1]) | dict.fromkeys(
+        key for row in rows for key in row
+    )
+    table = [[*columns], *([row.get(column, "") for column in columns] for row in rows)]
+    first, *widths = (max(map(len, cells)) for cells in zip(*table, strict=True))
+    return [
+        "  ".join([name.ljust(first), *map(str.rjust, cells, widths)]).rstrip()
+        for name, *cells in table
+    ]
+
+
+def _cells(result: Result, rank: int) -> dict[str, str]:
+    cells = {
+        "model": result.model,
+        "bits": f"{result.mean_bits:.1f}",
+        "max": f"{result.max_bits:g}",
+        "SGCS": f"{result.sgcs:.4f}",
+        "p5": f"{result.sgcs_p5:.3f}",
+    }
+    for number, layer in enumerate(result.layers if rank > 1 else [], 1):
+        score = "-" if math.isnan(layer.sgcs) else f"{layer.sgcs:.3f} ({layer.sgcs_p5:.3f})"
+        cells[f"layer {number} (p5)"] = score
+    cells |= _rate_cells(result.rates) if result.rates else {}
+    return cells | (_comparison_cells(result.versus_etype2) if result.versus_etype2 else {})
+
+
+def _rate_cells(rates: Rates) -> dict[str, str]:
+    together = "-" if math.isnan(rates.zero_forcing_sum) else f"{rates.zero_forcing_sum:.2f}"
+    return {"SU": f"{rates.single_user:.2f}", "ZF-4": together}
+
+
+def _comparison_cells(versus: Comparison) -> dict[str, str]:
+    margin = versus.gain_percent_ci95[1] - versus.gain_percent
+    sign = {"at most": "<=", "over": ">", None: ""}[versus.bits_bound]
+    return {
+        "gain": f"{versus.gain_percent:+.1f}%" + ("" if math.isnan(margin) else f" +-{margin:.1f}"),
+        "over": versus.reference.split("-")[1],
+        "needs": f"{sign}{versus.bits_for_same_sgcs:.0f}",
+    }

@@ -1,0 +1,35 @@
+"""Write a file whole or not at all."""
+
+import secrets
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+from csilink.errors import FileError
+
+
+def check_writable(file: Path) -> Path:
+    """The path that a write would replace, past any links."""
+    target = file.resolve()
+    if not target.parent.is_dir():
+        raise FileError(f"Cannot write {file}: the folder {file.parent} does not exist.")
+    if target.exists() and not target.is_file():
+        raise FileError(f"Cannot write {file}: it is not a regular file.")
+    return target
+
+
+@contextmanager
+def atomic_write(file: Path) -> Iterator[BinaryIO]:
+    """A stream whose bytes replace `file` once the block ends without an error."""
+    target = check_writable(file)
+    partial = target.with_name(f".csilink-{secrets.token_hex(8)}.partial")
+    try:
+        with partial.open("xb") as stream:
+            yield stream
+        if target.exists():
+            shutil.copymode(target, partial)
+        partial.replace(target)
+    finally:
+        partial.unlink(missing_ok=True)

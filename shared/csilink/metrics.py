@@ -1,0 +1,22 @@
+"""How close a precoder is to the channel's eigenvectors."""
+
+import numpy as np
+
+
+def layer_sgcs(vectors: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """Squared generalised cosine similarity, averaged over subbands (eq. 3).
+
+    vectors, columns: complex (..., subband, tx). Returns float64 (...); 1 is a match.
+    Subbands whose true vector is zero are left out, and the score is NaN if all are.
+    """
+    true_energy = np.vecdot(vectors, vectors).real
+    norms = true_energy * np.vecdot(columns, columns).real
+    overlap = np.abs(np.vecdot(vectors, columns)) ** 2
+    scores = np.minimum(overlap / np.where(norms > 0, norms, 1), 1)
+    return mean_present(np.where(true_energy > 0, scores, np.nan), axis=-1)
+
+
+def mean_present(values: np.ndarray, axis: int | None = None) -> np.ndarray:
+    """The mean of what is not NaN; NaN, without a warning, where nothing is."""
+    with np.errstate(invalid="ignore"):
+        return np.nansum(values, axis, np.float64) / np.sum(~np.isnan(values), axis)

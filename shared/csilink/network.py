@@ -1,0 +1,26 @@
+"""Run an ONNX network."""
+
+from functools import cached_property
+
+import numpy as np
+import onnxruntime
+
+
+class Network:
+    """One float32 input and one output, reports first. It starts on first use.
+
+    It runs on one thread: a report is too small to share out, so services scale by processes.
+    """
+
+    def __init__(self, content: bytes) -> None:
+        self._content = content
+
+    def __call__(self, batch: np.ndarray) -> np.ndarray:
+        output: np.ndarray = self._session.run(["output"], {"input": batch})[0]
+        return output
+
+    @cached_property
+    def _session(self) -> onnxruntime.InferenceSession:
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = options.inter_op_num_threads = 1
+        return onnxruntime.InferenceSession(self._content, options, ["CPUExecutionProvider"])

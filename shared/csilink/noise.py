@@ -1,0 +1,19 @@
+"""A link's power, and the noise of a channel estimate."""
+
+import numpy as np
+
+
+def unit_power(channels: np.ndarray) -> np.ndarray:
+    """Each channel of (report, subband, rx, tx) at a mean power of 1 per entry; zeros stay."""
+    power = np.mean(np.abs(channels) ** 2, axis=(1, 2, 3), keepdims=True, dtype=np.float64)
+    return channels * (np.where(power > 0, power, np.inf) ** -0.5).astype(np.float32)
+
+
+def estimate(
+    channels: np.ndarray, snr_db: float | np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
+    """Channels at unit power, plus white noise at an SNR per entry: one for all, or one each."""
+    noise = rng.standard_normal((*channels.shape, 2), np.float32).view(np.complex64)[..., 0]
+    deviation = np.sqrt(10 ** (-np.asarray(snr_db, np.float32) / 10) / 2)
+    live = channels.any(axis=(1, 2, 3))
+    return unit_power(channels) + noise * (deviation * live)[:, None, None, None]

@@ -1,0 +1,1 @@
+"""Poses: reversible ways to put a sample in standard form."""

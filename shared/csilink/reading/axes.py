@@ -1,0 +1,72 @@
+"""What the axes of a stored array mean, and how to read it in the contract's order."""
+
+import math
+import re
+from typing import NamedTuple
+
+import numpy as np
+
+from csilink.channels import Channels
+from csilink.errors import ChannelError, OptionError, quote
+from csilink.reading.containers import Stored, join
+
+Axes = tuple[str, ...]
+_ALIASES = {"subcarrier": "subband", "frequency": "subband"} | dict.fromkeys(
+    ("ue", "batch", "sample", "time", "symbol", "snapshot"), "report"
+)
+
+
+class Layout(NamedTuple):
+    """The axes that a tool writes, for each number of them, and the order of its ports."""
+
+    forms: tuple[str, ...]
+    ports: str | None = None
+    conjugate: bool = False
+
+    def axes(self, count: int) -> Axes | None:
+        return next((axes for axes in map(parse_axes, self.forms) if len(axes) == count), None)
+
+
+CONTRACT = Layout(("report,subband,rx,tx", "subband,rx,tx"))
+LAYOUTS = {
+    "deepmimo": Layout(("ue,rx,tx,subcarrier", "rx,tx,subcarrier"), "across-bottom"),
+    "sionna": Layout(
+        ("ue,rx,report,tx,time,subcarrier", "batch,ue,rx,report,tx,time,subcarrier"), "down"
+    ),
+    "matlab": Layout(("subcarrier,symbol,rx,tx", "subcarrier,symbol,rx,tx,report"), "down"),
+    "quadriga": Layout(("rx,tx,subcarrier,snapshot", "rx,tx,subcarrier"), "up-paired"),
+    # The channel whose eigenvector is v is the row vᴴ.
+    "eigenvectors": Layout(("report,subband,tx",), conjugate=True),
+}
+
+
+def parse_axes(text: str) -> Axes:
+    axes = tuple(_ALIASES.get(name, name) for name in re.findall(r"[^,\s()]+", text.lower()))
+    named = sorted(axis for axis in axes if axis != "report")
+    if named[-2:] != ["subband", "tx"] or named[:-2] not in ([], ["rx"], ["part"], ["part", "rx"]):
+        raise OptionError(
+            f"{quote(text)} are not axes. Name subband and tx once, rx and part (real, imaginary) "
+            "at most once, and report for every other axis."
+        )
+    return axes
+
+
+def arranged(stored: Stored, axes: Axes, conjugate: bool) -> Channels:
+    """All report axes become one, the last of them running fastest."""
+    sizes = dict(zip(axes, stored.shape, strict=True))
+    if sizes.get("part", 2) != 2 or stored.is_complex == ("part" in sizes):
+        raise ChannelError("Channels are complex, or real with a part axis of length 2.")
+    counted = [place for place, axis in enumerate(axes) if axis == "report"]
+    counts = [stored.shape[place] for place in counted] or [1]
+    order = counted + [axes.index(axis) for axis in ("subband", "rx", "tx", "part") if axis in axes]
+    shape = math.prod(counts), sizes["subband"], sizes.get("rx", 1), sizes["tx"]
+
+    def read(start: int, stop: int) -> np.ndarray:
+        indices = np.unravel_index(np.arange(start, stop), counts)
+        spans = {p: slice(i.min(), i.max() + 1) for p, i in zip(counted, indices, strict=False)}
+        block = stored.read(tuple(spans.get(place, slice(None)) for place in range(len(axes))))
+        block = block.transpose(order)[tuple(i - i.min() for i in indices[: len(counted)])]
+        values = join(block[..., 0], block[..., 1]) if "part" in axes else np.asarray(block)
+        return (values.conj() if conjugate else values).reshape(-1, *shape[1:])
+
+    return Channels(shape, read)
