@@ -1,0 +1,1 @@
+"""Channel generation, networks, training and ONNX export."""

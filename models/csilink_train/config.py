@@ -1,0 +1,104 @@
+"""What a training run is told. The config is stored with the model that it made."""
+
+import tomllib
+from pathlib import Path
+from typing import Annotated, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt, ValidationError
+
+from csilink.errors import FileError, explain
+from csilink.manifest import Name
+
+SHIPPED = Path(__file__).with_name("configs")
+Share = Annotated[float, Field(ge=0, le=1)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+
+class Schedule(Section):
+    """A round is `passes` over freshly drawn channels, then a validation and a checkpoint."""
+
+    rounds: PositiveInt
+    passes: PositiveInt = 1
+    batch: PositiveInt
+    learning_rate: PositiveFloat
+    muon: bool = False
+
+
+class Data(Section):
+    """`source` is `cities`, `uma-train`, or a file of channels or of lists from `csilink data`."""
+
+    source: str = "cities"
+    links_per_round: PositiveInt = 16384
+    validation_links: PositiveInt = 2048
+    noisy_share: Share = 0.0
+    averaged_share: Share = 0.0
+
+
+class PaperRecipe(Section):
+    kind: Literal["paper"]
+    values: PositiveInt = 6
+    value_bits: Annotated[int, Field(ge=1, le=16)] = 6
+    feed_forward: PositiveInt = 2048
+    # The paper's 1,600 of 2,200 epochs.
+    unquantised_share: Share = 0.727
+    schedule: Schedule
+
+
+class Autoencoder(Section):
+    """`lengths` counts latent values; one that is listed twice is trained twice as often."""
+
+    lengths: Annotated[list[PositiveInt], Field(min_length=1)] = [6, 6, 6, 7, 8, 9, 10, 11, 12]
+    width: PositiveInt = 256
+    encoder_blocks: PositiveInt = 3
+    decoder_blocks: PositiveInt = 4
+    schedule: Schedule
+
+
+class Coder(Section):
+    """The context model's state, and the polishing network."""
+
+    state: PositiveInt = 128
+    width: PositiveInt = 256
+    blocks: PositiveInt = 3
+    schedule: Schedule
+
+
+class AlignedRecipe(Section):
+    """`coefficients` is how many of the strongest places the networks see and predict."""
+
+    kind: Literal["aligned"]
+    coefficients: PositiveInt = 192
+    basis: Schedule
+    autoencoder: Autoencoder
+    coder: Coder
+
+
+class Config(Section):
+    """`start_from` is a model to go on from. `minutes` cuts the schedules short to fit."""
+
+    name: Name
+    panel: str = "8x4"
+    subbands: Annotated[int, Field(ge=1, le=64)] = 13
+    seed: Annotated[int, Field(ge=0)] = 0
+    start_from: str | None = None
+    minutes: PositiveFloat | None = None
+    data: Data = Data()
+    recipe: PaperRecipe | AlignedRecipe = Field(discriminator="kind")
+
+    @classmethod
+    def load(cls, name: str) -> Self:
+        """The config of a shipped model by its name, or a TOML file."""
+        shipped = {file.stem: file for file in SHIPPED.glob("*.toml")}
+        try:
+            text = shipped.get(name, Path(name)).read_text("utf-8-sig")
+            return cls.model_validate(tomllib.loads(text))
+        except FileNotFoundError:
+            names = ", ".join(sorted(shipped))
+            raise FileError(f"{name} is neither a file nor a shipped config ({names}).") from None
+        except ValidationError as error:
+            raise FileError(f"{name} is not a training config: {explain(error)}.") from None
+        except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
+            raise FileError(f"{name} is not TOML: {error}.") from None

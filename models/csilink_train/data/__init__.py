@@ -1,0 +1,1 @@
+"""Where training and test channels come from."""

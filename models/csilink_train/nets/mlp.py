@@ -1,0 +1,71 @@
+"""The residual SwiGLU networks of the csilink models."""
+
+import torch
+from torch import Tensor, nn
+
+from csilink.eigen import MAX_RANK
+
+
+class Block(nn.Module):
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        hidden = 5 * width // 4
+        self.norm = nn.LayerNorm(width)
+        self.gate, self.value = nn.Linear(width, hidden), nn.Linear(width, hidden, bias=False)
+        self.mix = nn.Linear(hidden, width, bias=False)
+
+    def forward(self, features: Tensor) -> Tensor:
+        normal = self.norm(features)
+        update: Tensor = self.mix(nn.functional.silu(self.gate(normal)) * self.value(normal))
+        return features + update
+
+
+def mlp(inputs: int, width: int, blocks: int, outputs: int) -> nn.Sequential:
+    body = (Block(width) for _ in range(blocks))
+    return nn.Sequential(nn.Linear(inputs, width), *body, nn.Linear(width, outputs))
+
+
+class LatentEncoder(nn.Module):
+    """Coefficients' parts to a latent in (-1, 1). `spread` is each part's typical size."""
+
+    def __init__(self, spread: Tensor, width: int, blocks: int, values: int) -> None:
+        super().__init__()
+        self.gain = nn.Buffer(spread**-0.5)
+        self.body = mlp(len(spread), width, blocks, values)
+        # Without this norm, most of a latent that is cut short at random goes unused.
+        self.norm = nn.BatchNorm1d(values, momentum=0.02)
+
+    def forward(self, parts: Tensor) -> Tensor:
+        return torch.tanh(0.7 * self.norm(self.body(parts * self.gain).float()))
+
+
+class LatentDecoder(nn.Module):
+    """A latent, with 0 for each value not sent, to coefficients' parts."""
+
+    def __init__(self, spread: Tensor, width: int, blocks: int, values: int) -> None:
+        super().__init__()
+        self.gain = nn.Buffer(spread**0.5)
+        self.body = mlp(3 * values, width, blocks, len(spread))
+        self.body.get_parameter(f"{blocks + 1}.weight").data *= 0.1
+        self.beam = nn.Buffer(torch.eye(len(spread))[0])
+
+    def forward(self, latent: Tensor) -> Tensor:
+        features = torch.cat([2 * latent, 2 * latent.square(), latent.sign().abs()], dim=1)
+        parts: Tensor = self.body(features).float() * self.gain
+        return parts + self.beam
+
+
+class Polisher(nn.Module):
+    """Guesses what the quantiser dropped, in steps of the quantiser.
+
+    Its input is `csilink.codecs.aligned.coded.polisher_input`.
+    """
+
+    def __init__(self, parts: int, width: int, blocks: int) -> None:
+        super().__init__()
+        self.body = mlp(parts + MAX_RANK + 1, width, blocks, parts)
+        self.body.get_parameter(f"{blocks + 1}.weight").data *= 0.1
+
+    def forward(self, features: Tensor) -> Tensor:
+        correction: Tensor = 0.1 * self.body(features).float()
+        return correction

@@ -1,0 +1,1 @@
+"""The csilink models, in three stages: the basis, the autoencoder and the coder."""

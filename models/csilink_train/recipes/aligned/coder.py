@@ -1,0 +1,110 @@
+"""Train the context model and the polisher on the reports that the coder itself writes."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import pad
+
+from csilink.codecs.aligned.basis import Basis
+from csilink.codecs.aligned.coded import polisher_input
+from csilink.codecs.aligned.reader import read
+from csilink.codecs.aligned.search import STEERING_TRIALS, search
+from csilink.eigen import MAX_RANK
+from csilink.poses.beams import BeamPose
+from csilink_train.config import AlignedRecipe
+from csilink_train.loop import DEVICE, Stage, half_precision
+from csilink_train.nets.basis import Synthesis
+from csilink_train.nets.context import ContextModel
+from csilink_train.nets.mlp import Polisher
+from csilink_train.nets.ops import as_real, energy, sgcs
+from csilink_train.samples import Draw, Samples
+
+RANK_SHARES = (0.6, 0.2, 0.08, 0.12)
+# Reports that share a rank and a budget.
+_GROUP = 32
+
+
+class CoderStage(Stage):
+    """Each round codes new channels with the model so far, then fits the model to those reports."""
+
+    name = "coder"
+
+    def __init__(self, recipe: AlignedRecipe, samples: Samples, basis: Basis) -> None:
+        self._samples, self._basis, self._pose = samples, basis, BeamPose(samples.panel)
+        self._count = min(recipe.coefficients, len(basis.rows))
+        self._rank = min(MAX_RANK, samples.panel.ports)
+        self.context = ContextModel(len(basis.rows), recipe.coder.state)
+        self.polisher = Polisher(2 * self._count, recipe.coder.width, recipe.coder.blocks)
+        self._synthesis = Synthesis(basis).to(DEVICE)
+        self.network = nn.ModuleList([self.context, self.polisher])
+        self._held_out = samples.validation(self._rank)
+
+    def draw(self, rng: np.random.Generator) -> Sequence[np.ndarray]:
+        return self._play(self._samples.draw(rng, self._rank), rng)
+
+    def loss(self, batch: Sequence[Tensor], progress: float) -> Tensor:
+        ranks, symbols, *rest = batch
+        scores = self._scores(ranks, *rest)
+        with half_precision():
+            nats: Tensor = self.context(symbols, ranks)
+        # The logarithm makes a gain count as much in a fine report as in a coarse one.
+        return nats / 50 + torch.log(1.02 - scores).mean()
+
+    def validate(self) -> float:
+        arrays = self._play(Draw(self._held_out, self._held_out), np.random.default_rng(0))
+        ranks, _, *rest = (torch.from_numpy(array).to(DEVICE) for array in arrays)
+        return float(self._scores(ranks, *rest).mean())
+
+    def example(self) -> Tensor:
+        """Real inputs of the polisher."""
+        few = self._held_out[:_GROUP]
+        return torch.from_numpy(self._play(Draw(few, few), np.random.default_rng(0))[3][:, 0])
+
+    def _scores(self, ranks: Tensor, values: Tensor, features: Tensor, true: Tensor) -> Tensor:
+        """The SGCS of every layer that was sent, after polishing and Gram-Schmidt."""
+        order = ranks.argsort(descending=True, stable=True)
+        layers = [order[ranks[order] > layer] for layer in range(int(ranks.max()))]
+        with half_precision():
+            inputs = torch.cat([features[live, layer] for layer, live in enumerate(layers)])
+            corrections = self.polisher(inputs).split([len(live) for live in layers])
+        columns: list[Tensor] = []
+        scores = []
+        for layer, (live, correction) in enumerate(zip(layers, corrections, strict=True)):
+            parts = as_real(values[live, layer])
+            rows = self._synthesis(
+                parts + pad(correction, (0, parts.shape[1] - correction.shape[1]))
+            )
+            for stronger in columns:
+                column = stronger[: len(live)]
+                rows = rows - column * (column.conj() * rows).sum(-1, keepdim=True)
+            scores.append(sgcs(true[live, layer], rows))
+            columns.append(rows.detach() * (energy(rows.detach())[..., None] + 1e-12).rsqrt())
+        return torch.cat(scores)
+
+    def _play(self, draw: Draw, rng: np.random.Generator) -> Sequence[np.ndarray]:
+        """Code and read back each link, at a rank and a budget drawn at random."""
+        context, links, places = self.context.rounded(), len(draw.seen), len(self._basis.rows)
+        ranks, true = np.zeros(links, np.int64), np.zeros_like(draw.true)
+        symbols = np.zeros((links, self._rank, places, 3), np.int8)
+        values = np.zeros((links, self._rank, places), np.complex64)
+        features = np.zeros((links, *polisher_input(values[:1], self._count).shape[1:]), np.float32)
+        for start in range(0, links, _GROUP):
+            rank = min(1 + int(rng.choice(MAX_RANK, p=RANK_SHARES)), self._rank)
+            group = np.s_[start : start + _GROUP, :rank]
+            poses = self._pose.choose(draw.seen[group])[:, 0]
+            seen, true[group] = (
+                self._basis.to_rows(self._pose.apply(v[group], poses)) for v in draw
+            )
+            bits = search(context, self._basis, seen, _budget(rank, rng), STEERING_TRIALS)
+            values[group], symbols[group] = read(context, bits, rank)
+            features[group], ranks[group[0]] = polisher_input(values[group], self._count), rank
+        return [ranks, symbols, values, features, true]
+
+
+def _budget(rank: int, rng: np.random.Generator) -> int:
+    """Bits without the pose: most near 70 at rank 1, and some anywhere up to the limit."""
+    if rng.random() < 0.04:
+        return int(rng.integers(12 * rank, 1016))
+    return int(np.clip(rng.lognormal(np.log(72 * rank**0.5), 0.65), 12 * rank, 1015))

@@ -1,0 +1,21 @@
+"""What a recipe hands back."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from csilink.manifest import Manifest
+from csilink.panel import Panel
+from csilink_train.config import Config
+
+Trained = tuple[Manifest, Mapping[str, bytes]]
+
+
+def manifest(config: Config, parameters: dict[str, Any]) -> Manifest:
+    return Manifest(
+        name=config.name,
+        kind=config.recipe.kind,
+        panel=config.panel,
+        port_order=Panel.parse(config.panel).port_order,
+        subbands=config.subbands,
+        parameters=parameters,
+    )

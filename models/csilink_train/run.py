@@ -1,0 +1,106 @@
+"""A whole training run, from a config to a model folder."""
+
+import math
+import shutil
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from csilink.catalog import load_codec
+from csilink.channels import Channels
+from csilink.codecs.learned import LearnedCodec
+from csilink.errors import FileError, OptionError
+from csilink.files import atomic_write
+from csilink.manifest import MANIFEST
+from csilink.panel import Panel
+from csilink.reading import read_channels
+from csilink_train.config import Config, PaperRecipe
+from csilink_train.data import sets
+from csilink_train.data.clusters import Clusters
+from csilink_train.data.paths import centres
+from csilink_train.data.recorded import Recorded
+from csilink_train.loop import Trainer
+from csilink_train.recipes import paper
+from csilink_train.recipes.aligned import model as aligned
+from csilink_train.samples import Links, Samples
+
+CHECKPOINTS = "checkpoints"
+MAX_PLACES = 4096
+# Of a time limit, this much is kept for the export and the closing table.
+_CLOSING_S, _CLOSING_SHARE = 45.0, 0.5
+
+
+def train(config: Config, folder: Path, read: Callable[..., Channels] = read_channels) -> Samples:
+    """Train into `folder`, or go on where a run of the same config stopped.
+
+    `read` opens a file of channels, given `panel` and `subbands`.
+    """
+    limit_s = 60 * config.minutes if config.minutes else math.inf
+    deadline = time.monotonic() + limit_s - min(_CLOSING_S, _CLOSING_SHARE * limit_s)
+    panel = Panel.parse(config.panel)
+    if panel.ports * config.subbands > MAX_PLACES:
+        raise OptionError(f"Ports times subbands may be {MAX_PLACES:,} at most.")
+    start = starting_model(config.start_from) if config.start_from else None
+    if start and (start.panel, start.subbands) != (panel, config.subbands):
+        raise OptionError(
+            f"{start.name} is for the panel {start.panel} and {start.subbands} subbands, not "
+            f"{panel} and {config.subbands}. Train without --from."
+        )
+    _check_folder(config, folder)
+    checkpoints = folder / CHECKPOINTS
+    links = None if config.data.source == "uma-train" else _links(config, panel, read)
+    checkpoints.mkdir(parents=True, exist_ok=True)
+    with atomic_write(checkpoints / "config.json") as stream:
+        stream.write(config.model_dump_json().encode())
+    if links is None:
+        links = _drops(checkpoints / "drops.npz")
+    samples, trainer = Samples(links, config), Trainer(checkpoints, config.seed, deadline)
+    if isinstance(config.recipe, PaperRecipe):
+        manifest, contents = paper.train(config, config.recipe, samples, trainer, start)
+    else:
+        manifest, contents = aligned.train(config, config.recipe, samples, trainer, start)
+    manifest.training = {"config": config.model_dump(), "stages": trainer.log}
+    manifest.write(folder, contents)
+    shutil.rmtree(checkpoints)
+    return samples
+
+
+def starting_model(model: str) -> LearnedCodec:
+    codec = load_codec(model)
+    if not isinstance(codec, LearnedCodec):
+        raise OptionError(f"{codec.name} has no weights to go on from.")
+    return codec
+
+
+def _check_folder(config: Config, folder: Path) -> None:
+    stored = folder / CHECKPOINTS / "config.json"
+    if (folder / MANIFEST).exists():
+        raise FileError(f"{folder} already holds a model. Train into another folder.")
+    if stored.exists():
+        if Config.model_validate_json(stored.read_bytes()) != config:
+            raise FileError(
+                f"{folder} holds an unfinished run with other options. Repeat that run's command "
+                "to resume it, or train into another folder."
+            )
+    elif folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise FileError(f"{folder} is not an empty folder. Train into another.")
+
+
+def _links(config: Config, panel: Panel, read: Callable[..., Channels]) -> Links:
+    source = config.data.source
+    lists = sets.stored(source) if source == "cities" else sets.load_lists(Path(source))
+    if lists is not None:
+        # Lists that cannot give this panel say so now, before the folder is made.
+        lists[:1].channels(panel, centres(config.subbands))
+        return lists
+    if config.data.averaged_share:
+        raise OptionError("averaged_share needs path or cluster lists, and not a file of channels.")
+    return Recorded.read(
+        read(source, panel=panel, subbands=config.subbands), panel, config.subbands
+    )
+
+
+def _drops(file: Path) -> Clusters:
+    if not file.exists():
+        sets.make("uma-train").save(file)
+    return Clusters.load(file)
