@@ -1,0 +1,1 @@
+"""The BS service: reports in, precoders out."""

@@ -1,0 +1,3 @@
+from csilink_cli.main import main
+
+raise SystemExit(main())

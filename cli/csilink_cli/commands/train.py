@@ -1,0 +1,58 @@
+"""`csilink train`."""
+
+from argparse import Namespace
+from functools import partial
+from pathlib import Path
+
+from csilink import read_channels
+from csilink.catalog import load_codec, shipped_names
+from csilink.channels import Channels
+from csilink.codecs.base import Codec
+from csilink.codecs.codebooks.base import SUBBAND_COUNTS
+from csilink.codecs.learned import LearnedCodec
+from csilink.evaluation.baselines import baselines
+from csilink.evaluation.run import Setup
+from csilink.evaluation.schemes import CodecScheme
+from csilink.evaluation.table import render
+from csilink_cli.commands.evaluate import evaluate
+from csilink_cli.common import file_options
+from csilink_train.data.paths import centres
+from csilink_train.data.sets import load_lists
+from csilink_train.derive import derive
+from csilink_train.run import train
+from csilink_train.samples import Samples
+
+_TABLE_BUDGETS = (None, 73, 137)
+_TABLE_LINKS = 1000
+
+
+def run(args: Namespace) -> None:
+    read = partial(read_channels, **file_options(args))
+    given = {"panel": args.panel, "minutes": args.minutes, "seed": args.seed}
+    configure = partial(derive, args.output, args.config, args.data, args.start_from, **given)
+    config = configure(subbands=args.subbands)
+    is_open = args.data and not (
+        args.subbands or args.start_from or args.config or args.subband_size
+    )
+    if is_open and load_lists(Path(args.data)) is None:
+        frequencies = read(args.data, panel=config.panel, subbands=1).shape[1]
+        config = configure(subbands=frequencies if frequencies < SUBBAND_COUNTS.stop else None)
+    samples = train(config, args.output, read)
+    shipped = map(load_codec, shipped_names(samples.panel, samples.subbands)[:1])
+    old = [load_codec(args.start_from)] if args.start_from else shipped
+    print(f"The model is in {args.output}. On the links that were held out to pick its weights:\n")
+    print(
+        _table([load_codec(args.output), *(c for c in old if isinstance(c, LearnedCodec))], samples)
+    )
+
+
+def _table(codecs: list[Codec], samples: Samples) -> str:
+    channels = samples.held_out[:_TABLE_LINKS].channels(samples.panel, centres(samples.subbands))
+    setup = Setup(Channels.of(channels), samples.panel, samples.subbands)
+    budgets = (
+        (codec, codec.check_options(bits and max(bits, codec.budget(1).least), 1, 0))
+        for bits in _TABLE_BUDGETS
+        for codec in codecs
+    )
+    schemes = [CodecScheme(codec, bits, 0) for codec, bits in dict.fromkeys(budgets)]
+    return render(evaluate(setup, schemes, baselines(setup, 0, schemes)))

@@ -1,0 +1,82 @@
+"""Read and write the bodies of requests, within the service's limits."""
+
+from http import HTTPStatus
+from typing import Any
+
+import numpy as np
+import orjson
+from fastapi import HTTPException, Response
+from pydantic_core import from_json
+
+from csilink import npy
+from csilink.channels import Channels
+from csilink.errors import ChannelError
+from csilink.reports import Reports
+from csilink_web.settings import Settings
+
+JSON = "application/json"
+_OPENING, _CLOSING = b"[{", b"]}"
+_AS_STEPS = bytes.maketrans(_OPENING + _CLOSING, b"\x01\x01\xff\xff")
+_NOT_BRACKETS = bytes(set(range(256)) - set(_OPENING + _CLOSING))
+
+
+def parse_channels(body: bytes, content_type: str, settings: Settings) -> Channels:
+    is_npy = content_type.lower().startswith(npy.MEDIA_TYPE)
+    channels = Channels.of(npy.loads(body) if is_npy else _complex_array(body, settings))
+    _check_count(len(channels), settings)
+    return channels
+
+
+def parse_reports(body: bytes, settings: Settings) -> Reports:
+    _check_json(body, settings)
+    reports = Reports.from_json(body)
+    _check_count(len(reports), settings)
+    return reports
+
+
+def parts(precoders: np.ndarray) -> dict[str, np.ndarray]:
+    return {"real": precoders.real.copy(), "imag": precoders.imag.copy()}
+
+
+def json_response(content: dict[str, Any]) -> Response:
+    """Arrays become nested lists, and NaN null."""
+    return Response(orjson.dumps(content, option=orjson.OPT_SERIALIZE_NUMPY), media_type=JSON)
+
+
+def _complex_array(body: bytes, settings: Settings) -> np.ndarray:
+    expected = f'Send JSON with "real" and "imag", or an array as {npy.MEDIA_TYPE}.'
+    if body.startswith(b"\x93NUMPY"):
+        raise ChannelError(f"The body is .npy data, but its Content-Type is not. {expected}")
+    _check_json(body, settings)
+    try:
+        # This parser takes the NaN that Python writes, so the error can say where it stands.
+        document = from_json(body)
+    except ValueError as error:
+        raise HTTPException(HTTPStatus.BAD_REQUEST, f"The body is not JSON: {error}.") from None
+    if not isinstance(document, dict) or not {"real", "imag"} <= document.keys():
+        raise ChannelError(expected)
+    try:
+        real, imag = (np.array(document[part], np.float64) for part in ("real", "imag"))
+    except (ValueError, TypeError, OverflowError):
+        raise ChannelError('"real" and "imag" must be arrays of numbers, with even rows.') from None
+    if real.shape != imag.shape:
+        raise ChannelError(f'"real" has the shape {real.shape}, but "imag" has {imag.shape}.')
+    return np.stack([real, imag], axis=-1).view(np.complex128)[..., 0]
+
+
+def _check_json(body: bytes, settings: Settings) -> None:
+    """Refuse, before parsing, JSON that would take far more memory than its bytes do."""
+    steps = body.translate(_AS_STEPS, _NOT_BRACKETS)
+    if body.count(b",") + len(steps) // 2 > settings.max_json_values:
+        detail = f"The JSON has over {settings.max_json_values:,} values. Split it, or send .npy."
+        raise HTTPException(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, detail)
+    depth = settings.max_json_depth
+    if len(steps) > depth and np.frombuffer(steps, np.int8).cumsum(dtype=np.int32).max() > depth:
+        detail = f"The JSON is nested deeper than the limit of {depth}."
+        raise HTTPException(HTTPStatus.UNPROCESSABLE_ENTITY, detail)
+
+
+def _check_count(reports: int, settings: Settings) -> None:
+    if reports > settings.max_reports:
+        detail = f"{reports:,} reports are over the limit of {settings.max_reports:,} a request."
+        raise HTTPException(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, detail)

@@ -1,0 +1,79 @@
+"""Before any `/v1` route: the token, the limits on bodies and on work in flight, and the clock."""
+
+import asyncio
+import hmac
+import time
+from http import HTTPStatus
+
+from starlette.exceptions import HTTPException
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from csilink_web.metrics import count_request
+from csilink_web.problems import problem
+from csilink_web.settings import Settings
+
+_BUSY = "The service is at its limit of work in flight. Try again shortly."
+
+
+class Gate:
+    """ASGI middleware. Its counts belong to one worker."""
+
+    def __init__(self, app: ASGIApp, settings: Settings) -> None:
+        self._app, self._settings = app, settings
+        self._token = settings.token.get_secret_value().encode() if settings.token else None
+        self._requests = self._bytes = 0
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http" or "/v1" not in scope["path"]:
+            return await self._app(scope, receive, send)
+        settings, started = self._settings, time.perf_counter()
+        status, received = 500, 0
+
+        async def watched_send(message: Message) -> None:
+            nonlocal status
+            status = message.get("status", status)
+            await send(message)
+
+        async def counted_receive() -> Message:
+            nonlocal received
+            try:
+                async with asyncio.timeout(started + settings.body_timeout_s - time.perf_counter()):
+                    message = await receive()
+            except TimeoutError:
+                detail = f"The body did not arrive within {settings.body_timeout_s:g} s."
+                raise HTTPException(HTTPStatus.REQUEST_TIMEOUT, detail) from None
+            size = len(message.get("body", b""))
+            received, self._bytes = received + size, self._bytes + size
+            self._check_size(received)
+            if self._bytes > max(settings.max_bytes_in_flight, received):
+                raise HTTPException(HTTPStatus.SERVICE_UNAVAILABLE, _BUSY)
+            return message
+
+        self._requests += 1
+        try:
+            self._admit(dict(scope["headers"]))
+            await self._app(scope, counted_receive, watched_send)
+        except HTTPException as error:
+            await problem(error.status_code, error.detail, error.headers)(
+                scope, receive, watched_send
+            )
+        finally:
+            self._requests, self._bytes = self._requests - 1, self._bytes - received
+            # The route's pattern and not the path, so that callers cannot mint labels.
+            route = getattr(scope.get("route"), "path", "other")
+            count_request(route, status, time.perf_counter() - started)
+
+    def _admit(self, headers: dict[bytes, bytes]) -> None:
+        if self._token:
+            scheme, _, token = headers.get(b"authorization", b"").partition(b" ")
+            if scheme.lower() != b"bearer" or not hmac.compare_digest(token, self._token):
+                detail = "This route needs the service's bearer token."
+                raise HTTPException(HTTPStatus.UNAUTHORIZED, detail, {"WWW-Authenticate": "Bearer"})
+        self._check_size(int(headers.get(b"content-length", 0)))
+        if self._requests > self._settings.max_requests_in_flight:
+            raise HTTPException(HTTPStatus.SERVICE_UNAVAILABLE, _BUSY)
+
+    def _check_size(self, size: int) -> None:
+        if size > self._settings.max_body_bytes:
+            detail = f"The body is over the limit of {self._settings.max_body_bytes:,} bytes."
+            raise HTTPException(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, detail)

@@ -1,0 +1,69 @@
+"""Prometheus metrics. Workers share theirs through the folder PROMETHEUS_MULTIPROC_DIR."""
+
+import math
+import os
+from collections.abc import Iterable
+from functools import cache
+
+from prometheus_client import CollectorRegistry, Counter, Histogram, generate_latest
+from prometheus_client.multiprocess import MultiProcessCollector
+
+from csilink.codecs.base import Codec
+from csilink.reports import Reports
+
+SHARED_FOLDER = "PROMETHEUS_MULTIPROC_DIR"
+_REGISTRY = CollectorRegistry()
+_REQUESTS = Counter("csilink_requests", "Requests.", ["route", "status"], registry=_REGISTRY)
+_LATENCY = Histogram(
+    "csilink_request_seconds",
+    "Time to answer a request.",
+    ["route"],
+    buckets=(0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5, 30),
+    registry=_REGISTRY,
+)
+_REPORTS = Counter("csilink_reports", "Reports encoded or decoded.", ["model"], registry=_REGISTRY)
+_BITS = Counter("csilink_bits", "Bits in those reports.", ["model"], registry=_REGISTRY)
+_FALLBACKS = Counter(
+    "csilink_fallbacks", "Those that auto left to a codebook.", ["model"], registry=_REGISTRY
+)
+_SGCS = Histogram(
+    "csilink_sgcs",
+    "SGCS of reports sent through /v1/feedback.",
+    ["model"],
+    buckets=(0.3, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.98, 0.99),
+    registry=_REGISTRY,
+)
+# Looking a label up costs more than counting does.
+_requests, _latency = cache(_REQUESTS.labels), cache(_LATENCY.labels)
+
+
+def count_request(route: str, status: int, seconds: float) -> None:
+    _requests(route, status).inc()
+    _latency(route).observe(seconds)
+
+
+def count_reports(codec: Codec, reports: Reports) -> None:
+    counts = len(reports), sum(map(len, reports)), codec.fallbacks(reports)
+    for counter, count in zip(_counters(codec.name), counts, strict=True):
+        if count:
+            counter.inc(count)
+
+
+def count_sgcs(codec: Codec, scores: Iterable[float]) -> None:
+    histogram = _SGCS.labels(codec.name)
+    for score in scores:
+        if not math.isnan(score):
+            histogram.observe(score)
+
+
+def exposition() -> bytes:
+    if SHARED_FOLDER not in os.environ:
+        return generate_latest(_REGISTRY)
+    every_worker = CollectorRegistry()
+    MultiProcessCollector(every_worker)  # type: ignore[no-untyped-call]
+    return generate_latest(every_worker)
+
+
+@cache
+def _counters(model: str) -> list[Counter]:
+    return [counter.labels(model) for counter in (_REPORTS, _BITS, _FALLBACKS)]

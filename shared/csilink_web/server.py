@@ -1,0 +1,74 @@
+"""Run a service under uvicorn."""
+
+import ipaddress
+import os
+import signal
+import socket
+import sys
+import tempfile
+
+import orjson
+import uvicorn
+from pydantic import ValidationError
+
+from csilink.catalog import Catalog
+from csilink.errors import OptionError, explain, quote
+from csilink_web.settings import Settings
+
+
+def serve(
+    factory: str,
+    host: str,
+    port: int,
+    workers: int,
+    models: list[str],
+    bs_url: str | None,
+    allow_open: bool,
+) -> None:
+    """Check all that could be wrong, then serve the app that `factory` makes until a signal."""
+    # Workers are new processes, and take their settings from the environment.
+    if models:
+        os.environ["CSILINK_MODELS"] = orjson.dumps(models).decode()
+    if bs_url:
+        os.environ["CSILINK_BS_URL"] = bs_url
+    try:
+        settings = Settings()
+    except ValidationError as error:
+        raise OptionError(f"A setting is wrong: {explain(error)}.") from None
+    except ValueError:
+        raise OptionError('CSILINK_MODELS must be a JSON list, like ["paper"].') from None
+    Catalog(settings.models)
+    _check_address(host, port, guarded=allow_open or bool(settings.token))
+    # uvicorn raises the signal again once it has drained, and the folder must still go.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+    with tempfile.TemporaryDirectory(prefix="csilink-metrics-") as folder:
+        os.environ["PROMETHEUS_MULTIPROC_DIR"] = folder
+        uvicorn.run(
+            factory,
+            factory=True,
+            host=host,
+            port=port,
+            workers=workers,
+            access_log=False,
+            server_header=False,
+            proxy_headers=False,
+            timeout_keep_alive=30,
+            # Compiling on a busy machine can keep a sound worker from answering its parent.
+            timeout_worker_healthcheck=60,
+        )
+
+
+def _check_address(host: str, port: int, guarded: bool) -> None:
+    try:
+        for family, *_, address in socket.getaddrinfo(host, port, type=socket.SOCK_STREAM):
+            if not guarded and not ipaddress.ip_address(address[0]).is_loopback:
+                raise OptionError(
+                    f"{quote(host)} is reachable from other machines. Set CSILINK_TOKEN, or pass "
+                    "--allow-open to serve without a token."
+                )
+            socket.create_server(address, family=family).close()
+    except OSError as error:
+        cause = (
+            error.strerror if isinstance(error, socket.gaierror) else os.strerror(error.errno or 0)
+        )
+        raise OptionError(f"Cannot listen on {quote(host)} port {port}: {cause}.") from None

@@ -1,0 +1,39 @@
+"""A service's settings. Each is read from the environment as CSILINK_ and its name."""
+
+from typing import Annotated
+
+from pydantic import Field, HttpUrl, PositiveFloat, PositiveInt, SecretStr, field_validator
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+from csilink.codecs.base import MAX_EFFORT
+
+UE_PORT, BS_PORT = 8001, 8002
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix="CSILINK_", env_ignore_empty=True)
+
+    models: list[str] = []
+    token: SecretStr | None = None
+    bs_url: HttpUrl | None = None
+    bs_timeout_s: PositiveFloat = 10.0
+    body_timeout_s: PositiveFloat = 60.0
+    max_body_bytes: PositiveInt = 128 << 20
+    max_reports: PositiveInt = 4096
+    max_json_depth: PositiveInt = 8
+    max_json_values: PositiveInt = 8_000_000
+    max_effort: Annotated[int, Field(ge=0, le=MAX_EFFORT)] = MAX_EFFORT
+    max_requests_in_flight: PositiveInt = 256
+    max_bytes_in_flight: PositiveInt = 256 << 20
+
+    @field_validator("token")
+    @classmethod
+    def _fits_a_header(cls, token: SecretStr | None) -> SecretStr | None:
+        if token and not all("!" <= character <= "~" for character in token.get_secret_value()):
+            raise ValueError("a token is printable ASCII without spaces")
+        return token
+
+    @property
+    def authorization(self) -> str | None:
+        """The header that carries the token."""
+        return f"Bearer {self.token.get_secret_value()}" if self.token else None

@@ -1,0 +1,1 @@
+"""The UE service: channels in, reports out, and the link to the BS."""
