@@ -31,6 +31,13 @@ def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path | str | 
         taken.append(output)
 
 
+def output_or_default(output: Path | None, default: Path) -> Path:
+    """A file that the user did not name is never replaced."""
+    if output is None and default.exists():
+        raise FileError(f"{default} exists. Name it with -o to replace it, or choose another name.")
+    return output or default
+
+
 def model_folders(models: Iterable[str | None]) -> list[str]:
     return [
         folder for model in models if model if Path(folder := model.removeprefix("auto:")).is_dir()

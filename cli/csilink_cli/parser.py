@@ -12,7 +12,18 @@ _MODEL = "a name from `csilink models`, or a model's folder"
 def build_parser() -> ArgumentParser:
     parser = ArgumentParser(prog="csilink", description="CSI feedback in a few dozen bits.")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
-    for add in (_demo, _serve, _encode, _decode, _evaluate, _models, _data, _train):
+    for add in (
+        _demo,
+        _serve,
+        _encode,
+        _decode,
+        _evaluate,
+        _inspect,
+        _models,
+        _data,
+        _train,
+        _study,
+    ):
         add(commands)
     return parser
 
@@ -85,6 +96,17 @@ def _evaluate(commands: Commands) -> None:
     _file_options(parser)
 
 
+def _inspect(commands: Commands) -> None:
+    parser = _command(commands, "inspect", "draw what the paper's pose does to your channels")
+    add = parser.add_argument
+    add("file", type=Path, help=".npy, .npz, MATLAB or HDF5")
+    add("-o", "--output", type=Path, help=".png, .pdf or .svg (default: stages.png)")
+    add("--reports", type=_numbers, help="which to draw, like 0,5,9 (default: four, evenly spread)")
+    add("--panel", default="8x4", help="default: %(default)s")
+    add("--subbands", type=_whole(1, 64), default=13, help="default: %(default)s")
+    _file_options(parser)
+
+
 def _models(commands: Commands) -> None:
     parser = _command(commands, "models", "list the shipped models and codebooks")
     parser.add_argument("--model", action="append", default=[], help=f"show only this, {_MODEL}")
@@ -95,7 +117,7 @@ def _models(commands: Commands) -> None:
 
 def _data(commands: Commands) -> None:
     parser = _command(commands, "data", "make channels with Sionna")
-    scenes = "cities", "florence", "sample", "uma", "uma-19.2", "uma-train"
+    scenes = "cities", "florence", "sample", "study", "uma", "uma-19.2", "uma-train"
     add = parser.add_argument
     add(
         "--scene", choices=scenes, default="cities", help="sample needs no Sionna (default: cities)"
@@ -128,11 +150,23 @@ def _train(commands: Commands) -> None:
     _file_options(parser)
 
 
+def _study(commands: Commands) -> None:
+    parser = _command(commands, "study", "rerun and draw the paper's experiments, or resume that")
+    add = parser.add_argument
+    add("-o", "--output", type=Path, default=Path("study"), metavar="DIR", help="default: study")
+    add(
+        "--test", type=Path, metavar="FILE", help="8x4 channels of another city (default: Florence)"
+    )
+    add("--data", type=Path, metavar="FILE", help="path lists to train on (default: --scene study)")
+    add("--quick", action="store_true", help="a few tiny runs on shipped data, without Sionna")
+    _file_options(parser)
+
+
 def _codec_options(parser: ArgumentParser, several_budgets: bool = False) -> None:
     budget = "the budget for all layers (default: 45 a layer, or a codebook's own most)"
     if several_budgets:
         parser.add_argument(
-            "--bits", type=_budgets, action="extend", help=f"{budget}; or 45,73,137"
+            "--bits", type=_numbers, action="extend", help=f"{budget}; or 45,73,137"
         )
     else:
         parser.add_argument("--bits", type=int, help=budget)
@@ -153,8 +187,8 @@ def _file_options(parser: ArgumentParser) -> None:
     )
 
 
-def _budgets(text: str) -> list[int]:
-    return [_whole(1, 10**9)(part) for part in text.split(",")]
+def _numbers(text: str) -> list[int]:
+    return [_whole(0, 10**9)(part) for part in text.split(",")]
 
 
 def _whole(least: int, most: int) -> Callable[[str], int]:

@@ -8,6 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt, V
 
 from csilink.errors import FileError, explain
 from csilink.manifest import Name
+from csilink.poses.systems import SystemName
 
 SHIPPED = Path(__file__).with_name("configs")
 Share = Annotated[float, Field(ge=0, le=1)]
@@ -28,9 +29,14 @@ class Schedule(Section):
 
 
 class Data(Section):
-    """`source` is `cities`, `uma-train`, or a file of channels or of lists from `csilink data`."""
+    """`source` is `cities`, `uma-train`, or a file of channels or of lists from `csilink data`.
+
+    `sites` keeps only so many of the training sites.
+    """
 
     source: str = "cities"
+    sites: PositiveInt | None = None
+    augment: bool = True
     links_per_round: PositiveInt = 16384
     validation_links: PositiveInt = 2048
     noisy_share: Share = 0.0
@@ -38,10 +44,14 @@ class Data(Section):
 
 
 class PaperRecipe(Section):
+    """`hidden` is the width of TransNet's feed-forward layers, or of the MLP."""
+
     kind: Literal["paper"]
+    system: SystemName = "universalnet+"
+    network: Literal["transnet", "mlp"] = "transnet"
     values: PositiveInt = 6
     value_bits: Annotated[int, Field(ge=1, le=16)] = 6
-    feed_forward: PositiveInt = 2048
+    hidden: PositiveInt = 2048
     # The paper's 1,600 of 2,200 epochs.
     unquantised_share: Share = 0.727
     schedule: Schedule

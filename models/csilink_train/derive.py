@@ -27,7 +27,8 @@ def derive(
         base = Config.model_validate(starting_model(start_from).manifest.training["config"])
     else:
         base = Config.load(config or DEFAULT_MODEL)
-    fields = base.model_dump() | {"start_from": start_from or base.start_from}
+    fields = base.model_dump()
+    fields["start_from"] = start_from or base.start_from
     if not config:
         fields["name"] = (
             re.sub(r"[^A-Za-z0-9_.-]", "-", folder.resolve().name).strip("_.-")[:64] or "model"

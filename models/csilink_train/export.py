@@ -5,6 +5,7 @@ import copy
 import io
 import logging
 import warnings
+from typing import Any
 
 import numpy as np
 import onnx
@@ -28,15 +29,9 @@ def export(network: nn.Module, example: Tensor) -> bytes:
     model = _trace(network, example)
     _halve_weights(model.graph)
     # The exporter's notes hold stack traces, with the paths of the machine that trained.
-    for part in [
-        model,
-        model.graph,
-        *model.graph.node,
-        *model.graph.value_info,
-        *model.graph.input,
-        *model.graph.output,
-        *model.graph.initializer,
-    ]:
+    graph = model.graph
+    parts: list[Any] = [model, graph, *graph.node, *graph.input, *graph.output]
+    for part in [*parts, *graph.value_info, *graph.initializer]:
         del part.metadata_props[:]
     content: bytes = model.SerializeToString()
     with torch.no_grad():

@@ -64,7 +64,7 @@ class Trainer:
             for optimiser, saved in zip(optimisers, state["optimisers"], strict=True):
                 optimiser.load_state_dict(saved)
         else:
-            # The weights as they come are the first candidate, so going on from a model never hurts.
+            # The weights as they come are a candidate too, so going on from a model never hurts.
             state = {"rounds": 0, "seconds": 0.0, "score": _score(stage), "best": _weights(network)}
             state["limit_s"] = max(share * (self._deadline - time.monotonic()), 1.0)
         started = time.monotonic() - state["seconds"]

@@ -65,6 +65,11 @@ def train(config: Config, folder: Path, read: Callable[..., Channels] = read_cha
     return samples
 
 
+def load_samples(config: Config) -> Samples:
+    """The split of links that a run of this config trains and validates on."""
+    return Samples(_links(config, Panel.parse(config.panel), read_channels), config)
+
+
 def starting_model(model: str) -> LearnedCodec:
     codec = load_codec(model)
     if not isinstance(codec, LearnedCodec):

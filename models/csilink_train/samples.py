@@ -45,7 +45,8 @@ class Samples:
         if len(sites) < 2:
             raise FileError("Training needs links of two sites or more, to validate on one.")
         held_out = np.isin(links.site, sites[: max(1, round(_VALIDATION_SHARE * len(sites)))])
-        self.training = links[~held_out]
+        chosen = sites[~np.isin(sites, links.site[held_out])][: config.data.sites]
+        self.training = links[np.isin(links.site, chosen)]
         self.held_out = links[rng.permutation(np.flatnonzero(held_out))]
 
     def validation(self, rank: int = 1) -> np.ndarray:
@@ -57,12 +58,13 @@ class Samples:
         count = self._data.links_per_round
         picks = rng.permutation(max(count, len(self.training)))[:count] % len(self.training)
         chunks = [
-            self._observe(self.training[picks[start : start + _CHUNK]].augmented(rng), rng, rank)
+            self._observe(self.training[picks[start : start + _CHUNK]], rng, rank)
             for start in range(0, count, _CHUNK)
         ]
         return Draw(*map(np.concatenate, zip(*chunks, strict=True)))
 
     def _observe(self, links: Links, rng: np.random.Generator, rank: int) -> Draw:
+        links = links.augmented(rng) if self._data.augment else links
         frequencies = centres(self.subbands)
         if rng.random() < self._data.averaged_share:
             # Stacking rows adds their HᴴH: two samples in each subband of up to twice the width.

@@ -9,7 +9,7 @@ from csilink.errors import MalformedReportError
 
 def field_width(values: int) -> int:
     """The bits that tell `values` values apart: ⌈log2⌉."""
-    return (values - 1).bit_length()
+    return int(values - 1).bit_length()
 
 
 def pack(fields: np.ndarray, widths: Sequence[int] | np.ndarray) -> np.ndarray:
@@ -39,9 +39,9 @@ def from_text(reports: Sequence[str]) -> np.ndarray:
 
 
 def refuse(malformed: np.ndarray, cause: Callable[[int], str]) -> None:
-    """Raise for the first row that is marked; `cause` completes "Report 3 ..." for a row."""
+    """Raise for the first report with a mark in (report, ...); `cause` completes "Report 3 ..."."""
     if malformed.any():
-        row = int(malformed.argmax())
+        row = int(np.nonzero(malformed)[0][0])
         raise MalformedReportError(row, cause(row))
 
 

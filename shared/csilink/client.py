@@ -77,7 +77,8 @@ class Client:
         return np.concatenate(parts)
 
     def _send(self, path: str, channels: Channels, options: dict[str, Any]) -> Iterator[Any]:
-        given = {"ports": channels.ports, "subband_size": channels.subband_size} | options
+        given: dict[str, Any] = {"ports": channels.ports, "subband_size": channels.subband_size}
+        given |= options
         query = {
             name: ",".join(map(str, value)) if np.ndim(value) else value
             for name, value in given.items()

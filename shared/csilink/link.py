@@ -116,7 +116,7 @@ def check_fit(shape: tuple[int, ...], codec: Codec, subband_size: int | None) ->
 def sgcs(
     channels: ArrayLike | Channels, precoders: np.ndarray, subband_size: int | None = None
 ) -> np.ndarray:
-    """Each precoder's SGCS against its channel: (report, layer), NaN where there is no such layer."""
+    """Each precoder's SGCS against its channel: (report, layer), NaN for a layer that it lacks."""
     batch = Channels.of(channels)
     if precoders.ndim != 4 or precoders.shape[::2] != batch.shape[::3]:
         raise ChannelError(f"Precoders of shape {precoders.shape} are not for {batch.shape}.")

@@ -60,7 +60,7 @@ def exposition() -> bytes:
     if SHARED_FOLDER not in os.environ:
         return generate_latest(_REGISTRY)
     every_worker = CollectorRegistry()
-    MultiProcessCollector(every_worker)  # type: ignore[no-untyped-call]
+    MultiProcessCollector(every_worker)
     return generate_latest(every_worker)
 
 

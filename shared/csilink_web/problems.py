@@ -11,7 +11,10 @@ from starlette.requests import ClientDisconnect
 from csilink.errors import CsilinkError, PairingError, UnknownModelError
 
 MEDIA_TYPE = "application/problem+json"
-_STATUS = {UnknownModelError: HTTPStatus.NOT_FOUND, PairingError: HTTPStatus.CONFLICT}
+_STATUS: dict[type, int] = {
+    UnknownModelError: HTTPStatus.NOT_FOUND,
+    PairingError: HTTPStatus.CONFLICT,
+}
 
 
 class Problem(BaseModel):

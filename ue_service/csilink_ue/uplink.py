@@ -48,7 +48,7 @@ class Uplink:
             precoders = npy.loads(body)
             if precoders.shape == shape and precoders.dtype == np.complex64:
                 sent = np.array([bool(report) for report in reports])[:, None, None]
-                if (abs(np.vecdot(precoders, precoders, axis=2) - sent) < 1e-3).all():
+                if (abs(np.linalg.norm(precoders, axis=2) - sent) < 1e-3).all():
                     return precoders
         raise _failed("The BS answered with something other than these reports' precoders.")
 

@@ -10,18 +10,17 @@ from csilink import npy
 from csilink.errors import FileError, OptionError
 from csilink.files import atomic_write
 from csilink.panel import Panel
-from csilink_cli.common import check_outputs
+from csilink_cli.common import check_outputs, output_or_default
 from csilink_train.data import clusters, sets
 from csilink_train.data.paths import SUBBAND_HZ, centres
 
-_TRAINING_SETS = ("cities", "uma-train")
+_TRAINING_SETS = ("cities", "study", "uma-train")
 
 
 def run(args: Namespace) -> None:
-    output = args.output or Path(args.scene + (".npz" if args.scene in _TRAINING_SETS else ".npy"))
+    suffix = ".npz" if args.scene in _TRAINING_SETS else ".npy"
+    output = output_or_default(args.output, Path(args.scene + suffix))
     check_outputs([output], [])
-    if not args.output and output.exists():
-        raise FileError(f"{output} exists. Name it with -o to replace it, or choose another name.")
     if output.suffix not in (".npy", ".npz"):
         raise FileError(f"Channels are written as .npy and lists as .npz; {output} is neither.")
     usual = Panel(8, 4) if args.scene in sets.TRACED else clusters.PANEL

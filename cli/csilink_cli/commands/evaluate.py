@@ -12,7 +12,7 @@ from csilink.catalog import load_codec, shipped_names
 from csilink.codecs.base import Codec
 from csilink.codecs.codebooks.base import DEFAULT_SUBBANDS, Codebook
 from csilink.eigen import MAX_RANK
-from csilink.errors import FileError, OptionError, quote
+from csilink.errors import OptionError, quote
 from csilink.evaluation import run as evaluation
 from csilink.evaluation.baselines import baselines
 from csilink.evaluation.per_sample import SampleWriter
@@ -23,9 +23,8 @@ from csilink.evaluation.table import render
 from csilink.evaluation.tally import Tally
 from csilink.files import atomic_write
 from csilink.panel import Panel
+from csilink.pictures import check_picture, save_picture
 from csilink_cli.common import check_outputs, file_options, model_folders, progress
-
-_PLOT_FORMATS = (".png", ".pdf", ".svg")
 
 
 def run(args: Namespace) -> None:
@@ -37,8 +36,8 @@ def run(args: Namespace) -> None:
         *model_folders(args.model or []),
     ]
     check_outputs([args.per_sample, args.plot], inputs)
-    if args.plot and args.plot.suffix.lower() not in _PLOT_FORMATS:
-        raise FileError(f"A plot is {', '.join(_PLOT_FORMATS)}, and {args.plot} is none of them.")
+    if args.plot:
+        check_picture(args.plot)
     codecs = [load_codec(model) for model in args.model or []]
     panel, subbands = _shape(args, codecs)
     schemes = _chosen(codecs, args) if codecs else _all_shipped(panel, subbands, args)
@@ -82,8 +81,7 @@ def evaluate(
     if plot:
         from csilink.evaluation.plot import draw
 
-        with atomic_write(plot) as stream:
-            draw(summary, tally, stream, plot.suffix.lower()[1:])
+        save_picture(draw(summary, tally), plot)
     return summary
 
 

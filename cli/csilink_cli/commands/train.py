@@ -1,6 +1,7 @@
 """`csilink train`."""
 
 from argparse import Namespace
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
@@ -27,7 +28,7 @@ _TABLE_LINKS = 1000
 
 
 def run(args: Namespace) -> None:
-    read = partial(read_channels, **file_options(args))
+    read: Callable[..., Channels] = partial(read_channels, **file_options(args))
     given = {"panel": args.panel, "minutes": args.minutes, "seed": args.seed}
     configure = partial(derive, args.output, args.config, args.data, args.start_from, **given)
     config = configure(subbands=args.subbands)

@@ -11,6 +11,7 @@ _STORED = Path(__file__).with_name("stored")
 TRACED = {
     "cities": (("munich", "etoile"), 200, 80, 0),
     "sample": (("munich", "etoile"), 16, 10, 1),
+    "study": (("munich", "etoile"), 18, 600, 2),
     "florence": (("florence",), 40, 64, 0),
 }
 # The drops, and the seed.

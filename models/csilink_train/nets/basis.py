@@ -6,7 +6,7 @@ from torch import Tensor, nn
 
 from csilink.codecs.aligned.basis import Basis
 from csilink.panel import Panel
-from csilink.poses.shifts import dft
+from csilink.poses.shifts import dft, panel_dft
 from csilink_train.nets.ops import as_complex
 
 
@@ -15,8 +15,7 @@ class TrainableBasis(nn.Module):
 
     def __init__(self, panel: Panel, subbands: int) -> None:
         super().__init__()
-        angles = np.kron(np.eye(panel.polarisations), np.kron(dft(panel.columns), dft(panel.rows)))
-        self.angles = nn.Buffer(torch.from_numpy(angles.astype(np.complex64)))
+        self.angles = nn.Buffer(torch.from_numpy(panel_dft(panel)))
         self.delays = nn.Buffer(torch.tensor(dft(subbands)))
         self.spatial_turn = nn.Parameter(torch.zeros(panel.ports, panel.ports))
         self.tap_turns = nn.Parameter(torch.zeros(panel.ports, subbands, subbands))
@@ -26,7 +25,7 @@ class TrainableBasis(nn.Module):
         return self.angles @ _unitary(self.spatial_turn), self.delays @ _unitary(self.tap_turns)
 
     def forward(self, vectors: Tensor) -> Tensor:
-        """Beam-aligned (sample, subband, tx) to the energy of each coefficient (row, sample, tap)."""
+        """Beam-aligned (sample, subband, tx) to each coefficient's energy (row, sample, tap)."""
         spatial, delay = self.matrices()
         rows = vectors @ spatial
         aligned = (rows * rows[..., :1].sgn().conj()).permute(2, 0, 1)

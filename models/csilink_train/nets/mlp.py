@@ -25,6 +25,13 @@ def mlp(inputs: int, width: int, blocks: int, outputs: int) -> nn.Sequential:
     return nn.Sequential(nn.Linear(inputs, width), *body, nn.Linear(width, outputs))
 
 
+def small_autoencoder(typical: Tensor, values: int, width: int) -> tuple[nn.Module, nn.Module]:
+    """A quick stand-in for TransNet, on samples shaped like `typical`."""
+    size = typical.numel()
+    encoder = nn.Sequential(nn.Flatten(), LatentEncoder(torch.ones(size), width, 2, values))
+    return encoder, nn.Sequential(mlp(values, width, 2, size), nn.Unflatten(1, typical.shape))
+
+
 class LatentEncoder(nn.Module):
     """Coefficients' parts to a latent in (-1, 1). `spread` is each part's typical size."""
 

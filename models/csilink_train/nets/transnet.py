@@ -40,17 +40,21 @@ class TransNetDecoder(nn.Module):
             for _ in range(LAYERS)
         )
 
-    def start_from(self, typical: Tensor) -> None:
-        """Set the last layer norm's gains to the typical size of each output.
-
-        That norm gives every delay the same energy, and most delays are empty. Small gains on
-        weak angles let the network park the surplus there from the first step.
-        """
-        self.layers[-1].get_parameter("norm3.weight").data.copy_(typical)
-
     def forward(self, latent: Tensor) -> Tensor:
         sample: Tensor = self.expansion(latent)
         memory = sample
         for layer in self.layers:
             sample = layer(sample, memory)
         return sample
+
+
+def transnet(typical: Tensor, values: int, feed_forward: int) -> tuple[nn.Module, nn.Module]:
+    """`typical` is the mean size of each entry of a sample, (token, width)."""
+    tokens, width = typical.shape
+    encoder = TransNetEncoder(tokens, width, values, feed_forward)
+    decoder = TransNetDecoder(tokens, width, values, feed_forward)
+    # The last layer norm gives every delay the same energy, and most delays are empty. Small gains
+    # on weak angles let the network park the surplus there from the first step.
+    gains = typical.mean(dim=0)
+    decoder.layers[-1].get_parameter("norm3.weight").data.copy_(gains / gains.max())
+    return encoder, decoder

@@ -43,7 +43,7 @@ def score(truth: np.ndarray, decoded: np.ndarray, columns: np.ndarray) -> float:
         for subband in range(subbands):
             reject(columns, layer, subband)
             overlap = _inner(truth[layer, subband], columns[layer, subband])
-            total += overlap.real**2 + overlap.imag**2
+            total += float(overlap.real**2 + overlap.imag**2)
     return total / (rank * subbands)
 
 

@@ -18,7 +18,7 @@ def encode_vectors(codec: Codec, vectors: np.ndarray, bits: int, effort: int) ->
     if live.all():
         return codec.encode(vectors, bits, effort)
     sent = iter(codec.encode(vectors[live], bits, effort) if live.any() else [])
-    return [next(sent) if alive else "" for alive in live]
+    return [next(sent) if alive else "" for alive in np.ravel(live)]
 
 
 def decode_bitstrings(

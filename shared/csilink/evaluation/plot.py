@@ -2,17 +2,17 @@
 
 import re
 from collections import defaultdict
-from typing import BinaryIO
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import NullFormatter, ScalarFormatter
+from matplotlib.ticker import LogLocator, NullFormatter, ScalarFormatter
 
 from csilink.evaluation.summary import Summary
 from csilink.evaluation.tally import BINS, Tally
 
 
-def draw(summary: Summary, tally: Tally, stream: BinaryIO, kind: str) -> None:
+def draw(summary: Summary, tally: Tally) -> Figure:
     """Budgets of one model, and combinations of one codebook, are joined in a line."""
     results, families = [*summary.results, *summary.baselines], defaultdict(list)
     for index, result in enumerate(results):
@@ -30,18 +30,19 @@ def draw(summary: Summary, tally: Tally, stream: BinaryIO, kind: str) -> None:
         spread.plot(
             np.arange(1, BINS + 1)[::10] / BINS, share[::10], color=line.get_color(), label=label
         )
-    by_bits.set(xscale="log", xlabel="Mean bits a report", ylabel="Mean SGCS")
-    by_bits.set_xticks(
-        [
-            bits
-            for bits in (10, 20, 30, 50, 100, 200, 300, 500, 1000)
-            if by_bits.get_xlim()[0] <= bits <= by_bits.get_xlim()[1]
-        ]
-    )
-    by_bits.xaxis.set(major_formatter=ScalarFormatter(), minor_formatter=NullFormatter())
+    label_bits_and_sgcs(by_bits)
     spread.set(xlabel="SGCS", ylabel="Share of channels below", xlim=(0, 1), ylim=(0, 1))
     for axes in (by_bits, spread):
         axes.grid(alpha=0.3)
         axes.legend(fontsize="small")
     figure.suptitle(f"{tally.scored:,} channels, panel {summary.panel}, rank {summary.rank}")
-    figure.savefig(stream, format=kind, dpi=110)
+    return figure
+
+
+def label_bits_and_sgcs(axes: Axes) -> None:
+    axes.set(xscale="log", xlabel="Mean bits a report", ylabel="Mean SGCS")
+    axes.xaxis.set(
+        major_locator=LogLocator(subs=(1, 2, 3, 5)),
+        major_formatter=ScalarFormatter(),
+        minor_formatter=NullFormatter(),
+    )

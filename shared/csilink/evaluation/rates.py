@@ -21,7 +21,7 @@ def single_user(channels: np.ndarray, columns: np.ndarray, snr: float) -> np.nda
 
 
 def listening(channels: np.ndarray, vectors: np.ndarray) -> np.ndarray:
-    """Each UE's channel through a combiner matched to its true first layer: (report, frequency, tx)."""
+    """Each channel through a combiner matched to its true first layer: (report, frequency, tx)."""
     combiners = (channels @ vectors[:, 0, :, :, None])[..., 0]
     combiners /= np.maximum(np.linalg.norm(combiners, axis=-1, keepdims=True), 1e-20)
     rows: np.ndarray = (combiners.conj()[:, :, None] @ channels)[:, :, 0]

@@ -19,7 +19,7 @@ from csilink.ports import permutation
 
 @dataclass(frozen=True)
 class Setup:
-    """The schemes encode `channels`, plus noise if asked, and are scored against `truth` or them."""
+    """Schemes encode `channels`, plus noise if asked, and are scored against `truth` or them."""
 
     channels: Channels
     panel: Panel
@@ -65,7 +65,7 @@ def run(setup: Setup, schemes: Sequence[Scheme]) -> Iterator[Scores]:
             seen = _vectors(estimates, setup.channels, setup)
         columns, bits = zip(*(scheme.run(seen, first, order) for scheme in schemes), strict=True)
         sgcs = np.stack([layer_sgcs(true, some) for some in columns])
-        both = None, None
+        both: tuple[np.ndarray | None, np.ndarray | None] = None, None
         if setup.snr_db is not None:
             width = subband_width(truth.shape[1], setup.subbands, truth.subband_size)
             both = _rates(true_channels, [*columns, true], width, setup.snr_db, group_rng)

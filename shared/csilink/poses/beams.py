@@ -26,7 +26,7 @@ class BeamGrid:
         return len(self.beams)
 
     def power(self, vectors: np.ndarray) -> np.ndarray:
-        """Σ|bᴴv|² over all vectors and polarisations of a report: (report, ...) to (report, beam)."""
+        """Σ|bᴴv|² over a report's vectors and polarisations: (report, ...) to (report, beam)."""
         elements, probes = self._probes.shape
         parts = (vectors.reshape(-1, elements) @ self._probes).view(np.float32)
         parts = parts.reshape(len(vectors), -1, 2 * probes)

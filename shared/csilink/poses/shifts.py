@@ -4,11 +4,19 @@ from functools import cache
 
 import numpy as np
 
+from csilink.panel import Panel
+
 
 @cache
 def dft(size: int) -> np.ndarray:
     """The unitary DFT matrix."""
     return np.fft.fft(np.eye(size), norm="ortho").astype(np.complex64)
+
+
+def panel_dft(panel: Panel) -> np.ndarray:
+    """The 2-D DFT over the columns and rows of each polarisation: (tx, angle)."""
+    halves = np.eye(panel.polarisations, dtype=np.float32)
+    return np.kron(halves, np.kron(dft(panel.columns), dft(panel.rows)))
 
 
 def to_sparse(vectors: np.ndarray) -> np.ndarray:
@@ -29,14 +37,15 @@ def shift(sparse: np.ndarray, shifts: np.ndarray) -> np.ndarray:
     return sparse[np.arange(reports)[:, None, None], rows[:, :, None], columns[:, None]]
 
 
-def make_benchmark(line_of_sight: np.ndarray) -> np.ndarray:
-    """One sample's magnitudes, with the peak at the centre angle and the ⌈K/5⌉-th delay.
+def make_benchmark(vectors: np.ndarray) -> np.ndarray:
+    """A line of sight's magnitudes, with the peak at the centre angle and the ⌈K/5⌉-th delay.
 
-    line_of_sight: eigenvectors (subband, tx). Returns float32 (delay, angle).
+    Of eigenvectors (report, subband, tx), it takes the report whose energy is most in one place.
+    Returns float32 (delay, angle).
     """
-    magnitude = np.abs(to_sparse(line_of_sight[None]))
-    delays, angles = line_of_sight.shape
-    peak = np.divmod(magnitude.argmax(), angles)
+    magnitudes = np.abs(to_sparse(vectors))
+    report, *peak = np.unravel_index(magnitudes.argmax(), magnitudes.shape)
+    magnitude, (delays, angles) = magnitudes[report][None], vectors.shape[1:]
     return shift(magnitude, np.array([[(delays - 1) // 5, angles // 2]]) - peak)[0]
 
 

@@ -41,9 +41,9 @@ def check_port_order(channels: Channels, panel: Panel) -> None:
         fitting = [f"--ports {name}" for name in means if means[name] > 0.999 * means[best]]
         raise ChannelError(
             f"The port order looks wrong for the panel {panel}: the strongest beam holds "
-            f"{declared:.0%} of the power, but {means[best]:.0%} with {' or '.join(fitting)}, which "
-            "differ in the row that comes first. Give --ports, which also overrules this check, or "
-            "a model for the right panel."
+            f"{declared:.0%} of the power, but {means[best]:.0%} with {' or '.join(fitting)}, "
+            "which differ in the row that comes first. Give --ports, which also overrules this "
+            "check, or name the right panel or its model."
         )
 
 

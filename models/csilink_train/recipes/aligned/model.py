@@ -21,7 +21,7 @@ from csilink_train.recipes.trained import Trained, manifest
 from csilink_train.samples import Samples
 
 # The long form takes over once it leads by this much, so that more bits score more elsewhere too.
-_CLEAR_LEAD = 0.002
+_CLEAR_LEAD = 0.006
 _LATEST_CROSSOVER = 24
 
 

@@ -50,9 +50,9 @@ class ETypeII(Codebook):
         self._ports = np.arange(panel.ports) if adapted else standard_ports(panel)
         self._grid = BeamGrid(array)
         # The grid's number for beam N1·n2 + n1 of rotation O2·q1 + q2.
-        (o1, o2), numbers = self._grid.oversampling, np.arange(len(self._grid))
-        numbers = numbers.reshape(array.columns, o1, array.rows, o2).transpose(1, 3, 2, 0)
-        self._numbers = numbers.reshape(o1 * o2, -1)
+        o1, o2 = self._grid.oversampling
+        numbers = np.arange(len(self._grid)).reshape(array.columns, o1, array.rows, o2)
+        self._numbers = numbers.transpose(1, 3, 2, 0).reshape(o1 * o2, -1)
         turns = np.outer(np.arange(subbands), np.arange(subbands)) / subbands
         self._waves = np.exp(2j * np.pi * turns).astype(np.complex64)
 

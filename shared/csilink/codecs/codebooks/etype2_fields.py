@@ -179,4 +179,4 @@ def _scatter(values: np.ndarray, order: np.ndarray) -> np.ndarray:
 
 
 def _require(legal: np.ndarray, fault: str) -> None:
-    refuse(~legal.reshape(len(legal), -1).all(axis=1), lambda _: f"has {fault}")
+    refuse(~legal, lambda _: f"has {fault}")

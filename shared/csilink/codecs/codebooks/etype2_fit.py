@@ -59,7 +59,7 @@ def fit(
                 energies[row] += _energy(truth[0, subband, row])
         for start in range(min(starts, 4 * rows)):
             if start % 4 == 0:
-                reference = energies.argmax()
+                reference = int(energies.argmax())
                 energies[reference] = -1
             copy(truth, target)
             align(target[0], reference)
@@ -93,7 +93,7 @@ def _quantise(target: np.ndarray, waves: np.ndarray, count: int, beams: int, lay
         for row in range(rows):
             energy[tap, row] = _energy(spectrum[tap, row])
     # The strongest coefficient's tap becomes tap 0, which only turns each subband's phase.
-    origin, strongest = divmod(energy.argmax(), rows)
+    origin, strongest = divmod(int(energy.argmax()), rows)
     _choose_taps(energy, origin, count, layer.taps)
     chosen = np.empty((rows, len(layer.taps)))
     for row in range(rows):
@@ -104,7 +104,7 @@ def _quantise(target: np.ndarray, waves: np.ndarray, count: int, beams: int, lay
     layer.amplitude[strongest, 0], layer.head[0], layer.head[1] = TOP_AMPLITUDE, strongest, 0
     chosen[strongest, 0] = -1
     for _ in range(count - 1 if energy[origin, strongest] > 1e-20 else 0):
-        row, slot = divmod(chosen.argmax(), len(layer.taps))
+        row, slot = divmod(int(chosen.argmax()), len(layer.taps))
         halvings = np.log2(max(chosen[row, slot] / energy[origin, strongest], 1e-12)) / 2
         chosen[row, slot] = -1
         if row // beams != strongest // beams:

@@ -17,14 +17,9 @@ from csilink.codecs.codebooks.etype2 import ETypeII, combinations
 from csilink.codecs.codebooks.type1 import TypeI
 from csilink.panel import Panel
 
-_SIDES = (1, 2, 4, 8, 16, 32, 64)
-PANELS = (
-    *(Panel(columns, rows, 2) for columns, rows in STANDARD_SIDES),
-    *dict.fromkeys([
-        *(Panel(columns, 2 * rows) for columns, rows in STANDARD_SIDES),
-        *(Panel(columns, rows) for columns in _SIDES[1:] for rows in _SIDES if 4 <= columns * rows <= 64),
-    ]),
-)  # fmt: skip
+_HALVED = [Panel(columns, 2 * rows) for columns, rows in STANDARD_SIDES]
+_POWERS_OF_TWO = [Panel(2**c, 2**r) for c in range(1, 7) for r in range(6) if 2 <= c + r <= 6]
+PANELS = (*(Panel(*sides, 2) for sides in STANDARD_SIDES), *dict.fromkeys(_HALVED + _POWERS_OF_TWO))
 
 
 def codebook_names(panel: Panel, subbands: int = DEFAULT_SUBBANDS) -> list[str]:

@@ -37,7 +37,7 @@ class TypeI(Codebook):
         table, fields = codewords(self.panel, rank), unpack(from_text(reports), self._widths(rank))
         wideband, phases = fields[:, :3], fields[:, 3:][:, self._sent_order.argsort()]
         refuse(
-            (wideband >= table.shape[:3]).any(axis=1),
+            wideband >= table.shape[:3],
             lambda row: f"has a reserved value among i1 = {wideband[row].tolist()}",
         )
         columns: np.ndarray = table[*wideband.T[..., None], phases]

@@ -1,0 +1,34 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+
+.PHONY: demo test test-ray test-tools
+
+demo: $(VENV)/.base
+	$(BIN)/csilink demo
+
+test: $(VENV)/.test
+	$(BIN)/ruff format --check
+	$(BIN)/ruff check
+	$(BIN)/lint-imports --no-cache
+	$(BIN)/mypy
+	$(BIN)/pytest
+
+# Two BS replicas on a local Ray, one of them killed under load.
+test-ray: $(VENV)/.test $(VENV)/.ray
+	$(BIN)/pytest -m ray
+
+# Arrays from the real Sionna and DeepMIMO, and `csilink data`. Sionna RT needs LLVM.
+test-tools: $(VENV)/.test $(VENV)/.tools
+	$(BIN)/pytest -m tools
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.base: pyproject.toml | $(BIN)/python
+	$(BIN)/pip install --quiet --editable .
+	touch $@
+
+$(VENV)/.%: pyproject.toml | $(BIN)/python
+	$(BIN)/pip install --quiet --editable '.[$*]'
+	touch $@

@@ -1,0 +1,37 @@
+"""`csilink inspect`."""
+
+from argparse import Namespace
+from pathlib import Path
+
+import numpy as np
+
+from csilink import read_channels
+from csilink.channels import grouped, subband_width
+from csilink.eigen import eigenvectors
+from csilink.errors import OptionError
+from csilink.panel import Panel
+from csilink.pictures import check_picture, save_picture
+from csilink.ports import permutation
+from csilink_cli.common import check_outputs, file_options, output_or_default
+from csilink_train.study.stages import draw_stages
+
+_USUAL_ROWS, _MOST_ROWS = 4, 16
+
+
+def run(args: Namespace) -> None:
+    output = output_or_default(args.output, Path("stages.png"))
+    check_outputs([output], [args.file])
+    check_picture(output)
+    panel = Panel.parse(args.panel)
+    channels = read_channels(args.file, panel=panel, subbands=args.subbands, **file_options(args))
+    spread = np.unique(np.linspace(0, len(channels) - 1, _USUAL_ROWS).astype(int))
+    reports = args.reports or spread.tolist()
+    if len(reports) > _MOST_ROWS or max(reports) >= len(channels):
+        raise OptionError(f"--reports takes up to {_MOST_ROWS} numbers under {len(channels)}.")
+    chosen = np.concatenate([channels.chunk(report, report + 1) for report in reports])
+    width = subband_width(chosen.shape[1], args.subbands, args.subband_size)
+    vectors = eigenvectors(
+        grouped(chosen[..., permutation(channels.ports, panel) or slice(None)], width)
+    )
+    save_picture(draw_stages(vectors[:, 0], [f"Report {report}" for report in reports]), output)
+    print(f"{output}: reports {', '.join(map(str, reports))}")

@@ -1,0 +1,1 @@
+"""The experiments of the UniversalNet paper, rerun on ray-traced cities."""

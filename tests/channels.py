@@ -1,0 +1,55 @@
+"""Channels for tests, and plain float64 linear algebra to check the product against."""
+
+from pathlib import Path
+
+import numpy as np
+from hypothesis import settings
+
+from csilink import Decoder, Encoder
+from csilink.panel import Panel
+from csilink_train.data import clusters
+from csilink_train.data.paths import centres
+from csilink_train.data.sets import stored
+
+STORED = Path(__file__).with_name("stored")
+quick = settings(max_examples=25, deadline=None, derandomize=True, database=None)
+
+
+def city(panel="8x4", subbands=13):
+    return stored("sample").channels(Panel.parse(panel), centres(subbands))
+
+
+def macro():
+    """48 urban macro drops, from `csilink data --scene uma --ues 48 --seed 2`."""
+    return clusters.Clusters.load(STORED / "uma.npz").channels(clusters.PANEL, centres(13))
+
+
+def noise(rng, *shape):
+    return (rng.normal(size=shape) + 1j * rng.normal(size=shape)).astype(np.complex64)
+
+
+def singular_vectors(channels, rank=1):
+    """(report, subband, tx, layer), as precoders are."""
+    right = np.linalg.svd(channels.astype(np.complex128), full_matrices=False)[2]
+    return right[..., :rank, :].conj().swapaxes(-1, -2)
+
+
+def plain_sgcs(channels, precoders):
+    """(report, layer)."""
+    true = singular_vectors(channels, precoders.shape[-1])
+    return (abs((true.conj() * precoders).sum(axis=2)) ** 2).mean(axis=1)
+
+
+def through(model, channels, **options):
+    """Reports and precoders."""
+    reports = Encoder.load(model).encode(channels, **options)
+    return reports, Decoder.load(model).decode(reports)
+
+
+def scores(model, channels, **options):
+    """Each report's SGCS, averaged over its layers."""
+    return plain_sgcs(channels, through(model, channels, **options)[1]).mean(axis=1)
+
+
+def random_bits(rng, length):
+    return "".join(rng.choice(["0", "1"], length))

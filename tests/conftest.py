@@ -1,0 +1,47 @@
+import numpy as np
+import pytest
+from tests import channels
+
+from csilink_cli.main import main
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+@pytest.fixture(scope="session")
+def city():
+    """Ray-traced channels of the 8x4 panel, from sites that no model trained on."""
+    return channels.city()
+
+
+@pytest.fixture
+def city_file(city, tmp_path):
+    np.save(tmp_path / "city.npy", city)
+    return tmp_path / "city.npy"
+
+
+@pytest.fixture
+def cli(capsys):
+    """Run the command in this process, and return what it printed."""
+
+    def run(*arguments):
+        status = main([str(argument) for argument in arguments])
+        printed = capsys.readouterr()
+        assert status == 0, printed.err
+        return printed.out
+
+    return run
+
+
+@pytest.fixture
+def cli_error(capsys):
+    """Run a command that must fail with one line, and return that."""
+
+    def run(*arguments):
+        assert main([str(argument) for argument in arguments]) == 1
+        (line,) = capsys.readouterr().err.splitlines()
+        return line
+
+    return run
