@@ -1,0 +1,34 @@
+import re
+import signal
+import subprocess
+import sys
+
+import httpx
+import pytest
+
+DEMO = [sys.executable, "-m", "csilink_cli", "demo"]
+
+
+def assert_stopped(printed):
+    ue, bs = re.findall(r"http://127\.0\.0\.1:\d+", printed)
+    for url in (ue, bs):
+        with pytest.raises(httpx.ConnectError):
+            httpx.get(f"{url}/health", trust_env=False)
+
+
+def test_the_demo_sets_the_models_side_by_side_and_stops_both_services():
+    printed = subprocess.run(DEMO, capture_output=True, text=True, check=True).stdout
+    scores = dict(re.findall(r"^(\S+) +\d+ +(0\.\d+) +[\d.]+ ms", printed, re.MULTILINE))
+    assert (
+        float(scores["urban-8x4"]) > float(scores["etype2-c3-8x4"]) > float(scores["paper"]) > 0.9
+    )
+    assert_stopped(printed)
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+def test_an_interrupted_demo_stops_both_services(stop):
+    with subprocess.Popen([*DEMO, "--effort", "2"], stdout=subprocess.PIPE, text=True) as demo:
+        printed = "".join(demo.stdout.readline() for _ in range(2))
+        demo.send_signal(stop)
+        assert demo.wait(60) == 128 + stop
+    assert_stopped(printed)

@@ -1,0 +1,103 @@
+import socket
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import httpx
+import numpy as np
+import pytest
+from tests.services.calls import NPY, detail, send
+
+from csilink.client import Client
+from csilink_cli.processes import service
+
+TOKEN = {"Authorization": "Bearer s3cret"}
+SMALL = {
+    "CSILINK_MAX_BODY_BYTES": "100000",
+    "CSILINK_MAX_REPORTS": "3",
+    "CSILINK_MAX_EFFORT": "1",
+    "CSILINK_MAX_JSON_VALUES": "1000",
+    "CSILINK_MAX_REQUESTS_IN_FLIGHT": "2",
+    "CSILINK_MAX_BYTES_IN_FLIGHT": "20000",
+    "CSILINK_BODY_TIMEOUT_S": "3",
+}
+
+
+@pytest.fixture(scope="module")
+def small():
+    with service("ue", settings=SMALL) as ue:
+        ue.wait_for()
+        yield ue
+
+
+def stalled(running, sent=b""):
+    """A connection whose request has begun, and whose body does not end."""
+    connection = socket.create_connection(("127.0.0.1", httpx.URL(running.url).port), timeout=30)
+    head = b"POST /v1/encode HTTP/1.1\r\nHost: x\r\nExpect: 100-continue\r\n"
+    connection.sendall(head + b"Content-Length: 90000\r\n\r\n")
+    assert b"100 Continue" in connection.recv(100)
+    connection.sendall(sent)
+    return connection
+
+
+def test_the_defaults_admit_1024_reports_as_json(link, http, city):
+    channels = np.resize(city, (1024, 13, 4, 32))
+    body = {"real": channels.real.tolist(), "imag": channels.imag.tolist()}
+    assert len(http.post(f"{link[0].url}/v1/feedback", json=body).json()["sgcs"]) == 1024
+
+
+def test_each_limit_is_named(small, http, city):
+    url, chunks = f"{small.url}/v1/encode", (bytes(1000) for _ in range(200))
+    assert "100,000 bytes" in detail(send(http, small, "/v1/encode", city[:8]), 413)
+    assert "100,000 bytes" in detail(http.post(url, content=chunks, headers=NPY), 413)
+    assert "limit of 3" in detail(send(http, small, "/v1/encode", city[:4]), 413)
+    assert "1,000 values" in detail(http.post(url, json=[0] * 2000), 413)
+    assert "at most 1" in detail(send(http, small, "/v1/encode", city[0], effort=2), 422)
+    assert send(http, small, "/v1/encode", city[:3], effort=1).status_code == 200
+
+
+def test_too_many_requests_are_told_to_retry_and_stalled_ones_time_out(small, http, city):
+    with stalled(small) as first, stalled(small) as second:
+        busy = send(http, small, "/v1/encode", city[0])
+        assert ("in flight" in detail(busy, 503), busy.headers["Retry-After"]) == (True, "1")
+        assert http.get(f"{small.url}/health").status_code == 200
+        assert all(b" 408 " in connection.recv(1000) for connection in (first, second))
+    assert send(http, small, "/v1/encode", city[0]).status_code == 200
+
+
+def test_too_many_bytes_in_flight_are_told_to_retry(small, http, city):
+    with stalled(small, bytes(15000)):
+        http.get(f"{small.url}/health")
+        assert "in flight" in detail(send(http, small, "/v1/encode", city[0]), 503)
+
+
+def test_health_answers_while_a_long_job_runs(link, http, city):
+    with ThreadPoolExecutor() as pool, Client(link[0].url) as client:
+        job, answered = pool.submit(client.encode, city[:128], effort=2), 0
+        while not job.done():
+            answered += http.get(f"{link[0].url}/health").is_success
+            time.sleep(0.01)
+    assert len(job.result()) == 128
+    assert answered > 10
+
+
+def test_a_token_guards_v1_and_the_ue_presents_it_and_no_log_holds_it(http, city):
+    settings = {"CSILINK_TOKEN": "s3cret"}
+    with (
+        service("bs", settings=settings) as bs,
+        service("ue", "--bs-url", bs.url, settings=settings) as ue,
+        service("ue", "--bs-url", bs.url) as stranger,
+    ):
+        ue.wait_for()
+        stranger.wait_for("/health")
+        for headers in ({}, {"Authorization": "Bearer s3cre"}, {"Authorization": "Basic s3cret"}):
+            assert "token" in detail(send(http, ue, "/v1/feedback", city[0], headers), 401)
+            assert "token" in detail(http.get(f"{bs.url}/v1/models", headers=headers), 401)
+        assert send(http, ue, "/v1/feedback", city[0], TOKEN).status_code == 200
+        assert "refused the UE's token" in detail(
+            send(http, stranger, "/v1/feedback", city[0]), 502
+        )
+        assert "s3cret" not in ue.output() + bs.output()
+
+
+def test_listening_beyond_loopback_takes_a_token_or_a_flag(cli_error):
+    assert "--allow-open" in cli_error("serve", "bs", "--host", "0.0.0.0")

@@ -1,0 +1,171 @@
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+from contextlib import ExitStack
+from pathlib import Path
+
+import numpy as np
+import pytest
+import yaml
+from tests.channels import macro, plain_sgcs, through
+from tests.services.calls import NPY, detail, send
+
+from csilink import npy
+from csilink.client import Client, ServiceError
+from csilink_cli.processes import free_port, service
+
+ROOT = Path(__file__).parents[2]
+
+
+@pytest.mark.parametrize(
+    ("model", "options", "least"),
+    [
+        ("paper", {}, 0.90),
+        ("urban-8x4", {"bits": 21}, 0.89),
+        ("urban-8x4", {"effort": 1}, 0.95),
+        ("macro-8x2-dualpol", {"rank": 4, "bits": 140}, 0.45),
+        ("etype2-c3-8x2-dualpol", {"rank": 2}, 0.65),
+        ("auto", {"ports": "down"}, 0.90),
+    ],
+)
+def test_http_and_python_give_the_same_bits_and_precoders(link, city, model, options, least):
+    channels = macro() if "dualpol" in model else city
+    reports, precoders = through(model, channels, **options)
+    with Client(link[0].url, batch=100) as ue, Client(link[1].url, batch=100) as bs:
+        assert ue.encode(channels, model=model, **options) == reports
+        np.testing.assert_allclose(bs.decode(reports), precoders, atol=1e-5)
+        feedback = ue.feedback(channels, model=model, **options)
+    assert feedback.reports == reports
+    np.testing.assert_allclose(feedback.precoders, precoders, atol=1e-5)
+    np.testing.assert_allclose(
+        feedback.sgcs, plain_sgcs(channels, precoders).mean(axis=1), atol=1e-4
+    )
+    assert feedback.sgcs.mean() > least
+
+
+def test_json_goes_from_the_ue_to_the_bs_unchanged(link, http, city):
+    channels = np.stack([city[0], 0 * city[0]])
+    body = {"real": channels.real.tolist(), "imag": channels.imag.tolist()}
+    encoded = http.post(f"{link[0].url}/v1/encode?model=&bits=", json=body)
+    decoded = http.post(f"{link[1].url}/v1/decode", content=encoded.content).json()
+    feedback = http.post(f"{link[0].url}/v1/feedback", json=body).json()
+    reports, precoders = through("urban-8x4", channels)
+    assert encoded.json() == {"pairing_id": reports.pairing_id, "rank": 1, "reports": list(reports)}
+    np.testing.assert_allclose(
+        decoded["real"] + 1j * np.array(decoded["imag"]), precoders, atol=1e-6
+    )
+    assert feedback == {**encoded.json(), **decoded, "sgcs": [feedback["sgcs"][0], None]}
+
+
+def test_subcarriers_are_grouped_over_http_too(link, city):
+    channels = city[:4].repeat(4, axis=1)[:, :51]
+    with Client(link[0].url) as ue:
+        assert ue.feedback(channels, subband_size=4).reports == through("urban-8x4", city[:4])[0]
+        with pytest.raises(ServiceError, match=r"422.*subband size of 4"):
+            ue.encode(channels)
+
+
+def test_the_examples_of_the_openapi_pages_run(link, http):
+    for running, routes in zip(link, (["/v1/encode", "/v1/feedback"], ["/v1/decode"]), strict=True):
+        paths = http.get(f"{running.url}/openapi.json").json()["paths"]
+        for route in routes:
+            example = paths[route]["post"]["requestBody"]["content"]["application/json"]["example"]
+            assert http.post(running.url + route, json=example).status_code == 200
+
+
+@pytest.mark.parametrize(
+    ("content", "query", "status", "cause"),
+    [
+        (npy.dumps(np.ones((13, 4, 16), complex)), "", 422, "takes 32 ports"),
+        (npy.dumps(np.full((13, 4, 32), np.nan * 1j)), "", 422, "(0, 0, 0, 0)"),
+        (npy.dumps(np.ones((13, 4, 32), complex))[:-8], "", 422, "cut short"),
+        (npy.header_bytes((10**9, 13, 4, 32), np.dtype(complex)), "", 422, "header claims"),
+        (npy.header_bytes((1,), np.dtype(object)) + bytes(8), "", 422, "pickled"),
+        (npy.dumps(np.ones((13, 1, 32), complex)), "model=" + "x" * 5000, 404, "No model named"),
+        (
+            npy.dumps(np.ones((13, 1, 32), complex)),
+            f"model={ROOT}/models/csilink_zoo/paper",
+            404,
+            "No",
+        ),
+        (npy.dumps(np.ones((13, 1, 32), complex)), "bits=8", 422, "21 to 1024"),
+        (npy.dumps(np.ones((13, 1, 32), complex)), "bit=80", 422, "'bit'"),
+        (
+            json.dumps({"real": [[[1, np.nan] * 16]] * 13, "imag": [[[0] * 32]] * 13}),
+            "",
+            422,
+            "0, 1)",
+        ),
+        ('{"real": [[[1], [1, 2]]], "imag": []}', "", 422, "even rows"),
+        ('{"real": [[[1]]], "imag": [[[1, 2]]]}', "", 422, "has the shape"),
+        ('{"real": ', "", 400, "not JSON"),
+        ("[" * 100_000, "", 422, "nested deeper"),
+    ],
+    ids=lambda value: str(value)[:20],
+)
+def test_bad_channels_name_the_cause_and_the_ue_goes_on(
+    link, http, city, content, query, status, cause
+):
+    headers = NPY if isinstance(content, bytes) else {}
+    response = http.post(f"{link[0].url}/v1/feedback?{query}", content=content, headers=headers)
+    assert cause in detail(response, status)
+    assert send(http, link[0], "/v1/feedback", city[0]).status_code == 200
+
+
+@pytest.mark.parametrize(
+    ("change", "status", "cause"),
+    [
+        ({"reports": ["0" * 44]}, 422, "44 bits, not 45"),
+        ({"reports": ["0" * 44 + "x"]}, 422, "character 'x'"),
+        ({"reports": ["1" * 45]}, 422, "control bits out of range"),
+        ({"rank": 2}, 422, "rank 1 only"),
+        ({"ports": [1, 2]}, 422, "ports must list"),
+        ({"reports": None}, 422, "'reports'"),
+        ({"pairing_id": "0" * 16}, 409, "pairing ID"),
+    ],
+)
+def test_bad_reports_name_the_cause_and_the_bs_goes_on(link, http, city, change, status, cause):
+    good, url = through("paper", city[0])[0].to_dict(), f"{link[1].url}/v1/decode"
+    assert cause in detail(http.post(url, json=good | change), status)
+    assert http.post(url, json=good).status_code == 200
+
+
+@pytest.mark.parametrize("end", [0, 1])
+def test_schemathesis_finds_no_fault_and_no_reply_outside_the_schema(link, tmp_path, end):
+    checks = "not_a_server_error,status_code_conformance,content_type_conformance"
+    command = [shutil.which("schemathesis", path=Path(sys.executable).parent), "run"]
+    command += [
+        f"{link[end].url}/openapi.json",
+        "--checks",
+        f"{checks},response_schema_conformance",
+    ]
+    command += ["--seed", "1", "--max-examples", "25", "--phases", "examples,fuzzing"]
+    local = os.environ | {"NO_PROXY": "127.0.0.1"}
+    run = subprocess.run(
+        command, capture_output=True, text=True, cwd=tmp_path, env=local, check=False
+    )
+    assert run.returncode == 0, run.stdout
+
+
+def test_the_compose_files_own_commands_and_environment_make_a_link(http, city):
+    ports = {"8001": str(free_port()), "8002": str(free_port())}
+
+    def local(text):
+        """Containers have their own network; here both share loopback."""
+        text = re.sub(r"0\.0\.0\.0|(?<=//)bs", "127.0.0.1", re.sub(r"\$\{\w+:-\}", "", text))
+        return re.sub("800[12]", lambda match: ports[match[0]], text)
+
+    with ExitStack() as stack:
+        for end, spec in yaml.safe_load((ROOT / "docker-compose.yml").read_text())[
+            "services"
+        ].items():
+            (published,), (serve, named, *options) = spec["ports"], map(local, spec["command"])
+            assert (serve, named, published[:10]) == ("serve", end, "127.0.0.1:")
+            settings = {name: local(value) for name, value in spec["environment"].items()}
+            port = int(ports[published[-4:]])
+            running = stack.enter_context(service(end, *options, port=port, settings=settings))
+            running.wait_for()
+        assert send(http, running, "/v1/feedback", city[0]).json()["sgcs"][0] > 0.5

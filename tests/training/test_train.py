@@ -1,0 +1,131 @@
+import json
+import subprocess
+import sys
+import time
+
+import numpy as np
+import pytest
+import torch
+from tests import channels
+from tests.channels import scores
+
+from csilink import Decoder, Encoder
+from csilink.bits import from_text
+from csilink.catalog import load_codec
+from csilink.client import Client
+from csilink.codecs.aligned.context import ANCHOR, Context
+from csilink.codecs.aligned.reader import read
+from csilink.codecs.aligned.rings import DETAILS
+from csilink.manifest import Manifest
+from csilink_cli.processes import service
+from csilink_train.config import SHIPPED, Config
+from csilink_train.nets.context import ContextModel
+from csilink_train.run import load_samples
+
+TINY_PAPER = """
+name = "tiny"
+data = { links_per_round = 512, validation_links = 64 }
+[recipe]
+kind = "paper"
+hidden = 32
+schedule = { rounds = 12, batch = 32, learning_rate = 5e-3 }
+"""
+TINY_ALIGNED = """
+name = "tiny"
+data = { links_per_round = 256, validation_links = 32, noisy_share = 0.3 }
+[recipe]
+kind = "aligned"
+coefficients = 32
+basis = { rounds = 1, batch = 64, learning_rate = 1e-2 }
+[recipe.autoencoder]
+width = 16
+lengths = [6, 9]
+schedule = { rounds = 2, batch = 64, learning_rate = 1e-2, muon = true }
+[recipe.coder]
+state = 16
+width = 16
+schedule = { rounds = 2, batch = 64, learning_rate = 1e-2 }
+"""
+
+
+def test_a_killed_run_resumes_to_the_very_model_of_a_whole_one(city, tmp_path, cli_error):
+    (tmp_path / "tiny.toml").write_text(TINY_PAPER)
+    train = [sys.executable, "-m", "csilink_cli", "train", "--config", tmp_path / "tiny.toml", "-o"]
+    whole, resumed = tmp_path / "whole", tmp_path / "resumed"
+    printed = subprocess.run([*train, whole], capture_output=True, text=True, check=True)
+    assert "validation SGCS" in printed.stderr
+    with subprocess.Popen([*train, resumed], stderr=subprocess.DEVNULL) as killed:
+        while killed.poll() is None and not (resumed / "checkpoints" / "transnet.pt").exists():
+            time.sleep(0.01)
+        killed.kill()
+    assert "other options" in cli_error(*train[3:], resumed, "--seed", 1)
+    subprocess.run([*train, resumed], capture_output=True, check=True)
+    manifest = Manifest.read(resumed)
+    assert manifest.pairing_id == Manifest.read(whole).pairing_id
+    assert Config.model_validate(manifest.training["config"]) == Config.load(str(train[5]))
+    assert scores(resumed, city).mean() > 0.6
+    assert "already holds a model" in cli_error(*train[3:], resumed)
+
+
+def test_a_4x4_panel_with_8_subbands_trains_exports_and_serves(cli, tmp_path):
+    own, folder = channels.city("4x4", 8), tmp_path / "model"
+    np.save(tmp_path / "own.npy", own)
+    (tmp_path / "tiny.toml").write_text(TINY_ALIGNED)
+    options = "--data", tmp_path / "own.npy", "--panel", "4x4", "--subbands", 8, "-o", folder
+    assert "etype2-c1-4x4-sb8" in cli("train", "--config", tmp_path / "tiny.toml", *options)
+    with service("ue", "--model", str(folder)) as ue, Client(ue.url) as client:
+        ue.wait_for()
+        precoders = Decoder.load(folder).decode(client.encode(own, bits=60))
+    assert channels.plain_sgcs(own, precoders).mean() > scores("etype2-c1-4x4-sb8", own).mean()
+
+
+def test_going_on_from_a_model_starts_from_its_weights(cli, city, city_file, tmp_path):
+    options = "--data", city_file, "--from", "urban-8x4", "--minutes", 0.2
+    table = cli("train", *options, "-o", tmp_path / "my model")
+    assert all(f"\n{name} " in table for name in ("my-model", "urban-8x4", "etype2-c1-8x4"))
+    for bits in (21, 73):
+        old = scores("urban-8x4", city, bits=bits).mean()
+        assert scores(tmp_path / "my model", city, bits=bits).mean() > old - 0.003
+
+
+def test_a_folder_with_other_files_is_refused(cli_error, city_file):
+    assert "not an empty folder" in cli_error("train", "--config", "paper", "-o", city_file.parent)
+
+
+def test_no_site_is_both_trained_and_validated_on():
+    samples = load_samples(Config.load("paper"))
+    assert len(samples.held_out) > 1000
+    assert not set(samples.training.site) & set(samples.held_out.site)
+
+
+@pytest.mark.parametrize("name", [file.stem for file in SHIPPED.glob("*.toml")])
+def test_each_shipped_model_was_trained_by_its_shipped_config(name):
+    assert Config.model_validate(load_codec(name).manifest.training["config"]) == Config.load(name)
+
+
+def test_the_float_context_model_counts_the_bits_that_the_integer_one_spends():
+    encoder = Encoder.load("macro-8x2-dualpol")
+    context = Context(*(encoder.codec.tables[name] for name in Context._fields))
+    model = ContextModel(416, 128)
+    model.restore(context)
+    np.testing.assert_equal(model.rounded(), context)
+    bits = from_text(list(encoder.encode(channels.macro(), 209, rank=2)))[:, :200]
+    symbols = read(context, bits, 2).symbols
+    with torch.no_grad():
+        modelled = 2 * model(torch.from_numpy(symbols), torch.full((48,), 2)).item() / np.log(2)
+    detailed = (symbols[..., 0] > 0) & (symbols[..., 1] != ANCHOR)
+    flat = np.log2(DETAILS[symbols[..., 0][detailed] - 1]).sum() / 48
+    assert 194 < modelled + flat < 202
+
+
+def test_the_quick_study_runs_resumes_and_draws(cli, tmp_path):
+    assert "8/8 beams" in cli("study", "--quick", "-o", tmp_path)
+    before = (tmp_path / "results.json").read_text()
+    assert "8/8" not in cli("study", "--quick", "-o", tmp_path)
+    assert (tmp_path / "results.json").read_text() == before
+    assert [outcome["bits"] for outcome in json.loads(before)["outcomes"]] == [48, 45, 45, 45] * 2
+    assert sorted(file.name for file in tmp_path.glob("*.png")) == [
+        "fig2.png",
+        "fig3.png",
+        "fig4.png",
+    ]
