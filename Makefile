@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-ray test-tools
+.PHONY: demo test test-ray test-tools bench soak
 
 demo: $(VENV)/.base
 	$(BIN)/csilink demo
@@ -21,6 +21,18 @@ test-ray: $(VENV)/.test $(VENV)/.ray
 # Arrays from the real Sionna and DeepMIMO, and `csilink data`. Sionna RT needs LLVM.
 test-tools: $(VENV)/.test $(VENV)/.tools
 	$(BIN)/pytest -m tools
+
+bench: $(VENV)/.train $(VENV)/peers
+	$(BIN)/python -m benchmarks --peers $(VENV)/peers/bin/python
+
+soak: $(VENV)/.base
+	$(BIN)/python -m benchmarks.soak
+
+# The model servers pin other versions of FastAPI, so they get csilink's core alone.
+$(VENV)/peers: | $(BIN)/python
+	$(PYTHON) -m venv $@
+	$@/bin/pip install --quiet litserve mlserver numba onnxruntime orjson
+	$@/bin/pip install --quiet --no-deps --editable .
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

@@ -56,7 +56,7 @@ class Trainer:
         The stage may take `share` of the time that is left.
         """
         network = stage.network.to(DEVICE)
-        optimisers = _optimisers(network, schedule.muon)
+        optimisers = make_optimisers(network, schedule.muon)
         file = self._folder / f"{stage.name}.pt"
         if file.exists():
             state: dict[str, Any] = torch.load(file, DEVICE)
@@ -110,12 +110,18 @@ class Trainer:
             if progress >= 1:
                 return
             rate = schedule.learning_rate * min(progress / _WARM_UP, 1 - progress)
-            stage.network.zero_grad()
-            torch.autograd.backward(stage.loss([array[picks] for array in arrays], progress))
-            nn.utils.clip_grad_norm_(stage.network.parameters(), 1.0, foreach=True)
-            for optimiser in optimisers:
-                optimiser.param_groups[0]["lr"] = rate
-                optimiser.step()
+            take_step(stage, optimisers, [array[picks] for array in arrays], progress, rate)
+
+
+def take_step(
+    stage: Stage, optimisers: list[Optimizer], batch: list[Tensor], progress: float, rate: float
+) -> None:
+    stage.network.zero_grad()
+    stage.loss(batch, progress).backward()
+    nn.utils.clip_grad_norm_(stage.network.parameters(), 1.0, foreach=True)
+    for optimiser in optimisers:
+        optimiser.param_groups[0]["lr"] = rate
+        optimiser.step()
 
 
 def half_precision() -> torch.autocast:
@@ -124,7 +130,7 @@ def half_precision() -> torch.autocast:
     return torch.autocast(DEVICE.type, torch.bfloat16, enabled=native)
 
 
-def _optimisers(network: nn.Module, muon: bool) -> list[Optimizer]:
+def make_optimisers(network: nn.Module, muon: bool) -> list[Optimizer]:
     """AdamW, or Muon for the weights of linear layers and AdamW for the rest."""
     matrices = [m.weight for m in network.modules() if muon and isinstance(m, nn.Linear)]
     rest = [p for p in network.parameters() if all(p is not matrix for matrix in matrices)]

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from csilink.errors import MalformedReportError
+from csilink.jit import kernel
 
 
 def field_width(values: int) -> int:
@@ -14,16 +15,12 @@ def field_width(values: int) -> int:
 
 def pack(fields: np.ndarray, widths: Sequence[int] | np.ndarray) -> np.ndarray:
     """Integers (report, field) to bits, uint8 (report, sum of widths)."""
-    owner, shift = _layout(widths)
-    return ((fields[:, owner] >> shift) & 1).astype(np.uint8)
+    return _pack(np.ascontiguousarray(fields, np.int64), np.asarray(widths, np.int64))
 
 
 def unpack(bits: np.ndarray, widths: Sequence[int] | np.ndarray) -> np.ndarray:
     """The inverse of `pack`: int64 (report, field)."""
-    running = np.zeros((len(bits), bits.shape[1] + 1), np.int64)
-    np.cumsum(bits.astype(np.int64) << _layout(widths)[1], axis=1, out=running[:, 1:])
-    ends = np.cumsum(widths)
-    return running[:, ends] - running[:, ends - widths]
+    return _unpack(np.ascontiguousarray(bits), np.asarray(widths, np.int64))
 
 
 def to_text(bits: np.ndarray) -> list[str]:
@@ -51,8 +48,25 @@ def require_length(reports: Sequence[str], length: int) -> None:
         raise MalformedReportError(0, f"has the wrong length: {len(reports[0])} bits, not {length}")
 
 
-def _layout(widths: Sequence[int] | np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """For each bit, its field and its place value within that field."""
-    widths = np.asarray(widths)
-    owner = np.arange(len(widths)).repeat(widths)
-    return owner, widths.cumsum()[owner] - 1 - np.arange(len(owner))
+@kernel
+def _pack(fields: np.ndarray, widths: np.ndarray) -> np.ndarray:
+    bits = np.empty((len(fields), widths.sum()), np.uint8)
+    for report in range(len(fields)):
+        end = 0
+        for field in range(len(widths)):
+            end += widths[field]
+            for power in range(widths[field]):
+                bits[report, end - 1 - power] = fields[report, field] >> power & 1
+    return bits
+
+
+@kernel
+def _unpack(bits: np.ndarray, widths: np.ndarray) -> np.ndarray:
+    fields = np.zeros((len(bits), len(widths)), np.int64)
+    for report in range(len(bits)):
+        end = 0
+        for field in range(len(widths)):
+            end += widths[field]
+            for power in range(widths[field]):
+                fields[report, field] |= bits[report, end - 1 - power] << power
+    return fields

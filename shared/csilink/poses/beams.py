@@ -19,8 +19,12 @@ class BeamGrid:
         # Power over N elements is a trigonometric polynomial, which 2N - 1 samples fix.
         coarse = 2 * panel.columns - 1, 2 * panel.rows - 1
         self._probes = _steering(sides, coarse).conj().T.astype(np.complex64)
-        spread = np.kron(*map(_interpolation, coarse, self.shape))
-        self._spread = spread.repeat(2, axis=0).astype(np.float32)
+        across, up = map(_interpolation, coarse, self.shape)
+        # Each probe's power arrives as two squares, of its real and of its imaginary part.
+        self._across, self._up = (
+            across.T.astype(np.float32),
+            up.repeat(2, axis=0).astype(np.float32),
+        )
 
     def __len__(self) -> int:
         return len(self.beams)
@@ -30,7 +34,8 @@ class BeamGrid:
         elements, probes = self._probes.shape
         parts = (vectors.reshape(-1, elements) @ self._probes).view(np.float32)
         parts = parts.reshape(len(vectors), -1, 2 * probes)
-        return np.einsum("nvp,nvp->np", parts, parts) @ self._spread
+        coarse = np.einsum("nvp,nvp->np", parts, parts).reshape(len(parts), -1, len(self._up))
+        return (self._across @ (coarse @ self._up)).reshape(len(parts), -1)
 
 
 class BeamPose:

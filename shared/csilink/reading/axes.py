@@ -29,7 +29,9 @@ class Layout(NamedTuple):
 
 CONTRACT = Layout(("report,subband,rx,tx", "subband,rx,tx"))
 LAYOUTS = {
-    "deepmimo": Layout(("ue,rx,tx,subcarrier", "rx,tx,subcarrier"), "across-bottom"),
+    "deepmimo": Layout(
+        ("ue,rx,tx,subcarrier", "ue,rx,tx,subcarrier,time", "rx,tx,subcarrier"), "across-bottom"
+    ),
     "sionna": Layout(
         ("ue,rx,report,tx,time,subcarrier", "batch,ue,rx,report,tx,time,subcarrier"), "down"
     ),

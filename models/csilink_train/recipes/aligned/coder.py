@@ -98,8 +98,8 @@ class CoderStage(Stage):
                 self._basis.to_rows(self._pose.apply(v[group], poses)) for v in draw
             )
             bits = search(context, self._basis, seen, _budget(rank, rng), STEERING_TRIALS)
-            values[group], symbols[group] = read(context, bits, rank)
-            features[group], ranks[group[0]] = polisher_input(values[group], self._count), rank
+            values[group], symbols[group] = reading = read(context, bits, rank)
+            features[group], ranks[group[0]] = polisher_input(reading.values, self._count), rank
         return [ranks, symbols, values, features, true]
 
 

@@ -7,6 +7,7 @@ from csilink.codecs.aligned.context import Context
 from csilink.codecs.aligned.reader import read
 from csilink.codecs.aligned.search import STEERING_TRIALS, search
 from csilink.eigen import MAX_RANK
+from csilink.jit import kernel
 from csilink.network import Network
 
 
@@ -29,16 +30,23 @@ class CodedForm:
         return self._basis.synthesise(values)
 
 
+@kernel
 def polisher_input(values: np.ndarray, count: int) -> np.ndarray:
     """Coefficients (report, layer, place) to float32 (report, layer, feature).
 
     The features are the first `count` coefficients with their sizes square-rooted, which layer
     this is, and the logarithm of its energy, which says how fine the step was.
     """
-    reports, rank, _ = values.shape
-    features = np.empty((reports, rank, 2 * count + MAX_RANK + 1), np.float32)
-    first = values[..., :count]
-    features[..., : 2 * count] = (first / np.sqrt(np.maximum(np.abs(first), 1))).view(np.float32)
-    features[..., 2 * count : -1] = np.eye(rank, MAX_RANK)
-    features[..., -1] = np.log1p(np.vecdot(values, values).real) / 2 - 2
+    reports, rank, places = values.shape
+    features = np.zeros((reports, rank, 2 * count + MAX_RANK + 1), np.float32)
+    for report in range(reports):
+        for layer in range(rank):
+            row, energy = features[report, layer], 0.0
+            for place in range(places):
+                if value := values[report, layer, place]:
+                    energy += abs(value) ** 2
+                    if place < count:
+                        root = np.sqrt(abs(value))
+                        row[2 * place], row[2 * place + 1] = value.real / root, value.imag / root
+            row[2 * count + layer], row[-1] = 1, np.log1p(energy) / 2 - 2
     return features

@@ -1,0 +1,1 @@
+"""Timings, each ratio measured side by side in one run. Run `python -m benchmarks`."""

@@ -1,0 +1,22 @@
+"""The default codec on general model servers, each run as `python -m MODULE END PORT BATCH`.
+
+They get no access log, and batch across requests if BATCH > 1. They pin other versions of FastAPI,
+so they run in an environment of their own.
+"""
+
+import numpy as np
+import orjson
+
+from csilink import Decoder, Encoder, Reports, npy
+
+BATCH_WAIT_S = 0.002
+
+
+def answer(end: str, bodies: list[bytes]) -> list[bytes]:
+    """What the UE or the BS would reply to each of these one-report bodies."""
+    if end == "ue":
+        reports = Encoder.load().encode(np.stack([npy.loads(body) for body in bodies]))
+        return [orjson.dumps(reports.to_dict() | {"reports": [report]}) for report in reports]
+    each = [Reports.from_json(body) for body in bodies]
+    joined = Reports(each[0].pairing_id, 1, [reports[0] for reports in each])
+    return [npy.dumps(precoder[None]) for precoder in Decoder.load().decode(joined)]

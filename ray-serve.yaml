@@ -1,0 +1,42 @@
+# Both services on Ray Serve: serve run ray-serve.yaml
+# Every node needs csilink[ray]. Set CSILINK_TOKEN in each env_vars before you change the host:
+# Ray, and not csilink, opens the port here.
+http_options:
+  host: 127.0.0.1
+  port: 8000
+
+applications:
+  - name: bs
+    route_prefix: /bs
+    import_path: csilink_web.ray_serve:build
+    args:
+      factory: csilink_bs.app:create_app
+    runtime_env:
+      env_vars:
+        OPENBLAS_NUM_THREADS: "1"
+    deployments:
+      - name: service
+        num_replicas: 2
+        max_ongoing_requests: 64
+        ray_actor_options:
+          num_cpus: 0.5
+        logging_config:
+          enable_access_log: false
+
+  - name: ue
+    route_prefix: /ue
+    import_path: csilink_web.ray_serve:build
+    args:
+      factory: csilink_ue.app:create_app
+    runtime_env:
+      env_vars:
+        OPENBLAS_NUM_THREADS: "1"
+        CSILINK_BS_URL: http://127.0.0.1:8000/bs
+    deployments:
+      - name: service
+        num_replicas: 1
+        max_ongoing_requests: 64
+        ray_actor_options:
+          num_cpus: 0.5
+        logging_config:
+          enable_access_log: false

@@ -1,0 +1,81 @@
+import os
+import signal
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from threading import Event
+
+import numpy as np
+import pytest
+import yaml
+from tests.channels import through
+
+from csilink.client import Client, ServiceError
+from csilink_cli.processes import free_port
+
+pytestmark = [pytest.mark.ray, pytest.mark.filterwarnings("ignore")]
+
+
+@pytest.fixture
+def url(monkeypatch):
+    """The repository's own config, on a local Ray and a free port."""
+    monkeypatch.setenv("RAY_USAGE_STATS_ENABLED", "0")
+    import ray
+    from ray import serve
+
+    port, text = free_port(), (Path(__file__).parents[2] / "ray-serve.yaml").read_text()
+    config = yaml.safe_load(text.replace("8000", str(port)))
+    ray.init(address="local", num_cpus=2, include_dashboard=False, _node_ip_address="127.0.0.1")
+    serve.start(http_options=config["http_options"])
+    serve.context._get_global_client().deploy_apps(serve.schema.ServeDeploySchema(**config))
+    yield f"http://127.0.0.1:{port}"
+    serve.shutdown()
+    ray.shutdown()
+
+
+def running_replicas(name, count, without=None):
+    """The process IDs of an application's replicas, once `count` of them run."""
+    from ray import serve
+
+    deadline = time.monotonic() + 240
+    while time.monotonic() < deadline:
+        applications = serve.context._get_global_client().get_serve_details()["applications"]
+        replicas = applications.get(name, {}).get("deployments", {}).get("service", {})
+        pids = [r["pid"] for r in replicas.get("replicas", []) if r["state"] == "RUNNING"]
+        if len(pids) == count and without not in pids:
+            return pids
+        time.sleep(0.5)
+    raise AssertionError(applications)
+
+
+def test_the_link_stays_right_while_a_bs_replica_is_killed_under_load(url, city):
+    expected, done = through("urban-8x4", city[:8])[1], Event()
+    victim = running_replicas("bs", 2)[0]
+    running_replicas("ue", 1)
+
+    def load():
+        statuses = []
+        with Client(f"{url}/ue") as client:
+            while not done.is_set():
+                try:
+                    np.testing.assert_allclose(
+                        client.feedback(city[:8]).precoders, expected, atol=1e-5
+                    )
+                    statuses.append(200)
+                except ServiceError as error:
+                    statuses.append(error.status)
+        return statuses
+
+    with ThreadPoolExecutor() as pool:
+        jobs = [pool.submit(load) for _ in range(4)]
+        try:
+            time.sleep(10)
+            os.kill(victim, signal.SIGKILL)
+            running_replicas("bs", 2, without=victim)
+            time.sleep(3)
+        finally:
+            done.set()
+    for statuses in (job.result() for job in jobs):
+        assert set(statuses) <= {200, 502, 504}
+        assert statuses[-1] == 200
+        assert statuses.count(200) > 0.9 * len(statuses)
