@@ -43,7 +43,8 @@ def polisher_input(values: np.ndarray, count: int) -> np.ndarray:
         for layer in range(rank):
             row, energy = features[report, layer], 0.0
             for place in range(places):
-                if value := values[report, layer, place]:
+                value = values[report, layer, place]
+                if value != 0:
                     energy += abs(value) ** 2
                     if place < count:
                         root = np.sqrt(abs(value))
