@@ -3,6 +3,7 @@ import pytest
 from tests import channels
 
 from csilink_cli.main import main
+from csilink_cli.processes import service
 
 
 @pytest.fixture
@@ -14,6 +15,15 @@ def rng():
 def city():
     """Ray-traced channels of the 8x4 panel, from sites that no model trained on."""
     return channels.city()
+
+
+@pytest.fixture(scope="session")
+def link():
+    """A UE and its BS, as real processes with their default settings."""
+    with service("bs") as bs, service("ue", "--bs-url", bs.url) as ue:
+        ue.wait_for()
+        bs.wait_for()
+        yield ue, bs
 
 
 @pytest.fixture

@@ -6,6 +6,7 @@ from csilink import Decoder, Reports, npy
 from csilink.codecs.base import Codec
 from csilink.reports import ReportsDocument
 from csilink_web.bodies import json_response, parse_reports, parts
+from csilink_web.gate import claim_reports
 from csilink_web.metrics import count_reports
 from csilink_web.schemas import BINARY, PrecoderParts, request_body
 from csilink_web.service import Service
@@ -33,6 +34,7 @@ class BsService(Service):
         body, as_npy = await request.body(), npy.MEDIA_TYPE in request.headers.get("accept", "")
         run = self.dispatcher.run
         reports = await run("parse", len(body), lambda: parse_reports(body, self.settings))
+        claim_reports(request, len(reports))
         codec = await run(
             reports.pairing_id, 0, lambda: self.catalog.by_pairing_id(reports.pairing_id)
         )

@@ -5,8 +5,9 @@ import numpy as np
 
 def unit_power(channels: np.ndarray) -> np.ndarray:
     """Each channel of (report, subband, rx, tx) at a mean power of 1 per entry; zeros stay."""
-    power = np.mean(np.abs(channels) ** 2, axis=(1, 2, 3), keepdims=True, dtype=np.float64)
-    return channels * (np.where(power > 0, power, np.inf) ** -0.5).astype(np.float32)
+    # In float64, since the square of a weak link's entries is too small for float32.
+    power = np.square(np.abs(channels), dtype=np.float64).mean(axis=(1, 2, 3), keepdims=True)
+    return (channels * np.where(power > 0, power, np.inf) ** -0.5).astype(np.complex64)
 
 
 def estimate(

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 import orjson
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, Field, ValidationError
 
 from csilink.errors import FileError, ReportError, explain
 from csilink.files import atomic_write
@@ -17,8 +17,6 @@ MAX_BITS = 1024
 
 class ReportsDocument(BaseModel):
     """The reply of `/v1/encode`, the request of `/v1/decode`, and `reports.json`."""
-
-    model_config = ConfigDict(strict=True)
 
     format: Literal[1] = 1
     pairing_id: Annotated[str, Field(max_length=64)]

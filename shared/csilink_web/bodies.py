@@ -22,16 +22,12 @@ _NOT_BRACKETS = bytes(set(range(256)) - set(_OPENING + _CLOSING))
 
 def parse_channels(body: bytes, content_type: str, settings: Settings) -> Channels:
     is_npy = content_type.lower().startswith(npy.MEDIA_TYPE)
-    channels = Channels.of(npy.loads(body) if is_npy else _complex_array(body, settings))
-    _check_count(len(channels), settings)
-    return channels
+    return Channels.of(npy.loads(body) if is_npy else _complex_array(body, settings))
 
 
 def parse_reports(body: bytes, settings: Settings) -> Reports:
     _check_json(body, settings)
-    reports = Reports.from_json(body)
-    _check_count(len(reports), settings)
-    return reports
+    return Reports.from_json(body)
 
 
 def parts(precoders: np.ndarray) -> dict[str, np.ndarray]:
@@ -74,9 +70,3 @@ def _check_json(body: bytes, settings: Settings) -> None:
     if len(steps) > depth and np.frombuffer(steps, np.int8).cumsum(dtype=np.int32).max() > depth:
         detail = f"The JSON is nested deeper than the limit of {depth}."
         raise HTTPException(HTTPStatus.UNPROCESSABLE_ENTITY, detail)
-
-
-def _check_count(reports: int, settings: Settings) -> None:
-    if reports > settings.max_reports:
-        detail = f"{reports:,} reports are over the limit of {settings.max_reports:,} a request."
-        raise HTTPException(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, detail)

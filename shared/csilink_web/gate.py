@@ -6,6 +6,7 @@ import time
 from http import HTTPStatus
 
 from starlette.exceptions import HTTPException
+from starlette.requests import Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from csilink_web.metrics import count_request
@@ -13,6 +14,12 @@ from csilink_web.problems import problem
 from csilink_web.settings import Settings
 
 _BUSY = "The service is at its limit of work in flight. Try again shortly."
+_CLAIM = "csilink.claim"
+
+
+def claim_reports(request: Request, reports: int) -> None:
+    """Count a request's reports as work in flight until it is answered, or refuse them."""
+    request.scope[_CLAIM](reports)
 
 
 class Gate:
@@ -21,13 +28,13 @@ class Gate:
     def __init__(self, app: ASGIApp, settings: Settings) -> None:
         self._app, self._settings = app, settings
         self._token = settings.token.get_secret_value().encode() if settings.token else None
-        self._requests = self._bytes = 0
+        self._requests = self._bytes = self._reports = 0
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http" or "/v1" not in scope["path"]:
             return await self._app(scope, receive, send)
         settings, started = self._settings, time.perf_counter()
-        status, received = 500, 0
+        status, received, claimed = 500, 0, 0
 
         async def watched_send(message: Message) -> None:
             nonlocal status
@@ -49,6 +56,16 @@ class Gate:
                 raise HTTPException(HTTPStatus.SERVICE_UNAVAILABLE, _BUSY)
             return message
 
+        def claim(reports: int) -> None:
+            nonlocal claimed
+            if reports > settings.max_reports:
+                detail = f"{reports:,} reports are over the limit of {settings.max_reports:,}."
+                raise HTTPException(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, detail)
+            if self._reports + reports > max(settings.max_reports_in_flight, reports):
+                raise HTTPException(HTTPStatus.SERVICE_UNAVAILABLE, _BUSY)
+            claimed, self._reports = reports, self._reports + reports
+
+        scope[_CLAIM] = claim
         self._requests += 1
         try:
             self._admit(dict(scope["headers"]))
@@ -59,6 +76,7 @@ class Gate:
             )
         finally:
             self._requests, self._bytes = self._requests - 1, self._bytes - received
+            self._reports -= claimed
             # The route's pattern and not the path, so that callers cannot mint labels.
             route = getattr(scope.get("route"), "path", "other")
             count_request(route, status, time.perf_counter() - started)

@@ -24,6 +24,7 @@ class Settings(BaseSettings):
     max_json_values: PositiveInt = 8_000_000
     max_effort: Annotated[int, Field(ge=0, le=MAX_EFFORT)] = MAX_EFFORT
     max_requests_in_flight: PositiveInt = 256
+    max_reports_in_flight: PositiveInt = 16384
     max_bytes_in_flight: PositiveInt = 256 << 20
 
     @field_validator("token")

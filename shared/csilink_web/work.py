@@ -31,6 +31,8 @@ class Dispatcher:
                 self._quick.discard(key)
             elif len(self._quick) < _REMEMBERED:
                 self._quick.add(key)
+            else:
+                self._quick.clear()
             return result
 
         return timed() if key in self._quick else await run_in_threadpool(timed)

@@ -48,7 +48,7 @@ def test_packed_bytes_are_a_length_and_then_the_bits():
 def test_a_reports_file_opens_after_an_editor_has_saved_it(tmp_path, encoding):
     reports, file = Reports("id", 1, ["01", ""], [1, 0]), tmp_path / "reports.json"
     reports.save(file)
-    file.write_text(file.read_text(), encoding, newline="\r\n")
+    file.write_text(file.read_text().replace(": 1,", ": 1.0,"), encoding, newline="\r\n")
     assert Reports.load(file) == reports
 
 

@@ -64,6 +64,17 @@ def test_perfect_feedback_earns_the_singular_values_of_the_normalised_channel(ev
     assert summary["perfect_feedback"]["single_user"] == pytest.approx(expected, rel=1e-4)
 
 
+@pytest.mark.parametrize("scale", [1e-20, 1e25])
+def test_rates_and_noise_ignore_path_loss(evaluate, city, tmp_path, scale):
+    np.save(tmp_path / "scaled.npy", city * scale)
+    options = "--model", "beam-8x4", "--no-baselines", "--snr-db", 10, "--estimation-snr-db", 0
+    (usual,), (scaled,) = (
+        evaluate(*options)["results"],
+        evaluate(*options, file=tmp_path / "scaled.npy")["results"],
+    )
+    assert scaled["rates"] == pytest.approx(usual["rates"], rel=1e-3)
+
+
 def test_zero_forcing_with_perfect_feedback_leaves_no_interference(rng):
     rows = noise(rng, 4, 1, 32)
     columns = (rows.conj() / np.linalg.norm(rows, axis=-1, keepdims=True))[:, None]

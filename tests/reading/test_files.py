@@ -163,6 +163,12 @@ def test_a_file_of_the_wrong_kind_names_the_cause(tmp_path, write, cause):
         read_channels(tmp_path / "h")
 
 
+def test_a_file_of_nan_alone_names_the_first(city, tmp_path):
+    save_npy(tmp_path / "h", city * np.nan)
+    with pytest.raises(ChannelError, match=r"\(0, 0, 0, 0\)"):
+        Encoder.load().encode(read_channels(tmp_path / "h"))
+
+
 def test_a_shape_past_the_limit_is_refused_unread(tmp_path):
     with h5py.File(tmp_path / "h", "w") as root:
         root.create_dataset("H", (2, 13 << 16, 1024, 32), np.complex64, chunks=True)

@@ -70,6 +70,24 @@ def test_too_many_bytes_in_flight_are_told_to_retry(small, http, city):
         assert "in flight" in detail(send(http, small, "/v1/encode", city[0]), 503)
 
 
+def test_too_many_reports_in_flight_are_told_to_retry(http, city):
+    """The reports stay in flight for as long as the BS, a socket here, keeps the UE waiting."""
+    with socket.create_server(("127.0.0.1", 0)) as bs, ThreadPoolExecutor() as pool:
+        url, settings = (
+            f"http://127.0.0.1:{bs.getsockname()[1]}",
+            {"CSILINK_MAX_REPORTS_IN_FLIGHT": "4"},
+        )
+        with service("ue", "--bs-url", url, settings=settings) as ue:
+            ue.wait_for("/health")
+            waiting = pool.submit(send, http, ue, "/v1/feedback", city[:3])
+            with bs.accept()[0]:
+                assert "in flight" in detail(send(http, ue, "/v1/encode", city[:2]), 503)
+                assert send(http, ue, "/v1/encode", city[:1]).status_code == 200
+                bs.close()
+            assert waiting.result().status_code == 502
+            assert send(http, ue, "/v1/encode", city[:2]).status_code == 200
+
+
 def test_health_answers_while_a_long_job_runs(link, http, city):
     with ThreadPoolExecutor() as pool, Client(link[0].url) as client:
         job, answered = pool.submit(client.encode, city[:128], effort=2), 0

@@ -15,6 +15,7 @@ from csilink.reports import ReportsDocument
 from csilink_ue.options import Options, parse_options, query_parameters
 from csilink_ue.uplink import Uplink
 from csilink_web.bodies import json_response, parse_channels, parts
+from csilink_web.gate import claim_reports
 from csilink_web.metrics import count_reports, count_sgcs
 from csilink_web.schemas import ChannelParts, PrecoderParts, request_body
 from csilink_web.service import Service
@@ -90,6 +91,7 @@ class UeService(Service):
         channels = await run(
             content_type, len(body), lambda: parse_channels(body, content_type, self.settings)
         )
+        claim_reports(request, len(channels))
 
         def encode() -> Encoded:
             codec = self.catalog.by_name(options.model)

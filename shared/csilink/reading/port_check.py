@@ -55,6 +55,8 @@ def _sample(channels: Channels) -> np.ndarray:
     runs = (channels.read(s, min(s + run, len(channels))) for s in range(0, len(channels), step))
     # Encoding names the first value that is not finite; here such channels are only left out.
     usable = np.concatenate([r[np.isfinite(r).all(axis=(1, 2, 3)), ::stride] for r in runs])
+    if not len(usable):
+        return usable
     vectors = eigenvectors(Channels.of(usable).chunk(0, len(usable)))
     live: np.ndarray = vectors[vectors.any(axis=(1, 2, 3))]
     return live
