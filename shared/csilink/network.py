@@ -1,9 +1,13 @@
 """Run an ONNX network."""
 
+import os
 from functools import cached_property
+from typing import Any
 
 import numpy as np
-import onnxruntime
+
+# ONNX Runtime sends usage events to its maker, unless this is set before it is first imported.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 
 class Network:
@@ -20,7 +24,9 @@ class Network:
         return output
 
     @cached_property
-    def _session(self) -> onnxruntime.InferenceSession:
+    def _session(self) -> Any:
+        import onnxruntime
+
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = options.inter_op_num_threads = 1
         return onnxruntime.InferenceSession(self._content, options, ["CPUExecutionProvider"])

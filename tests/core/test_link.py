@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 
@@ -21,6 +22,14 @@ def test_the_core_starts_without_the_heavy_libraries():
     heavy = "{'torch', 'fastapi', 'h5py', 'matplotlib', 'scipy.io'}"
     code = f"import sys, csilink; sys.exit(bool({heavy} & set(sys.modules)))"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+def test_onnx_runtime_keeps_no_usage_events_to_send(tmp_path):
+    code = "import csilink; csilink.Encoder.load('paper').encode([[[1j] * 32]] * 13)"
+    # No other variables, since ONNX Runtime also stays quiet where they say that it runs in CI.
+    environment = {"HOME": str(tmp_path), "PATH": os.environ["PATH"]}
+    subprocess.run([sys.executable, "-c", code], env=environment, check=True)
+    assert not list(tmp_path.rglob("*onnxruntime*"))
 
 
 @pytest.mark.parametrize("model", MODELS)
