@@ -1,15 +1,19 @@
 """The BS app."""
 
+from dataclasses import replace
+from functools import partial
+
 from fastapi import FastAPI, Request, Response
 
 from csilink import Decoder, Reports, npy
 from csilink.codecs.base import Codec
 from csilink.reports import ReportsDocument
 from csilink_web.bodies import json_response, parse_reports, parts
-from csilink_web.gate import claim_reports
+from csilink_web.gate import Gate, claim_reports
 from csilink_web.metrics import count_reports
 from csilink_web.schemas import BINARY, PrecoderParts, request_body
 from csilink_web.service import Service
+from csilink_web.work import split
 
 
 class BsService(Service):
@@ -32,27 +36,27 @@ class BsService(Service):
     async def decode(self, request: Request) -> Response:
         """Reports to precoders: as JSON, or as `.npy` under `Accept: application/x-npy`."""
         body, as_npy = await request.body(), npy.MEDIA_TYPE in request.headers.get("accept", "")
-        run = self.dispatcher.run
-        reports = await run("parse", len(body), lambda: parse_reports(body, self.settings))
+        parse = partial(parse_reports, body, self.settings)
+        reports = await self.dispatcher.run("parse", len(body), parse)
         claim_reports(request, len(reports))
-        codec = await run(
-            reports.pairing_id, 0, lambda: self.catalog.by_pairing_id(reports.pairing_id)
-        )
+        ports = None if reports.ports is None else tuple(reports.ports)
+        kind = reports.pairing_id, reports.rank, ports, as_npy, max(map(len, reports), default=0)
+        job = partial(self._decode_all, as_npy)
+        return await self.dispatcher.run_together(kind, len(reports), reports, job)
 
-        def answer() -> Response:
-            precoders = Decoder(codec).decode(reports)
-            count_reports(codec, reports)
-            if as_npy:
-                return Response(npy.dumps(precoders), media_type=npy.MEDIA_TYPE)
-            return json_response(parts(precoders))
-
-        kind = codec.pairing_id, reports.rank, as_npy, max(map(len, reports), default=0)
-        return await run(kind, len(reports), answer)
+    def _decode_all(self, as_npy: bool, requests: list[Reports]) -> list[Response]:
+        reports = replace(requests[0], bitstrings=[bits for some in requests for bits in some])
+        codec = self.catalog.by_pairing_id(reports.pairing_id)
+        shares = split(Decoder(codec).decode(reports), [len(some) for some in requests])
+        count_reports(codec, reports)
+        if as_npy:
+            return [Response(npy.dumps(share), media_type=npy.MEDIA_TYPE) for share in shares]
+        return [json_response(parts(share)) for share in shares]
 
 
 def _example(codec: Codec, bits: int) -> Reports:
     return Reports(codec.pairing_id, 1, [codec.example(bits)])
 
 
-def create_app() -> FastAPI:
+def create_app() -> Gate:
     return BsService().app()

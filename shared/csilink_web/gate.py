@@ -5,12 +5,14 @@ import hmac
 import time
 from http import HTTPStatus
 
+from fastapi import FastAPI
+from fastapi.routing import APIRoute
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
-from starlette.types import ASGIApp, Message, Receive, Scope, Send
+from starlette.types import Message, Receive, Scope, Send
 
 from csilink_web.metrics import count_request
-from csilink_web.problems import problem
+from csilink_web.problems import from_error
 from csilink_web.settings import Settings
 
 _BUSY = "The service is at its limit of work in flight. Try again shortly."
@@ -23,10 +25,16 @@ def claim_reports(request: Request, reports: int) -> None:
 
 
 class Gate:
-    """ASGI middleware. Its counts belong to one worker."""
+    """An ASGI app in front of FastAPI's. Its counts belong to one worker.
 
-    def __init__(self, app: ASGIApp, settings: Settings) -> None:
+    It calls the POST routes itself. They read their own bodies, and FastAPI's way to them takes
+    longer than a report does.
+    """
+
+    def __init__(self, app: FastAPI, settings: Settings) -> None:
         self._app, self._settings = app, settings
+        routes = (route for route in app.routes if isinstance(route, APIRoute))
+        self._direct = {route.path: route for route in routes if route.methods == {"POST"}}
         self._token = settings.token.get_secret_value().encode() if settings.token else None
         self._requests = self._bytes = self._reports = 0
 
@@ -34,7 +42,7 @@ class Gate:
         if scope["type"] != "http" or "/v1" not in scope["path"]:
             return await self._app(scope, receive, send)
         settings, started = self._settings, time.perf_counter()
-        status, received, claimed = 500, 0, 0
+        status, received, claimed = 0, 0, 0
 
         async def watched_send(message: Message) -> None:
             nonlocal status
@@ -69,17 +77,22 @@ class Gate:
         self._requests += 1
         try:
             self._admit(dict(scope["headers"]))
-            await self._app(scope, counted_receive, watched_send)
-        except HTTPException as error:
-            await problem(error.status_code, error.detail, error.headers)(
-                scope, receive, watched_send
-            )
+            if scope["method"] == "POST" and (route := self._direct.get(scope["path"])):
+                scope["route"] = route
+                answer = await route.endpoint(Request(scope, counted_receive))
+            else:
+                answer = self._app
+            await answer(scope, counted_receive, watched_send)
+        except Exception as error:
+            if status:
+                raise
+            await from_error(error)(scope, receive, watched_send)
         finally:
             self._requests, self._bytes = self._requests - 1, self._bytes - received
             self._reports -= claimed
             # The route's pattern and not the path, so that callers cannot mint labels.
-            route = getattr(scope.get("route"), "path", "other")
-            count_request(route, status, time.perf_counter() - started)
+            pattern = getattr(scope.get("route"), "path", "other")
+            count_request(pattern, status, time.perf_counter() - started)
 
     def _admit(self, headers: dict[bytes, bytes]) -> None:
         if self._token:

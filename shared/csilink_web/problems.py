@@ -1,5 +1,6 @@
 """Errors as RFC 9457 problem details."""
 
+import logging
 from collections.abc import Mapping
 from http import HTTPStatus
 
@@ -30,19 +31,20 @@ def problem(status: int, detail: str, headers: Mapping[str, str] | None = None) 
     return Response(body.model_dump_json(), status, {**retry, **(headers or {})}, MEDIA_TYPE)
 
 
-def answer_with_problems(app: FastAPI) -> None:
-    @app.exception_handler(CsilinkError)
-    async def bad_input(_: Request, error: CsilinkError) -> Response:
+def from_error(error: Exception) -> Response:
+    if isinstance(error, CsilinkError):
         return problem(_STATUS.get(type(error), HTTPStatus.UNPROCESSABLE_ENTITY), str(error))
-
-    @app.exception_handler(HTTPException)
-    async def refused(_: Request, error: HTTPException) -> Response:
+    if isinstance(error, HTTPException):
         return problem(error.status_code, error.detail, error.headers)
-
-    @app.exception_handler(ClientDisconnect)
-    async def hung_up(_: Request, error: ClientDisconnect) -> Response:
+    if isinstance(error, ClientDisconnect):
         return problem(HTTPStatus.BAD_REQUEST, "The caller hung up before its body ended.")
+    logging.getLogger("uvicorn.error").error("A request failed.", exc_info=error)
+    return problem(HTTPStatus.INTERNAL_SERVER_ERROR, "The service failed. Its log says how.")
 
-    @app.exception_handler(Exception)
-    async def fault(_: Request, error: Exception) -> Response:
-        return problem(HTTPStatus.INTERNAL_SERVER_ERROR, "The service failed. Its log says how.")
+
+def answer_with_problems(app: FastAPI) -> None:
+    async def answer(_: Request, error: Exception) -> Response:
+        return from_error(error)
+
+    for kind in (CsilinkError, HTTPException, ClientDisconnect, Exception):
+        app.add_exception_handler(kind, answer)

@@ -1,5 +1,6 @@
 """What both services are: an app with a gate, models, health, readiness and metrics."""
 
+import gc
 import threading
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -48,14 +49,13 @@ class Service:
         """The codecs that `/ready` vouches for."""
         return self.catalog.chosen or [self.catalog.default]
 
-    def app(self) -> FastAPI:
+    def app(self) -> Gate:
         app = FastAPI(
             title=self.title,
             version=version("csilink"),
             lifespan=self._lifespan,
             responses=PROBLEMS,
         )
-        app.add_middleware(Gate, settings=self.settings)
         answer_with_problems(app)
         self.add_routes(app)
         app.get("/v1/models")(self.models)
@@ -65,7 +65,7 @@ class Service:
         app.get("/metrics", response_class=PlainTextResponse)(self.metrics)
         if self.settings.token:
             _declare_token(app)
-        return app
+        return Gate(app, self.settings)
 
     def models(self) -> ModelList:
         """The models served. Codebooks for other panels and subband counts are served unlisted."""
@@ -100,6 +100,8 @@ class Service:
     def _warm_up_all(self) -> None:
         for codec in self.required:
             self.warm_up(codec)
+        # Numba leaves a great many objects, and each full collection of them would stall requests.
+        gc.freeze()
         self._warm.set()
 
 

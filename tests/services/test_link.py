@@ -4,9 +4,11 @@ import re
 import shutil
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
 
+import httpx
 import numpy as np
 import pytest
 import yaml
@@ -44,6 +46,21 @@ def test_http_and_python_give_the_same_bits_and_precoders(link, city, model, opt
         feedback.sgcs, plain_sgcs(channels, precoders).mean(axis=1), atol=1e-4
     )
     assert feedback.sgcs.mean() > least
+
+
+def test_requests_that_wait_together_each_get_their_own_answer(link, city):
+    def ask(number):
+        channels = city[number : number + 2 + number % 2].copy()
+        channels[-1, 0, 0, 0] = np.nan if number % 7 == 0 else channels[-1, 0, 0, 0]
+        response = send(client, link[0], "/v1/feedback", channels, model="beam-8x4")
+        if number % 7 == 0:
+            assert f"({len(channels) - 1}, 0, 0, 0)" in detail(response, 422)
+        else:
+            expected = through("beam-8x4", channels)[1]
+            np.testing.assert_allclose(response.json()["real"], expected.real, atol=1e-6)
+
+    with httpx.Client(trust_env=False, timeout=120) as client, ThreadPoolExecutor(24) as pool:
+        list(pool.map(ask, range(200)))
 
 
 def test_json_goes_from_the_ue_to_the_bs_unchanged(link, http, city):

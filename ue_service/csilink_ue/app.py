@@ -1,5 +1,6 @@
 """The UE app."""
 
+from functools import partial
 from http import HTTPStatus
 from typing import NamedTuple
 
@@ -15,11 +16,12 @@ from csilink.reports import ReportsDocument
 from csilink_ue.options import Options, parse_options, query_parameters
 from csilink_ue.uplink import Uplink
 from csilink_web.bodies import json_response, parse_channels, parts
-from csilink_web.gate import claim_reports
+from csilink_web.gate import Gate, claim_reports
 from csilink_web.metrics import count_reports, count_sgcs
 from csilink_web.schemas import ChannelParts, PrecoderParts, request_body
 from csilink_web.service import Service
 from csilink_web.settings import Settings
+from csilink_web.work import split
 
 
 class Feedback(ReportsDocument, PrecoderParts):
@@ -92,21 +94,32 @@ class UeService(Service):
             content_type, len(body), lambda: parse_channels(body, content_type, self.settings)
         )
         claim_reports(request, len(channels))
+        kind, job = ("encode", options, channels.shape[1:]), partial(self._encode_all, options)
+        return await self.dispatcher.run_together(kind, len(channels), channels, job)
 
-        def encode() -> Encoded:
-            codec = self.catalog.by_name(options.model)
-            reports = Encoder(codec).encode(
+    def _encode_all(self, options: Options, requests: list[Channels]) -> list[Encoded]:
+        codec = self.catalog.by_name(options.model)
+        reports = Encoder(codec).encode(
+            np.concatenate([np.asarray(channels) for channels in requests])
+            if requests[1:]
+            else requests[0],
+            options.bits,
+            options.rank,
+            options.effort,
+            ports=options.ports,
+            subband_size=options.subband_size,
+        )
+        count_reports(codec, reports)
+        shares = split(reports.bitstrings, [len(channels) for channels in requests])
+        return [
+            Encoded(
+                options,
+                codec,
                 channels,
-                options.bits,
-                options.rank,
-                options.effort,
-                ports=options.ports,
-                subband_size=options.subband_size,
+                Reports(codec.pairing_id, reports.rank, share, reports.ports),
             )
-            count_reports(codec, reports)
-            return Encoded(options, codec, channels, reports)
-
-        return await run(("encode", options, channels.shape[1:]), len(channels), encode)
+            for channels, share in zip(requests, shares, strict=True)
+        ]
 
 
 def _plane_wave(codec: Codec) -> np.ndarray:
@@ -116,5 +129,5 @@ def _plane_wave(codec: Codec) -> np.ndarray:
     return wave
 
 
-def create_app() -> FastAPI:
+def create_app() -> Gate:
     return UeService().app()
