@@ -16,19 +16,20 @@ from csilink_web.bodies import JSON
 from csilink_web.settings import BS_PORT, Settings
 
 _SHORT_REPLY_BYTES = 1 << 16
+_CONNECTIONS = 8
 
 
 class Uplink:
     def __init__(self, settings: Settings) -> None:
         self._timeout_s = settings.bs_timeout_s
+        # httpx looks at every connection and every waiting request on each call, so keep both few.
+        self._turns = asyncio.Semaphore(_CONNECTIONS)
         headers = {"Accept-Encoding": "identity", "Content-Type": JSON}
         self._client = httpx.AsyncClient(
             base_url=str(settings.bs_url or f"http://127.0.0.1:{BS_PORT}"),
             headers=headers
             | ({"Authorization": settings.authorization} if settings.authorization else {}),
             timeout=None,
-            # The pool looks at every connection for each request, so a large one is slow.
-            limits=httpx.Limits(max_connections=16),
             # A proxy from the environment would be handed the token.
             trust_env=False,
         )
@@ -65,7 +66,7 @@ class Uplink:
 
     async def _send(self, request: httpx.Request, limit: int) -> tuple[int, bytes]:
         try:
-            async with asyncio.timeout(self._timeout_s):
+            async with asyncio.timeout(self._timeout_s), self._turns:
                 # A kept connection dies with a BS that restarts. Decoding twice does no harm.
                 with suppress(httpx.RemoteProtocolError, httpx.ReadError, httpx.WriteError):
                     return await self._exchange(request, limit)

@@ -32,19 +32,17 @@ def run(args: Namespace) -> None:
     given = {"panel": args.panel, "minutes": args.minutes, "seed": args.seed}
     configure = partial(derive, args.output, args.config, args.data, args.start_from, **given)
     config = configure(subbands=args.subbands)
-    is_open = args.data and not (
+    count_from_file = args.data and not (
         args.subbands or args.start_from or args.config or args.subband_size
     )
-    if is_open and load_lists(Path(args.data)) is None:
+    if count_from_file and load_lists(Path(args.data)) is None:
         frequencies = read(args.data, panel=config.panel, subbands=1).shape[1]
         config = configure(subbands=frequencies if frequencies < SUBBAND_COUNTS.stop else None)
     samples = train(config, args.output, read)
-    shipped = map(load_codec, shipped_names(samples.panel, samples.subbands)[:1])
-    old = [load_codec(args.start_from)] if args.start_from else shipped
+    old = [args.start_from] if args.start_from else shipped_names(samples.panel, samples.subbands)
+    codecs = map(load_codec, [args.output, *old[:1]])
     print(f"The model is in {args.output}. On the links that were held out to pick its weights:\n")
-    print(
-        _table([load_codec(args.output), *(c for c in old if isinstance(c, LearnedCodec))], samples)
-    )
+    print(_table([codec for codec in codecs if isinstance(codec, LearnedCodec)], samples))
 
 
 def _table(codecs: list[Codec], samples: Samples) -> str:

@@ -25,8 +25,8 @@ class Rates(BaseModel):
 
 
 class Comparison(BaseModel):
-    """`reference` is the shortest standard combination with at least the scheme's mean bits, or a
-    shorter one that scores more. `bits_for_same_sgcs` is eType II's, between its combinations;
+    """`reference` is the shortest standard combination with the scheme's mean bits or more, to the
+    nearest bit, or a shorter one that scores more. `bits_for_same_sgcs` is eType II's, between its combinations;
     `bits_bound` says where that is only a bound.
     """
 
@@ -122,7 +122,7 @@ def _compare(
     schemes: Sequence[Scheme], tally: Tally, index: int, standard: list[int]
 ) -> Comparison:
     sgcs, bits = tally.sgcs[:, -1], tally.mean_bits
-    enough = int(np.searchsorted(bits[standard], bits[index]))
+    enough = int(np.searchsorted(bits[standard], bits[index] - 0.5))
     reference = max(standard[: enough + 1], key=lambda other: sgcs[other])
     gain, margin = 100 * np.array(tally.gain(index, reference))
     best_so_far = np.maximum.accumulate(sgcs[standard])
