@@ -4,16 +4,23 @@ They get no access log, and batch across requests if BATCH > 1. They pin other v
 so they run in an environment of their own.
 """
 
+import gc
+import itertools
+
 import numpy as np
 import orjson
 
 from csilink import Decoder, Encoder, Reports, npy
 
 BATCH_WAIT_S = 0.002
+_calls = itertools.count()
 
 
 def answer(end: str, bodies: list[bytes]) -> list[bytes]:
     """What the UE or the BS would reply to each of these one-report bodies."""
+    if next(_calls) == 2:
+        # As csilink's own services do once they are warm.
+        gc.freeze()
     if end == "ue":
         reports = Encoder.load().encode(np.stack([npy.loads(body) for body in bodies]))
         return [orjson.dumps(reports.to_dict() | {"reports": [report]}) for report in reports]

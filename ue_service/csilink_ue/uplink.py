@@ -1,6 +1,7 @@
 """The UE's link to the BS. Whatever goes wrong there becomes a 502, a 504 or a 409."""
 
 import asyncio
+import math
 from contextlib import suppress
 from http import HTTPStatus
 
@@ -24,26 +25,20 @@ class Uplink:
         self._timeout_s = settings.bs_timeout_s
         # httpx looks at every connection and every waiting request on each call, so keep both few.
         self._turns = asyncio.Semaphore(_CONNECTIONS)
-        headers = {"Accept-Encoding": "identity", "Content-Type": JSON}
-        self._client = httpx.AsyncClient(
-            base_url=str(settings.bs_url or f"http://127.0.0.1:{BS_PORT}"),
-            headers=headers
-            | ({"Authorization": settings.authorization} if settings.authorization else {}),
-            timeout=None,
-            # A proxy from the environment would be handed the token.
-            trust_env=False,
-        )
+        self._base = str(settings.bs_url or f"http://127.0.0.1:{BS_PORT}").rstrip("/")
+        self._decode_url = httpx.URL(f"{self._base}/v1/decode")
+        self._headers = {"Accept": npy.MEDIA_TYPE, "Content-Type": JSON}
+        if settings.authorization:
+            self._headers["Authorization"] = settings.authorization
+        # The bare transport is quicker than a client, and hands the token to no proxy or redirect.
+        self._transport = httpx.AsyncHTTPTransport()
 
     async def decode(self, codec: Codec, reports: Reports) -> np.ndarray:
         """The BS's precoders, checked to be of the right shape and of unit norm."""
         shape = Decoder(codec).shape(reports)
-        request = self._client.build_request(
-            "POST",
-            "v1/decode",
-            content=orjson.dumps(reports.to_dict()),
-            headers={"Accept": npy.MEDIA_TYPE},
-        )
-        status, body = await self._send(request, 16 * int(np.prod(shape)) + _SHORT_REPLY_BYTES)
+        content = orjson.dumps(reports.to_dict())
+        request = httpx.Request("POST", self._decode_url, headers=self._headers, content=content)
+        status, body = await self._send(request, 16 * math.prod(shape) + _SHORT_REPLY_BYTES)
         _require_success(status, HTTPStatus.CONFLICT, codec)
         with suppress(FileError):
             precoders = npy.loads(body)
@@ -55,14 +50,16 @@ class Uplink:
 
     async def require(self, codec: Codec) -> None:
         """Raise unless the BS holds this codec."""
-        request = self._client.build_request("GET", f"v1/models/{codec.pairing_id}")
+        request = httpx.Request(
+            "GET", f"{self._base}/v1/models/{codec.pairing_id}", headers=self._headers
+        )
         status, body = await self._send(request, _SHORT_REPLY_BYTES)
         _require_success(status, HTTPStatus.NOT_FOUND, codec)
         if codec.pairing_id.encode() not in body:
             raise _failed("The BS answered with something other than a model.")
 
     async def close(self) -> None:
-        await self._client.aclose()
+        await self._transport.aclose()
 
     async def _send(self, request: httpx.Request, limit: int) -> tuple[int, bytes]:
         try:
@@ -78,7 +75,7 @@ class Uplink:
             raise _failed(f"The link to the BS failed: {type(error).__name__}.") from None
 
     async def _exchange(self, request: httpx.Request, limit: int) -> tuple[int, bytes]:
-        response, body = await self._client.send(request, stream=True), bytearray()
+        response, body = await self._transport.handle_async_request(request), bytearray()
         try:
             async for chunk in response.aiter_raw():
                 body += chunk

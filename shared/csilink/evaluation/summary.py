@@ -25,8 +25,10 @@ class Rates(BaseModel):
 
 
 class Comparison(BaseModel):
-    """`reference` is the shortest standard combination with the scheme's mean bits or more, to the
-    nearest bit, or a shorter one that scores more. `bits_for_same_sgcs` is eType II's, between its combinations;
+    """How a scheme stands against standard eType II.
+
+    `reference` is the shortest combination with the scheme's mean bits or more, to the nearest bit,
+    or a shorter one that scores more. `bits_for_same_sgcs` is eType II's, between its combinations;
     `bits_bound` says where that is only a bound.
     """
 
