@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
-from tests import channels
 
 from csilink_cli.main import main
 from csilink_cli.processes import service
+from tests import channels
 
 
 @pytest.fixture

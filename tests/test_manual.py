@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from scipy.io import savemat
+
 from tests.reading.test_files import LAYOUTS, save_v73
 
 ROOT = Path(__file__).parents[1]

@@ -5,9 +5,9 @@ import sys
 import numpy as np
 import pytest
 from scipy.io import loadmat
-from tests.channels import through
 
 from csilink import Reports
+from tests.channels import through
 
 
 @pytest.mark.parametrize("model", ["urban-8x4", "etype2-c2-8x4", "auto"])

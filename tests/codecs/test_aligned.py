@@ -2,8 +2,6 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from tests import channels
-from tests.channels import noise, plain_sgcs, quick, random_bits, scores, through
 
 from csilink import Decoder, Encoder, Reports, sgcs
 from csilink.catalog import load_codec
@@ -14,6 +12,8 @@ from csilink.codecs.aligned.reader import read
 from csilink.codecs.aligned.writer import write
 from csilink.errors import ReportError
 from csilink.noise import estimate
+from tests import channels
+from tests.channels import noise, plain_sgcs, quick, random_bits, scores, through
 
 PANELS = {"urban-8x4": "8x4", "macro-8x2-dualpol": "8x2-dualpol"}
 both_models = pytest.mark.parametrize("model", PANELS)

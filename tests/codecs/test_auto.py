@@ -1,9 +1,9 @@
 import pytest
-from tests.channels import noise, scores
 
 from csilink import Decoder, Encoder, Reports
 from csilink.catalog import load_codec
 from csilink.errors import ReportError
+from tests.channels import noise, scores
 
 
 @pytest.mark.parametrize("kind", ["city", "shuffled", "noise"])

@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from tests.channels import macro, noise, quick, scores, through
 
 from csilink import Decoder, Reports
 from csilink.catalog import load_codec
@@ -12,6 +11,9 @@ from csilink.codecs.codebooks import etype2_fields as fields
 from csilink.codecs.codebooks.names import PANELS, codebook_names
 from csilink.codecs.codebooks.subsets import subset_index, subset_members
 from csilink.errors import ReportError
+from csilink.panel import Panel
+from csilink.poses.beams import BeamGrid
+from tests.channels import macro, noise, quick, scores, through
 
 # Coefficients are sent by tap (0, 12, 1, 3) and then by row: (0,0), the strongest, (3,3), (2,1).
 VECTOR = {
@@ -149,6 +151,17 @@ def test_every_codebook_sends_legal_reports_within_any_budget(effort, seed, name
 def test_the_search_recovers_a_precoder_of_the_codebook():
     channel = decode("".join(VECTOR.values())).conj().mT
     assert scores("etype2-c1-8x2-dualpol", channel[None], effort=2)[0] > 0.999
+
+
+@pytest.mark.parametrize("scale", [1, 3, 1e12])
+def test_of_beam_sets_with_equal_energy_the_sparsest_is_taken(scale):
+    """Two columns of beams hold all of these two waves, in every vertical rotation."""
+    grid = BeamGrid(Panel(8, 2, 2)).beams.reshape(32, 8, 16)
+    channel = np.tile(grid[4, 3] + 0.5 * grid[16, 3], (13, 1, 2)).conj() * scale
+    reports = through("etype2-c3-8x2-dualpol", channel)[0]
+    assert fields.read(load_codec("etype2-c3-8x2-dualpol").layouts[1], list(reports)).rotation == [
+        3
+    ]
 
 
 def test_the_single_polarised_panel_is_the_standard_one_with_its_rows_halved():

@@ -1,10 +1,10 @@
 import pytest
-from tests.channels import scores
 
 from csilink import Decoder, Encoder, Reports
 from csilink.eigen import eigenvectors
 from csilink.errors import ReportError
 from csilink.poses.shifts import ShiftPose
+from tests.channels import scores
 
 
 def test_it_reaches_the_papers_headline_at_unseen_sites(city):

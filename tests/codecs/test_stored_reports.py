@@ -5,9 +5,9 @@ Run `python -m tests.codecs.test_stored_reports` to store reports for a new case
 
 import numpy as np
 import pytest
-from tests import channels
 
 from csilink import Decoder, Encoder, Reports
+from tests import channels
 
 CASES = [
     ("paper", 45, 1),

@@ -2,12 +2,12 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from tests.channels import quick
 
 from csilink import Reports
 from csilink.bits import from_text, pack, to_text, unpack
 from csilink.errors import FileError, ReportError
 from csilink.quantiser import dequantise, quantise
+from tests.channels import quick
 
 bitstrings = st.lists(st.text("01", max_size=70))
 

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from tests.channels import noise, quick, singular_vectors
 
 from csilink.eigen import eigenvectors
+from tests.channels import noise, quick, singular_vectors
 
 
 def projection(matrix, row, tied=1):

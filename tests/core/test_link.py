@@ -4,11 +4,11 @@ import sys
 
 import numpy as np
 import pytest
-from tests.channels import noise, plain_sgcs, scores, through
 
 import csilink
 from csilink import Decoder, Encoder, Reports, sgcs
 from csilink.errors import ChannelError, OptionError, PairingError, ReportError
+from tests.channels import noise, plain_sgcs, scores, through
 
 MODELS = ["paper", "urban-8x4", "etype2-c3-8x4", "type1-8x4", "beam-8x4", "auto"]
 

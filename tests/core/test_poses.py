@@ -1,12 +1,12 @@
 import numpy as np
 import pytest
-from tests.channels import noise
 
 from csilink.eigen import eigenvectors
 from csilink.panel import Panel
 from csilink.poses.beams import BeamGrid, BeamPose
 from csilink.poses.shifts import ShiftPose, make_benchmark, to_sparse
 from csilink.poses.systems import arbitrary_phases, make_system
+from tests.channels import noise
 
 
 @pytest.fixture(scope="module")

@@ -3,9 +3,9 @@ import json
 
 import numpy as np
 import pytest
-from tests.channels import noise, plain_sgcs, scores, singular_vectors, through
 
 from csilink.evaluation import rates
+from tests.channels import noise, plain_sgcs, scores, singular_vectors, through
 
 
 @pytest.fixture

@@ -5,10 +5,10 @@ import h5py
 import numpy as np
 import pytest
 from scipy.io import savemat
-from tests.channels import noise, scores, through
 
 from csilink import Encoder, read_channels
 from csilink.errors import ChannelError, FileError
+from tests.channels import noise, scores, through
 
 
 def save_npy(file, array):

@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
-from tests.channels import macro, noise
 
 from csilink import Encoder, read_channels
 from csilink.errors import ChannelError
 from csilink.panel import Panel
 from csilink.ports import permutation
+from tests.channels import macro, noise
 
 
 @pytest.mark.parametrize(

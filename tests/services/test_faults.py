@@ -13,11 +13,11 @@ import httpx
 import numpy as np
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
-from tests.services.calls import detail, send
 
 import csilink_zoo
 from csilink import Encoder, npy
 from csilink_cli.processes import free_port, service
+from tests.services.calls import detail, send
 
 
 @pytest.fixture(scope="module")

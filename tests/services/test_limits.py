@@ -5,10 +5,10 @@ from concurrent.futures import ThreadPoolExecutor
 import httpx
 import numpy as np
 import pytest
-from tests.services.calls import NPY, detail, send
 
 from csilink.client import Client
 from csilink_cli.processes import service
+from tests.services.calls import NPY, detail, send
 
 TOKEN = {"Authorization": "Bearer s3cret"}
 SMALL = {

@@ -12,12 +12,12 @@ import httpx
 import numpy as np
 import pytest
 import yaml
-from tests.channels import macro, plain_sgcs, through
-from tests.services.calls import NPY, detail, send
 
 from csilink import npy
 from csilink.client import Client, ServiceError
 from csilink_cli.processes import free_port, service
+from tests.channels import macro, plain_sgcs, through
+from tests.services.calls import NPY, detail, send
 
 ROOT = Path(__file__).parents[2]
 

@@ -8,10 +8,10 @@ from threading import Event
 import numpy as np
 import pytest
 import yaml
-from tests.channels import through
 
 from csilink.client import Client, ServiceError
 from csilink_cli.processes import free_port
+from tests.channels import through
 
 pytestmark = [pytest.mark.ray, pytest.mark.filterwarnings("ignore")]
 

@@ -2,12 +2,12 @@
 
 import numpy as np
 import pytest
-from tests.channels import plain_sgcs, scores, through
 
 from csilink import read_channels
 from csilink.panel import Panel
 from csilink_train.data.paths import SUBBAND_HZ, Paths, centres, sector_gain_db
 from csilink_train.data.sets import stored
+from tests.channels import plain_sgcs, scores, through
 
 pytestmark = [pytest.mark.tools, pytest.mark.filterwarnings("ignore")]
 

@@ -6,8 +6,6 @@ import time
 import numpy as np
 import pytest
 import torch
-from tests import channels
-from tests.channels import scores
 
 from csilink import Decoder, Encoder
 from csilink.bits import from_text
@@ -21,6 +19,8 @@ from csilink_cli.processes import service
 from csilink_train.config import SHIPPED, Config
 from csilink_train.nets.context import ContextModel
 from csilink_train.run import load_samples
+from tests import channels
+from tests.channels import scores
 
 TINY_PAPER = """
 name = "tiny"

@@ -20,6 +20,7 @@ COMBINATIONS = {
     1: (2, 4, 8, 1), 2: (2, 4, 8, 2), 3: (4, 4, 8, 1), 4: (4, 4, 8, 2),
     5: (4, 4, 4, 3), 6: (4, 2, 4, 2), 7: (6, 4, 0, 2), 8: (6, 4, 0, 3),
 }  # fmt: skip
+_TIE_BREAK = 0.01
 
 
 class Search(NamedTuple):
@@ -139,7 +140,10 @@ class ETypeII(Codebook):
             for out in best[-2:]
         ]
         offers = np.argsort(-power, kind="stable")[..., [list(best), *swaps * (count > 1)]]
-        held = np.take_along_axis(power[:, :, None], offers, axis=3).sum(axis=3)
+        energies = np.take_along_axis(power[:, :, None], offers, axis=3)
+        # Sets that span whole columns hold the same energy in every rotation, and rounding must
+        # not choose among them: the one with most in a single beam needs the fewest coefficients.
+        held = energies.sum(axis=3) + _TIE_BREAK * energies.max(axis=3)
         order = np.argsort(-held.reshape(len(held), -1), kind="stable")[:, :count]
         rotations, offer = np.divmod(order, offers.shape[2])
         return rotations, np.sort(offers[np.arange(len(held))[:, None], rotations, offer])
