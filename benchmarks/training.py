@@ -20,10 +20,10 @@ from csilink_train.run import load_samples
 def run() -> None:
     torch.set_num_threads(1)
     paper, urban = Config.load("paper"), Config.load("urban-8x4")
-    tables, samples = load_codec("urban-8x4").tables, load_samples(urban)
-    basis = Basis(*(tables[name] for name in Basis._fields))
+    codec, samples = load_codec("urban-8x4"), load_samples(urban)
+    basis = codec.tables_as(Basis)
     coder = CoderStage(urban.recipe, samples, basis)
-    coder.context.restore(Context(*(tables[name] for name in Context._fields)))
+    coder.context.restore(codec.tables_as(Context))
     rows = []
     for stage, schedule in (
         (PaperStage(paper.recipe, load_samples(paper), None), paper.recipe.schedule),

@@ -24,7 +24,7 @@ def home(model):
 
 
 def tables(kind, model="macro-8x2-dualpol"):
-    return kind(*(load_codec(model).tables[name] for name in kind._fields))
+    return load_codec(model).tables_as(kind)
 
 
 def test_the_basis_is_unitary(rng):

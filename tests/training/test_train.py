@@ -105,7 +105,7 @@ def test_each_shipped_model_was_trained_by_its_shipped_config(name):
 
 def test_the_float_context_model_counts_the_bits_that_the_integer_one_spends():
     encoder = Encoder.load("macro-8x2-dualpol")
-    context = Context(*(encoder.codec.tables[name] for name in Context._fields))
+    context = encoder.codec.tables_as(Context)
     model = ContextModel(416, 128)
     model.restore(context)
     np.testing.assert_equal(model.rounded(), context)

@@ -1,11 +1,14 @@
 """What every trained codec has in common."""
 
 from collections.abc import Mapping
+from typing import NamedTuple, TypeVar
 
 from csilink.codecs.base import Codec
 from csilink.manifest import Manifest, unpack_tables
 from csilink.network import Network
 from csilink.panel import Panel
+
+Tables = TypeVar("Tables", bound=NamedTuple)
 
 
 class LearnedCodec(Codec):
@@ -16,3 +19,7 @@ class LearnedCodec(Codec):
         self.tables = unpack_tables(contents["tables.npz"])
         self.encoder = Network(contents["encoder.onnx"])
         self.decoder = Network(contents["decoder.onnx"])
+
+    def tables_as(self, kind: type[Tables]) -> Tables:
+        """The tables that the fields of `kind` name."""
+        return kind._make(self.tables[name] for name in kind._fields)

@@ -34,7 +34,7 @@ def train(
 ) -> Trained:
     """Going on from `start` keeps its basis, on which all its other weights depend."""
     if start:
-        basis = Basis(*(start.tables[name] for name in Basis._fields))
+        basis = start.tables_as(Basis)
     else:
         sparsity = BasisStage(samples)
         trainer.fit(sparsity, recipe.basis, share=0.08)
@@ -50,7 +50,7 @@ def train(
     torch.manual_seed(config.seed)
     long = CoderStage(recipe, samples, basis)
     if start:
-        long.context.restore(Context(*(start.tables[name] for name in Context._fields)))
+        long.context.restore(start.tables_as(Context))
         restore(long.polisher, start.contents["polisher.onnx"])
     trainer.fit(long, recipe.coder.schedule)
 

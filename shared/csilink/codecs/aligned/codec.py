@@ -44,8 +44,8 @@ class AlignedCodec(LearnedCodec):
         super().__init__(manifest, contents)
         self.max_rank = min(MAX_RANK, self.panel.ports)
         self._pose = BeamPose(self.panel)
-        self._basis = Basis(*(self.tables[name] for name in Basis._fields))
-        context = Context(*(self.tables[name] for name in Context._fields))
+        self._basis = self.tables_as(Basis)
+        context = self.tables_as(Context)
         count, lengths = manifest.parameters["coefficients"], manifest.parameters["latent_lengths"]
         self._latent = LatentForm(self._basis, self.encoder, self.decoder, count, max(lengths))
         self._coded = CodedForm(self._basis, context, Network(contents["polisher.onnx"]), count)
