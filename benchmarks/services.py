@@ -20,7 +20,8 @@ import orjson
 
 from benchmarks.load import Load, hammer, pin, resident_mb
 from benchmarks.timing import channels, show, side_by_side
-from csilink import Encoder, npy
+from csilink import Encoder
+from csilink.formats import npy
 from csilink_cli.processes import Running, free_port, service
 
 CONNECTIONS, SECONDS = 32, 4.0

@@ -15,7 +15,8 @@ import orjson
 
 from benchmarks.load import resident_mb
 from benchmarks.timing import channels, show
-from csilink import Decoder, Encoder, npy
+from csilink import Decoder, Encoder
+from csilink.formats import npy
 from csilink_cli.processes import free_port, service
 
 CLIENTS = 64

@@ -3,8 +3,8 @@
 import numpy as np
 import torch
 
-from csilink.catalog import load_codec
 from csilink.codecs.learned import LearnedCodec
+from csilink.registry import load_codec
 from csilink_train.export import restore
 from csilink_train.nets.transnet import TransNetDecoder, TransNetEncoder
 

@@ -6,9 +6,9 @@ import numpy as np
 import torch
 
 from benchmarks.timing import show
-from csilink.catalog import load_codec
 from csilink.codecs.aligned.basis import Basis
 from csilink.codecs.aligned.context import Context
+from csilink.registry import load_codec
 from csilink_train.config import Config
 from csilink_train.loop import make_optimisers, take_step
 from csilink_train.recipes.aligned.autoencoder import AutoencoderStage

@@ -10,7 +10,8 @@ import itertools
 import numpy as np
 import orjson
 
-from csilink import Decoder, Encoder, Reports, npy
+from csilink import Decoder, Encoder, Reports
+from csilink.formats import npy
 
 BATCH_WAIT_S = 0.002
 _calls = itertools.count()

@@ -5,9 +5,10 @@ from functools import partial
 
 from fastapi import FastAPI, Request, Response
 
-from csilink import Decoder, Reports, npy
+from csilink import Decoder, Reports
 from csilink.codecs.base import Codec
-from csilink.reports import ReportsDocument
+from csilink.formats import npy
+from csilink.formats.reports import ReportsDocument
 from csilink_web.bodies import json_response, parse_reports, parts
 from csilink_web.gate import Gate, claim_reports
 from csilink_web.metrics import count_reports

@@ -8,7 +8,7 @@ from typing import Any
 from tqdm import tqdm
 
 from csilink.errors import FileError
-from csilink.files import check_writable
+from csilink.formats.files import check_writable
 
 
 def file_options(args: Namespace) -> dict[str, Any]:

@@ -7,7 +7,7 @@ from typing import Annotated, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt, ValidationError
 
 from csilink.errors import FileError, explain
-from csilink.manifest import Name
+from csilink.formats.manifest import Name
 from csilink.poses.systems import SystemName
 
 SHIPPED = Path(__file__).with_name("configs")

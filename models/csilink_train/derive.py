@@ -6,8 +6,8 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from csilink.catalog import DEFAULT_MODEL
 from csilink.errors import OptionError, explain
+from csilink.registry import DEFAULT_MODEL
 from csilink_train.config import Config
 from csilink_train.run import starting_model
 

@@ -13,7 +13,7 @@ import torch
 from onnx import TensorProto, helper, numpy_helper
 from torch import Tensor, nn
 
-from csilink.network import Network
+from csilink.codecs.network import Network
 
 # Of the output's largest value. Both sides have the same rounded weights.
 TOLERANCE = 2e-3

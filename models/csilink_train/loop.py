@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from torch.optim import AdamW, Muon, Optimizer
 from tqdm import tqdm
 
-from csilink.files import atomic_write
+from csilink.formats.files import atomic_write
 from csilink_train.config import Schedule
 
 DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")

@@ -6,14 +6,14 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from csilink.catalog import load_codec
-from csilink.channels import Channels
+from csilink.channel.channels import Channels
 from csilink.codecs.learned import LearnedCodec
 from csilink.errors import FileError, OptionError
-from csilink.files import atomic_write
-from csilink.manifest import MANIFEST
+from csilink.formats.files import atomic_write
+from csilink.formats.manifest import MANIFEST
 from csilink.panel import Panel
 from csilink.reading import read_channels
+from csilink.registry import load_codec
 from csilink_train.config import Config, PaperRecipe
 from csilink_train.data import sets
 from csilink_train.data.clusters import Clusters

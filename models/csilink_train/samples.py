@@ -4,9 +4,9 @@ from typing import NamedTuple, Protocol, Self
 
 import numpy as np
 
-from csilink.eigen import eigenvectors
+from csilink.channel.eigen import eigenvectors
+from csilink.channel.noise import estimate
 from csilink.errors import FileError
-from csilink.noise import estimate
 from csilink.panel import Panel
 from csilink_train.config import Config
 from csilink_train.data.paths import SUBBAND_HZ, centres

@@ -9,10 +9,10 @@ import numpy as np
 import orjson
 from numpy.typing import ArrayLike
 
-from csilink import npy
-from csilink.channels import Channels
+from csilink.channel.channels import Channels
 from csilink.errors import CsilinkError
-from csilink.reports import Reports
+from csilink.formats import npy
+from csilink.formats.reports import Reports
 
 
 class ServiceError(CsilinkError):

@@ -7,15 +7,15 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from csilink.catalog import DEFAULT_MODEL, load_codec
-from csilink.channels import AXES, CHUNK_REPORTS, Channels, grouped, subband_width
+from csilink.channel.channels import AXES, CHUNK_REPORTS, Channels, grouped, subband_width
+from csilink.channel.eigen import eigenvectors
+from csilink.channel.metrics import layer_sgcs
+from csilink.channel.ports import PortOrder, permutation
 from csilink.codecs.base import Codec
 from csilink.codecs.batches import decode_bitstrings, encode_vectors
-from csilink.eigen import eigenvectors
 from csilink.errors import ChannelError, PairingError, ReportError, quote
-from csilink.metrics import layer_sgcs
-from csilink.ports import PortOrder, permutation
-from csilink.reports import Reports
+from csilink.formats.reports import Reports
+from csilink.registry import DEFAULT_MODEL, load_codec
 
 
 class _End:

@@ -8,10 +8,10 @@ import orjson
 from fastapi import HTTPException, Response
 from pydantic_core import from_json
 
-from csilink import npy
-from csilink.channels import Channels
+from csilink.channel.channels import Channels
 from csilink.errors import ChannelError
-from csilink.reports import Reports
+from csilink.formats import npy
+from csilink.formats.reports import Reports
 from csilink_web.settings import Settings
 
 JSON = "application/json"

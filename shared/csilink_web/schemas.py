@@ -4,8 +4,8 @@ from typing import Any, Self
 
 from pydantic import BaseModel
 
-from csilink import npy
 from csilink.codecs.base import Codec
+from csilink.formats import npy
 from csilink_web import problems
 from csilink_web.bodies import JSON
 

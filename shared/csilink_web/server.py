@@ -11,8 +11,8 @@ import orjson
 import uvicorn
 from pydantic import ValidationError
 
-from csilink.catalog import Catalog
 from csilink.errors import OptionError, explain, quote
+from csilink.registry import Catalog
 from csilink_web.settings import Settings
 
 

@@ -11,8 +11,8 @@ from fastapi import FastAPI, HTTPException, Response
 from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_LATEST
 
-from csilink.catalog import Catalog
 from csilink.codecs.base import Codec
+from csilink.registry import Catalog
 from csilink_web.gate import Gate
 from csilink_web.metrics import exposition
 from csilink_web.problems import answer_with_problems

@@ -4,14 +4,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from csilink import Decoder, Encoder, Reports, sgcs
-from csilink.catalog import load_codec
+from csilink.channel.noise import estimate
 from csilink.codecs.aligned import intervals, rings
 from csilink.codecs.aligned.basis import Basis
 from csilink.codecs.aligned.context import Context
 from csilink.codecs.aligned.reader import read
 from csilink.codecs.aligned.writer import write
 from csilink.errors import ReportError
-from csilink.noise import estimate
+from csilink.registry import load_codec
 from tests import channels
 from tests.channels import noise, plain_sgcs, quick, random_bits, scores, through
 

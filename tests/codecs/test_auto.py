@@ -1,8 +1,8 @@
 import pytest
 
 from csilink import Decoder, Encoder, Reports
-from csilink.catalog import load_codec
 from csilink.errors import ReportError
+from csilink.registry import load_codec
 from tests.channels import noise, scores
 
 

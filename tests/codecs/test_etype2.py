@@ -6,13 +6,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from csilink import Decoder, Reports
-from csilink.catalog import load_codec
 from csilink.codecs.codebooks import etype2_fields as fields
 from csilink.codecs.codebooks.names import PANELS, codebook_names
 from csilink.codecs.codebooks.subsets import subset_index, subset_members
 from csilink.errors import ReportError
 from csilink.panel import Panel
 from csilink.poses.beams import BeamGrid
+from csilink.registry import load_codec
 from tests.channels import macro, noise, quick, scores, through
 
 # Coefficients are sent by tap (0, 12, 1, 3) and then by row: (0,0), the strongest, (3,3), (2,1).

@@ -1,7 +1,7 @@
 import pytest
 
 from csilink import Decoder, Encoder, Reports
-from csilink.eigen import eigenvectors
+from csilink.channel.eigen import eigenvectors
 from csilink.errors import ReportError
 from csilink.poses.shifts import ShiftPose
 from tests.channels import scores

@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 
 from csilink import Reports
 from csilink.bits import from_text, pack, to_text, unpack
+from csilink.codecs.quantiser import dequantise, quantise
 from csilink.errors import FileError, ReportError
-from csilink.quantiser import dequantise, quantise
 from tests.channels import quick
 
 bitstrings = st.lists(st.text("01", max_size=70))

@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from csilink.eigen import eigenvectors
+from csilink.channel.eigen import eigenvectors
 from tests.channels import noise, quick, singular_vectors
 
 

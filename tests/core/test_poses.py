@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from csilink.eigen import eigenvectors
+from csilink.channel.eigen import eigenvectors
 from csilink.panel import Panel
 from csilink.poses.beams import BeamGrid, BeamPose
 from csilink.poses.shifts import ShiftPose, make_benchmark, to_sparse

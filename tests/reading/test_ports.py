@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 from csilink import Encoder, read_channels
+from csilink.channel.ports import permutation
 from csilink.errors import ChannelError
 from csilink.panel import Panel
-from csilink.ports import permutation
 from tests.channels import macro, noise
 
 

@@ -1,4 +1,4 @@
-from csilink import npy
+from csilink.formats import npy
 
 NPY = {"Content-Type": npy.MEDIA_TYPE}
 

@@ -15,7 +15,8 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 import csilink_zoo
-from csilink import Encoder, npy
+from csilink import Encoder
+from csilink.formats import npy
 from csilink_cli.processes import free_port, service
 from tests.services.calls import detail, send
 

@@ -14,8 +14,9 @@ import numpy as np
 import pytest
 import yaml
 
-from csilink import Decoder, Encoder, npy
+from csilink import Decoder, Encoder
 from csilink.client import Client, ServiceError
+from csilink.formats import npy
 from csilink_cli.processes import free_port, service
 from tests.channels import macro, plain_sgcs, through
 from tests.services.calls import NPY, detail, send

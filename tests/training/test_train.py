@@ -9,12 +9,12 @@ import torch
 
 from csilink import Decoder, Encoder
 from csilink.bits import from_text
-from csilink.catalog import load_codec
 from csilink.client import Client
 from csilink.codecs.aligned.context import ANCHOR, Context
 from csilink.codecs.aligned.reader import read
 from csilink.codecs.aligned.rings import DETAILS
-from csilink.manifest import Manifest
+from csilink.formats.manifest import Manifest
+from csilink.registry import load_codec
 from csilink_cli.processes import service
 from csilink_train.config import SHIPPED, Config
 from csilink_train.nets.context import ContextModel

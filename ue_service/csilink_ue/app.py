@@ -8,11 +8,11 @@ import numpy as np
 from fastapi import FastAPI, HTTPException, Request, Response
 
 from csilink import Encoder, Reports, sgcs
-from csilink.channels import Channels
+from csilink.channel.channels import Channels
+from csilink.channel.metrics import mean_present
 from csilink.codecs.base import Codec
 from csilink.errors import OptionError, PairingError
-from csilink.metrics import mean_present
-from csilink.reports import ReportsDocument
+from csilink.formats.reports import ReportsDocument
 from csilink_ue.options import Options, parse_options, query_parameters
 from csilink_ue.uplink import Uplink
 from csilink_web.bodies import json_response, parse_channels, parts

@@ -10,9 +10,10 @@ import numpy as np
 import orjson
 from fastapi import HTTPException
 
-from csilink import Decoder, Reports, npy
+from csilink import Decoder, Reports
 from csilink.codecs.base import Codec
 from csilink.errors import FileError, PairingError
+from csilink.formats import npy
 from csilink_web.bodies import JSON
 from csilink_web.settings import BS_PORT, Settings
 

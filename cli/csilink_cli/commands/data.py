@@ -6,9 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
-from csilink import npy
 from csilink.errors import FileError, OptionError
-from csilink.files import atomic_write
+from csilink.formats import npy
+from csilink.formats.files import atomic_write
 from csilink.panel import Panel
 from csilink_cli.common import check_outputs, output_or_default
 from csilink_train.data import clusters, sets

@@ -6,10 +6,11 @@ from argparse import Namespace
 
 import numpy as np
 
-from csilink import Decoder, Reports, npy
-from csilink.catalog import Catalog
+from csilink import Decoder, Reports
 from csilink.errors import FileError
-from csilink.files import atomic_write
+from csilink.formats import npy
+from csilink.formats.files import atomic_write
+from csilink.registry import Catalog
 from csilink_cli.common import check_outputs, model_folders, progress
 
 # MATLAB reads no larger variable from a v5 file.

@@ -8,12 +8,12 @@ from contextlib import ExitStack
 
 import numpy as np
 
-from csilink.catalog import DEFAULT_MODEL, load_codec
 from csilink.client import Client
 from csilink.codecs.base import Codec
 from csilink.errors import OptionError
 from csilink.evaluation.table import aligned
 from csilink.panel import Panel
+from csilink.registry import DEFAULT_MODEL, load_codec
 from csilink_cli.processes import service
 from csilink_train.data.paths import centres
 from csilink_train.data.sets import stored

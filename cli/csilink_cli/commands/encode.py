@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from csilink import Encoder, read_channels
-from csilink.catalog import DEFAULT_MODEL
+from csilink.registry import DEFAULT_MODEL
 from csilink_cli.common import check_outputs, file_options, model_folders, progress
 
 

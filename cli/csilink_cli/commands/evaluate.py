@@ -8,10 +8,9 @@ from functools import partial
 from pathlib import Path
 
 from csilink import read_channels
-from csilink.catalog import load_codec, shipped_names
+from csilink.channel.eigen import MAX_RANK
 from csilink.codecs.base import Codec
 from csilink.codecs.codebooks.base import DEFAULT_SUBBANDS, Codebook
-from csilink.eigen import MAX_RANK
 from csilink.errors import OptionError, quote
 from csilink.evaluation import run as evaluation
 from csilink.evaluation.baselines import baselines
@@ -21,9 +20,10 @@ from csilink.evaluation.schemes import CodecScheme, Scheme, StoredScheme
 from csilink.evaluation.summary import Summary, summarise
 from csilink.evaluation.table import render
 from csilink.evaluation.tally import Tally
-from csilink.files import atomic_write
+from csilink.formats.files import atomic_write
+from csilink.formats.pictures import check_picture, save_picture
 from csilink.panel import Panel
-from csilink.pictures import check_picture, save_picture
+from csilink.registry import load_codec, shipped_names
 from csilink_cli.common import check_outputs, file_options, model_folders, progress
 
 

@@ -6,12 +6,12 @@ from pathlib import Path
 import numpy as np
 
 from csilink import read_channels
-from csilink.channels import grouped, subband_width
-from csilink.eigen import eigenvectors
+from csilink.channel.channels import grouped, subband_width
+from csilink.channel.eigen import eigenvectors
+from csilink.channel.ports import permutation
 from csilink.errors import OptionError
+from csilink.formats.pictures import check_picture, save_picture
 from csilink.panel import Panel
-from csilink.pictures import check_picture, save_picture
-from csilink.ports import permutation
 from csilink_cli.common import check_outputs, file_options, output_or_default
 from csilink_train.study.stages import draw_stages
 

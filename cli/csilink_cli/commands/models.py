@@ -3,12 +3,12 @@
 import json
 from argparse import Namespace
 
-from csilink.catalog import Catalog, load_codec, shipped_names
 from csilink.codecs.base import Codec
 from csilink.codecs.codebooks.names import PANELS
 from csilink.errors import OptionError
 from csilink.evaluation.table import aligned
 from csilink.panel import Panel
+from csilink.registry import Catalog, load_codec, shipped_names
 
 
 def run(args: Namespace) -> None:

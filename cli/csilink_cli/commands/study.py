@@ -6,11 +6,11 @@ from pathlib import Path
 import numpy as np
 
 from csilink import read_channels
-from csilink.channels import Channels
-from csilink.eigen import eigenvectors
+from csilink.channel.channels import Channels
+from csilink.channel.eigen import eigenvectors
 from csilink.errors import FileError
+from csilink.formats.pictures import save_picture
 from csilink.panel import Panel
-from csilink.pictures import save_picture
 from csilink_cli.common import file_options
 from csilink_train.data import sets
 from csilink_train.data.paths import Paths, centres

@@ -6,8 +6,7 @@ from functools import partial
 from pathlib import Path
 
 from csilink import read_channels
-from csilink.catalog import load_codec, shipped_names
-from csilink.channels import Channels
+from csilink.channel.channels import Channels
 from csilink.codecs.base import Codec
 from csilink.codecs.codebooks.base import SUBBAND_COUNTS
 from csilink.codecs.learned import LearnedCodec
@@ -15,6 +14,7 @@ from csilink.evaluation.baselines import baselines
 from csilink.evaluation.run import Setup
 from csilink.evaluation.schemes import CodecScheme
 from csilink.evaluation.table import render
+from csilink.registry import load_codec, shipped_names
 from csilink_cli.commands.evaluate import evaluate
 from csilink_cli.common import file_options
 from csilink_train.data.paths import centres

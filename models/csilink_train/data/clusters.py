@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from csilink.errors import FileError, OptionError
-from csilink.files import atomic_write
+from csilink.formats.files import atomic_write
 from csilink.panel import Panel
 from csilink_train.data.paths import delay_phases, phasor
 

@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 
 from csilink.errors import FileError, OptionError
-from csilink.files import atomic_write
+from csilink.formats.files import atomic_write
 from csilink.panel import Panel
 
 FORMAT = 1

@@ -5,12 +5,12 @@ from typing import Self
 
 import numpy as np
 
-from csilink.channels import Channels, grouped, subband_width
-from csilink.eigen import fewer_rows
+from csilink.channel.channels import Channels, grouped, subband_width
+from csilink.channel.eigen import fewer_rows
+from csilink.channel.noise import unit_power
+from csilink.channel.ports import permutation
 from csilink.errors import ChannelError
-from csilink.noise import unit_power
 from csilink.panel import Panel
-from csilink.ports import permutation
 
 LEAST_LINKS = 20
 MAX_BYTES = 2 << 30

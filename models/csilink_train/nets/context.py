@@ -11,10 +11,10 @@ from torch.nn.functional import (
     pad,
 )
 
+from csilink.channel.eigen import MAX_RANK
 from csilink.codecs.aligned import context as fixed
 from csilink.codecs.aligned.context import ANCHOR, BITS_LEFT, CEILING, MAX_LOGIT, Context
 from csilink.codecs.aligned.rings import FIRST_RING, SECTORS, SIZES
-from csilink.eigen import MAX_RANK
 
 # Biases have far to go, so they move this many times as fast as weights.
 _BIAS_SPEED = 8.0

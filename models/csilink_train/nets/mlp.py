@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from csilink.eigen import MAX_RANK
+from csilink.channel.eigen import MAX_RANK
 
 
 class Block(nn.Module):

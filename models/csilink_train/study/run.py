@@ -8,11 +8,11 @@ import numpy as np
 from pydantic import BaseModel
 
 from csilink import Decoder, Encoder, sgcs
-from csilink.channels import Channels
+from csilink.channel.channels import Channels
+from csilink.channel.metrics import mean_present
 from csilink.errors import FileError
-from csilink.files import atomic_write
-from csilink.manifest import MANIFEST
-from csilink.metrics import mean_present
+from csilink.formats.files import atomic_write
+from csilink.formats.manifest import MANIFEST
 from csilink_train.run import load_samples, train
 from csilink_train.study.plan import Plan, Run
 

@@ -5,7 +5,7 @@ Arrays are one report's (layer, subband, row), where rows are any orthonormal ba
 
 import numpy as np
 
-from csilink.columns import reject
+from csilink.codecs.columns import reject
 from csilink.jit import copy, kernel
 
 

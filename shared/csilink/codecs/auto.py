@@ -5,13 +5,13 @@ from functools import cached_property
 
 import numpy as np
 
+from csilink.channel.metrics import layer_sgcs
 from csilink.codecs.base import Budget, Codec, pairing_id
 from csilink.codecs.batches import decode_bitstrings
 from csilink.codecs.codebooks.etype2 import ETypeII
 from csilink.codecs.codebooks.names import codebook_names, find_codebook
 from csilink.errors import MalformedReportError
-from csilink.metrics import layer_sgcs
-from csilink.reports import MAX_BITS
+from csilink.formats.reports import MAX_BITS
 
 AUTO = "auto"
 

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from typing import NamedTuple, TypeVar
 
 from csilink.codecs.base import Codec
-from csilink.manifest import Manifest, unpack_tables
-from csilink.network import Network
+from csilink.codecs.network import Network
+from csilink.formats.manifest import Manifest, unpack_tables
 from csilink.panel import Panel
 
 Tables = TypeVar("Tables", bound=NamedTuple)

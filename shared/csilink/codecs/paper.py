@@ -6,11 +6,11 @@ import numpy as np
 
 from csilink.bits import field_width, from_text, pack, refuse, require_length, to_text, unpack
 from csilink.codecs.base import Budget
+from csilink.codecs.columns import unit
 from csilink.codecs.learned import LearnedCodec
-from csilink.columns import unit
-from csilink.manifest import Manifest
+from csilink.codecs.quantiser import dequantise, quantise
+from csilink.formats.manifest import Manifest
 from csilink.poses.systems import make_system
-from csilink.quantiser import dequantise, quantise
 
 
 class PaperCodec(LearnedCodec):

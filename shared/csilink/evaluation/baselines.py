@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from csilink.catalog import load_codec
 from csilink.codecs.codebooks.names import codebook_names
 from csilink.evaluation.run import Setup
 from csilink.evaluation.schemes import CodecScheme, Scheme
+from csilink.registry import load_codec
 
 
 def baselines(setup: Setup, effort: int, present: Sequence[Scheme]) -> list[Scheme]:

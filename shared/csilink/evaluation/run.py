@@ -6,15 +6,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from csilink.channels import Channels, grouped, subband_width
-from csilink.eigen import eigenvectors
+from csilink.channel.channels import Channels, grouped, subband_width
+from csilink.channel.eigen import eigenvectors
+from csilink.channel.metrics import layer_sgcs
+from csilink.channel.noise import estimate, unit_power
+from csilink.channel.ports import permutation
 from csilink.errors import ChannelError
 from csilink.evaluation import rates
 from csilink.evaluation.schemes import Scheme
-from csilink.metrics import layer_sgcs
-from csilink.noise import estimate, unit_power
 from csilink.panel import Panel
-from csilink.ports import permutation
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from typing import Protocol
 
 import numpy as np
 
-from csilink.channels import Channels
+from csilink.channel.channels import Channels
 from csilink.codecs.base import Codec
 from csilink.codecs.batches import decode_bitstrings, encode_vectors
 from csilink.errors import ChannelError, FileError

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from csilink.channel.metrics import mean_present
 from csilink.evaluation.run import Scores
-from csilink.metrics import mean_present
 
 BINS = 10_000
 _Z_95 = 1.96

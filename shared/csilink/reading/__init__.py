@@ -4,10 +4,10 @@ import os
 from dataclasses import replace
 from pathlib import Path
 
-from csilink.channels import Channels, subband_width
+from csilink.channel.channels import Channels, subband_width
+from csilink.channel.ports import PortOrder, permutation
 from csilink.errors import ChannelError, OptionError, quote
 from csilink.panel import Panel
-from csilink.ports import PortOrder, permutation
 from csilink.reading.advice import models_that_fit, options_that_fit
 from csilink.reading.axes import CONTRACT, LAYOUTS, Layout, arranged
 from csilink.reading.containers import open_array

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from csilink.channels import Channels
+from csilink.channel.channels import Channels
 from csilink.errors import ChannelError, OptionError, quote
 from csilink.reading.containers import Stored, join
 

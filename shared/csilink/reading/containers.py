@@ -13,8 +13,8 @@ from typing import IO, Any, NamedTuple
 
 import numpy as np
 
-from csilink import npy
 from csilink.errors import CsilinkError, FileError, quote
+from csilink.formats import npy
 
 PART_NAMES = (("real", "imag"), ("re", "im"), ("r", "i"))
 MAX_UNPACKED_BYTES = 1 << 36

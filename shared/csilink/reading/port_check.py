@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from csilink.channels import Channels
-from csilink.eigen import eigenvectors
+from csilink.channel.channels import Channels
+from csilink.channel.eigen import eigenvectors
+from csilink.channel.ports import named_orders, permutation
 from csilink.errors import ChannelError
 from csilink.panel import Panel
-from csilink.ports import named_orders, permutation
 from csilink.poses.beams import BeamGrid
 
 _RATIO = 1.05

@@ -7,11 +7,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import pad
 
+from csilink.channel.eigen import MAX_RANK
 from csilink.codecs.aligned.basis import Basis
 from csilink.codecs.aligned.coded import polisher_input
 from csilink.codecs.aligned.reader import read
 from csilink.codecs.aligned.search import STEERING_TRIALS, search
-from csilink.eigen import MAX_RANK
 from csilink.poses.beams import BeamPose
 from csilink_train.config import AlignedRecipe
 from csilink_train.loop import DEVICE, Stage, half_precision

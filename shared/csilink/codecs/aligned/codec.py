@@ -6,20 +6,20 @@ from typing import NamedTuple
 import numpy as np
 
 from csilink.bits import from_text, pack, refuse, to_text, unpack
+from csilink.channel.eigen import MAX_RANK
+from csilink.channel.metrics import layer_sgcs
 from csilink.codecs.aligned.basis import Basis
 from csilink.codecs.aligned.coded import CodedForm
 from csilink.codecs.aligned.context import Context
 from csilink.codecs.aligned.latent import VALUE_BITS, LatentForm
 from csilink.codecs.base import Budget
+from csilink.codecs.columns import orthonormal
 from csilink.codecs.learned import LearnedCodec
-from csilink.columns import orthonormal
-from csilink.eigen import MAX_RANK
+from csilink.codecs.network import Network
 from csilink.errors import MalformedReportError
-from csilink.manifest import Manifest
-from csilink.metrics import layer_sgcs
-from csilink.network import Network
+from csilink.formats.manifest import Manifest
+from csilink.formats.reports import MAX_BITS
 from csilink.poses.beams import BeamPose
-from csilink.reports import MAX_BITS
 
 DEFAULT_LAYER_BITS = 45
 LEAST_LAYER_BITS = 12

@@ -2,13 +2,13 @@
 
 import numpy as np
 
+from csilink.channel.eigen import MAX_RANK
 from csilink.codecs.aligned.basis import Basis
 from csilink.codecs.aligned.context import Context
 from csilink.codecs.aligned.reader import read
 from csilink.codecs.aligned.search import STEERING_TRIALS, search
-from csilink.eigen import MAX_RANK
+from csilink.codecs.network import Network
 from csilink.jit import kernel
-from csilink.network import Network
 
 
 class CodedForm:

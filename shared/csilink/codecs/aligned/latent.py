@@ -3,10 +3,10 @@
 import numpy as np
 
 from csilink.bits import pack, unpack
+from csilink.channel.metrics import layer_sgcs
 from csilink.codecs.aligned.basis import Basis
-from csilink.metrics import layer_sgcs
-from csilink.network import Network
-from csilink.quantiser import dequantise, quantise
+from csilink.codecs.network import Network
+from csilink.codecs.quantiser import dequantise, quantise
 
 VALUE_BITS = 2
 

@@ -11,7 +11,7 @@ from csilink.codecs.codebooks import etype2_fields as fields
 from csilink.codecs.codebooks.base import Codebook, standard_panel, standard_ports
 from csilink.codecs.codebooks.etype2_fields import Indices, Layout
 from csilink.codecs.codebooks.etype2_fit import fit, rebuild
-from csilink.columns import unit
+from csilink.codecs.columns import unit
 from csilink.panel import Panel
 from csilink.poses.beams import BeamGrid
 

@@ -11,7 +11,7 @@ from pydantic import BaseModel, Field, ValidationError
 
 from csilink.codecs.base import pairing_id
 from csilink.errors import ModelError, explain
-from csilink.files import atomic_write
+from csilink.formats.files import atomic_write
 
 MANIFEST = "manifest.json"
 NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$"

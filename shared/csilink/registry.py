@@ -13,7 +13,7 @@ from csilink.codecs.codebooks.names import codebook_names, find_codebook, names_
 from csilink.codecs.learned import LearnedCodec
 from csilink.codecs.paper import PaperCodec
 from csilink.errors import PairingError, UnknownModelError, quote
-from csilink.manifest import MANIFEST, Manifest
+from csilink.formats.manifest import MANIFEST, Manifest
 from csilink.panel import Panel
 
 DEFAULT_MODEL = "urban-8x4"

@@ -10,7 +10,7 @@ import orjson
 from pydantic import BaseModel, Field, ValidationError
 
 from csilink.errors import FileError, ReportError, explain
-from csilink.files import atomic_write
+from csilink.formats.files import atomic_write
 
 MAX_BITS = 1024
 

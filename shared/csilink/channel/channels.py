@@ -8,8 +8,8 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from csilink.channel.ports import PortOrder
 from csilink.errors import ChannelError, OptionError, quote
-from csilink.ports import PortOrder
 
 AXES = "(report, subband, rx, tx)"
 MAX_ENTRIES = 1 << 24

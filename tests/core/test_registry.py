@@ -5,9 +5,9 @@ from pathlib import Path
 import pytest
 
 import csilink_zoo
-from csilink.catalog import Catalog, load_codec
 from csilink.errors import ModelError, PairingError, UnknownModelError
-from csilink.manifest import Manifest
+from csilink.formats.manifest import Manifest
+from csilink.registry import Catalog, load_codec
 
 ZOO = Path(csilink_zoo.__file__).parent
 

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from csilink.errors import FileError
-from csilink.files import atomic_write
+from csilink.formats.files import atomic_write
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

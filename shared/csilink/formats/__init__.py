@@ -1,0 +1,1 @@
+"""What csilink stores and sends: reports, model folders, arrays and pictures."""
