@@ -12,6 +12,7 @@ CsilinkError
 """
 
 import reprlib
+from numbers import Integral
 
 from pydantic import ValidationError
 
@@ -58,6 +59,11 @@ class UnknownModelError(ModelError):
 
 class PairingError(ModelError):
     pass
+
+
+def is_whole(value: object) -> bool:
+    """Whether a caller's value is an integer, of Python or of NumPy, and no truth value."""
+    return type(value) is int or (isinstance(value, Integral) and not isinstance(value, bool))
 
 
 def quote(value: object) -> str:

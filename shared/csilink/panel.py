@@ -19,7 +19,7 @@ class Panel:
 
     @classmethod
     def parse(cls, name: str) -> Self:
-        match = re.fullmatch(r"([1-9][0-9]?)x([1-9][0-9]?)(-dualpol)?", name)
+        match = re.fullmatch(r"([1-9][0-9]{0,2})x([1-9][0-9]{0,2})(-dualpol)?", name)
         if not match:
             raise OptionError(f"{quote(name)} is not a panel. Write it like 8x4 or 8x2-dualpol.")
         panel = cls(int(match[1]), int(match[2]), 2 if match[3] else 1)

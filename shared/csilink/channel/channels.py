@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from csilink.channel.ports import PortOrder
 from csilink.errors import ChannelError, OptionError, quote
+from csilink.panel import Panel
 
 AXES = "(report, subband, rx, tx)"
 MAX_ENTRIES = 1 << 24
@@ -19,12 +20,20 @@ _CHUNK_ENTRIES = 1 << 21
 
 @dataclass(frozen=True)
 class Channels:
-    """Complex channels (report, frequency, rx, tx), of which `read` fetches a range of reports."""
+    """Complex channels (report, frequency, rx, tx), of which `read` fetches a range of reports.
+
+    `ports`, `subband_size` and `subbands` are as the user gave them. A file brings two checks,
+    which wait until the model is known: `check_shape` gets the channels, the panel and the model's
+    subband count, which is None if it takes any; `check_ports` gets the first two.
+    """
 
     shape: tuple[int, ...]
     read: Callable[[int, int], np.ndarray]
     ports: PortOrder = None
     subband_size: int | None = None
+    subbands: int | None = None
+    check_shape: "Callable[[Channels, Panel, int | None], None] | None" = None
+    check_ports: "Callable[[Channels, Panel], None] | None" = None
 
     def __post_init__(self) -> None:
         entries = math.prod(self.shape[1:])
@@ -49,6 +58,15 @@ class Channels:
             raise ChannelError(f"Channels have the axes {AXES}, but this shape is {array.shape}.")
         batch = array if array.ndim == 4 else array[None]
         return cls(batch.shape, lambda start, stop: batch[start:stop])
+
+    def told(
+        self, ports: PortOrder = None, subbands: int | None = None, subband_size: int | None = None
+    ) -> Self:
+        """With a later word on the ports or the grouping. A stated port order is not checked."""
+        told = self if ports is None else replace(self, ports=ports, check_ports=None)
+        if subbands is None and subband_size is None:
+            return told
+        return replace(told, subbands=subbands, subband_size=subband_size)
 
     def __len__(self) -> int:
         return self.shape[0]

@@ -1,0 +1,72 @@
+"""Which frequencies make each subband."""
+
+from functools import lru_cache
+from itertools import accumulate
+
+from csilink.channel.channels import Channels
+from csilink.errors import ChannelError, OptionError, is_whole, quote
+
+DEFAULT_SUBBANDS = 13
+MAX_SUBBANDS = 19
+# More receive antennas than this, on few frequencies, are more likely to be swapped axes.
+_MOST_RX_UNGROUPED = 8
+
+# Subband k holds the frequencies from edges[k] up to edges[k + 1] - 1.
+Edges = tuple[int, ...]
+
+
+def subband_edges(channels: Channels, only: int | None = None) -> Edges:
+    """Group frequencies as the channels were told to, for a model that takes `only` subbands."""
+    _, frequencies, rx, _ = channels.shape
+    count, size = channels.subbands, channels.subband_size
+    for name, value in (("subbands", count), ("subband size", size)):
+        if value is not None and (not is_whole(value) or value < 1):
+            raise OptionError(f"The {name} must be 1 or more, not {quote(value)}.")
+    if count and only and count != only:
+        raise OptionError(f"The model takes {only} subbands, not {quote(count)}.")
+    if size:
+        return _of_size(frequencies, int(size), count or only)
+    return _even(frequencies, int(count) if count else _untold_count(frequencies, rx, only))
+
+
+def _of_size(frequencies: int, size: int, wanted: int | None) -> Edges:
+    count = -(-frequencies // size)
+    if wanted and count != wanted:
+        raise ChannelError(
+            f"{frequencies} frequencies in subbands of {quote(size)} are {count} subbands, but "
+            f"there must be {quote(wanted)}."
+        )
+    return (*range(0, frequencies, size), frequencies)
+
+
+@lru_cache(maxsize=64)
+def _even(frequencies: int, count: int) -> Edges:
+    """Where they do not divide, the first subbands have one frequency more."""
+    if count > frequencies:
+        raise ChannelError(f"{frequencies} frequencies are too few for {quote(count)} subbands.")
+    width, wider = divmod(frequencies, count)
+    return tuple(accumulate((width + (subband < wider) for subband in range(count)), initial=0))
+
+
+def _untold_count(frequencies: int, rx: int, only: int | None) -> int:
+    count = only or DEFAULT_SUBBANDS
+    if frequencies % count == 0:
+        return count
+    if not only:
+        if frequencies <= MAX_SUBBANDS and rx <= _MOST_RX_UNGROUPED:
+            return frequencies
+        raise ChannelError(
+            f"The channels have {frequencies} frequencies on {rx} receive antennas. Say how many "
+            "subbands they make (subbands, --subbands), or how many frequencies make one "
+            "(subband_size, --subband-size)."
+        )
+    message = (
+        f"The channels have {frequencies} subbands or subcarriers, but the model takes {only} or a "
+        "multiple of it."
+    )
+    size = -(-frequencies // only)
+    if -(-frequencies // size) == only:
+        message += f" A subband size of {size} (--subband-size) would fit."
+    if frequencies > only:
+        message += f" subbands={only} (--subbands) splits them as evenly as it can."
+    raise ChannelError(message)
