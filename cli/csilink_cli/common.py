@@ -1,6 +1,5 @@
 """What several commands do: open channels, guard outputs, and show progress."""
 
-from argparse import Namespace
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -9,13 +8,6 @@ from tqdm import tqdm
 
 from csilink.errors import FileError
 from csilink.formats.files import check_writable
-
-
-def file_options(args: Namespace) -> dict[str, Any]:
-    """The keywords of `read_channels` that the command line gives."""
-    return {
-        name: getattr(args, name) for name in ("key", "layout", "axes", "ports", "subband_size")
-    }
 
 
 def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path | str | None]) -> None:

@@ -1,11 +1,16 @@
 """Run a command, and turn its errors into one line each."""
 
 import os
+import signal
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from importlib import import_module
 
-from csilink_cli.parser import build_parser
+from typer import TyperException
+from typer.main import get_command
+
+from csilink_cli.arguments import Command, app
 
 _EXTRAS = {
     "torch": "train",
@@ -17,13 +22,42 @@ _EXTRAS = {
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    args = build_parser().parse_args(argv)
+    """The exit status: 1 for input that cannot be used, and 2 for a wrong command line."""
+    words = sys.argv[1:] if argv is None else argv
+    try:
+        parsed = get_command(app).main(words or ["--help"], "csilink", standalone_mode=False)
+    except TyperException as error:
+        return _fail(" ".join(error.format_message().split()), error.exit_code)
+    if not isinstance(parsed, Command):
+        return parsed if words else 2
+    with _unwinding():
+        return _run(parsed)
+
+
+@contextmanager
+def _unwinding() -> Iterator[None]:
+    """SIGTERM and SIGHUP unwind as Ctrl-C does, and leave no partial file and no child process."""
+    fatal = [
+        stop
+        for stop in signal.Signals
+        if stop.name in ("SIGTERM", "SIGHUP") and signal.getsignal(stop) == signal.SIG_DFL
+    ]
+    for stop in fatal:
+        signal.signal(stop, lambda number, _: sys.exit(128 + number))
+    try:
+        yield
+    finally:
+        for stop in fatal:
+            signal.signal(stop, signal.SIG_DFL)
+
+
+def _run(command: Command) -> int:
     # Matrices here are small: BLAS threads would only spin, and take cores from workers.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     from csilink.errors import CsilinkError
 
     try:
-        import_module(f"csilink_cli.commands.{args.command}").run(args)
+        import_module(f"csilink_cli.commands.{type(command).__name__.lower()}").run(command)
     except CsilinkError as error:
         return _fail(str(error))
     except BrokenPipeError:
@@ -42,6 +76,6 @@ def main(argv: Sequence[str] | None = None) -> int:
     return 0
 
 
-def _fail(message: str) -> int:
+def _fail(message: str, status: int = 1) -> int:
     print(f"csilink: {message}", file=sys.stderr)
-    return 1
+    return status

@@ -1,6 +1,4 @@
 import json
-import subprocess
-import sys
 
 import numpy as np
 import pytest
@@ -58,8 +56,3 @@ def test_data_writes_the_sample_without_a_ray_tracer(cli, cli_error, city, tmp_p
 def test_inspect_draws_a_users_channels(cli, city_file, tmp_path):
     assert "reports 0, 76, 152, 228" in cli("inspect", city_file, "-o", tmp_path / "s.svg")
     assert "Standardised, with EigJO" in (tmp_path / "s.svg").read_text()
-
-
-def test_help_imports_nothing_heavy():
-    code = "import sys, csilink_cli.main; sys.exit('numpy' in sys.modules)"
-    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0

@@ -1,7 +1,6 @@
 """`csilink data`."""
 
 import sys
-from argparse import Namespace
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +9,7 @@ from csilink.errors import FileError, OptionError
 from csilink.formats import npy
 from csilink.formats.files import atomic_write
 from csilink.panel import Panel
+from csilink_cli.arguments import Data
 from csilink_cli.common import check_outputs, output_or_default
 from csilink_train.data import clusters, sets
 from csilink_train.data.paths import SUBBAND_HZ, centres
@@ -17,7 +17,7 @@ from csilink_train.data.paths import SUBBAND_HZ, centres
 _TRAINING_SETS = ("cities", "study", "uma-train")
 
 
-def run(args: Namespace) -> None:
+def run(args: Data) -> None:
     suffix = ".npz" if args.scene in _TRAINING_SETS else ".npy"
     output = output_or_default(args.output, Path(args.scene + suffix))
     check_outputs([output], [])

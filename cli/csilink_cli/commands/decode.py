@@ -2,7 +2,6 @@
 
 import math
 import sys
-from argparse import Namespace
 
 import numpy as np
 
@@ -11,13 +10,14 @@ from csilink.errors import FileError
 from csilink.formats import npy
 from csilink.formats.files import atomic_write
 from csilink.registry import Catalog
+from csilink_cli.arguments import Decode
 from csilink_cli.common import check_outputs, model_folders, progress
 
 # MATLAB reads no larger variable from a v5 file.
 _MAT_BYTES = 1 << 31
 
 
-def run(args: Namespace) -> None:
+def run(args: Decode) -> None:
     check_outputs([args.output], [args.file, *model_folders([args.model])])
     kind = args.output.suffix.lower()
     if kind not in (".npy", ".mat"):

@@ -1,9 +1,6 @@
 """`csilink demo`."""
 
-import signal
-import sys
 import time
-from argparse import Namespace
 from contextlib import ExitStack
 
 import numpy as np
@@ -14,6 +11,7 @@ from csilink.errors import OptionError
 from csilink.evaluation.table import aligned
 from csilink.panel import Panel
 from csilink.registry import DEFAULT_MODEL, load_codec
+from csilink_cli.arguments import Demo
 from csilink_cli.processes import service
 from csilink_train.data.paths import centres
 from csilink_train.data.sets import stored
@@ -30,11 +28,10 @@ _PANEL, _SUBBANDS = Panel(8, 4), 13
 _TIMED_REPORTS = 25
 
 
-def run(args: Namespace) -> None:
+def run(args: Demo) -> None:
     models = _models(args)
     served = [option for model in models for option in ("--model", model)]
     channels = stored("sample").channels(_PANEL, centres(_SUBBANDS))
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))
     print("Starting both services. The first start compiles for a minute or so.", flush=True)
     with ExitStack() as stack:
         bs = stack.enter_context(service("bs", *served))
@@ -53,7 +50,7 @@ def run(args: Namespace) -> None:
     print("here to the UE, on to the BS and back. Both services have stopped.")
 
 
-def _models(args: Namespace) -> dict[str, Codec]:
+def _models(args: Demo) -> dict[str, Codec]:
     """Of the usual models, those that can meet the options; of the user's own, all or an error."""
     models = {}
     for number, model in enumerate(args.model or _SHOWN):
@@ -69,7 +66,7 @@ def _models(args: Namespace) -> dict[str, Codec]:
     return models
 
 
-def _row(client: Client, codec: Codec, channels: np.ndarray, args: Namespace) -> dict[str, str]:
+def _row(client: Client, codec: Codec, channels: np.ndarray, args: Demo) -> dict[str, str]:
     options = {
         "model": codec.pairing_id,
         "bits": args.bits,

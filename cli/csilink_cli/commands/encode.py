@@ -1,24 +1,22 @@
 """`csilink encode`."""
 
 import sys
-from argparse import Namespace
 from dataclasses import replace
 
 import numpy as np
 
 from csilink import Encoder, read_channels
 from csilink.registry import DEFAULT_MODEL
-from csilink_cli.common import check_outputs, file_options, model_folders, progress
+from csilink_cli.arguments import Encode
+from csilink_cli.common import check_outputs, model_folders, progress
 
 
-def run(args: Namespace) -> None:
+def run(args: Encode) -> None:
     check_outputs([args.output], [args.file, *model_folders([args.model])])
     encoder = Encoder.load(args.model or DEFAULT_MODEL)
     codec = encoder.codec
     codec.check_options(args.bits, args.rank, args.effort)
-    channels = read_channels(
-        args.file, panel=codec.panel, subbands=codec.subbands, **file_options(args)
-    )
+    channels = read_channels(args.file, panel=codec.panel, subbands=codec.subbands, **args.reading)
     with progress(len(channels), "Encoding") as bar:
 
         def read(start: int, stop: int) -> np.ndarray:

@@ -1,7 +1,6 @@
 """`csilink evaluate`."""
 
 import re
-from argparse import Namespace
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from functools import partial
@@ -24,10 +23,11 @@ from csilink.formats.files import atomic_write
 from csilink.formats.pictures import check_picture, save_picture
 from csilink.panel import Panel
 from csilink.registry import load_codec, shipped_names
-from csilink_cli.common import check_outputs, file_options, model_folders, progress
+from csilink_cli.arguments import Evaluate
+from csilink_cli.common import check_outputs, model_folders, progress
 
 
-def run(args: Namespace) -> None:
+def run(args: Evaluate) -> None:
     own = [_parse_precoders(text) for text in args.precoders]
     inputs = [
         args.file,
@@ -41,11 +41,10 @@ def run(args: Namespace) -> None:
     codecs = [load_codec(model) for model in args.model or []]
     panel, subbands = _shape(args, codecs)
     schemes = _chosen(codecs, args) if codecs else _all_shipped(panel, subbands, args)
-    read, options = partial(read_channels, panel=panel, subbands=subbands), file_options(args)
+    read, options = partial(read_channels, panel=panel, subbands=subbands), args.reading
     channels = read(args.file, **options)
-    truth = (
-        read(args.truth, **options | {"key": args.truth_key or args.key}) if args.truth else None
-    )
+    options["key"] = args.truth_key or args.key
+    truth = read(args.truth, **options) if args.truth else None
     setup = Setup(
         channels, panel, subbands, args.rank, truth, args.estimation_snr_db, args.snr_db, args.seed
     )
@@ -85,7 +84,7 @@ def evaluate(
     return summary
 
 
-def _shape(args: Namespace, codecs: list[Codec]) -> tuple[Panel, int]:
+def _shape(args: Evaluate, codecs: list[Codec]) -> tuple[Panel, int]:
     panel = Panel.parse(args.panel) if args.panel else codecs[0].panel if codecs else Panel(8, 4)
     subbands = args.subbands or (codecs[0].subbands if codecs else DEFAULT_SUBBANDS)
     for codec in codecs:
@@ -97,22 +96,22 @@ def _shape(args: Namespace, codecs: list[Codec]) -> tuple[Panel, int]:
     return panel, subbands
 
 
-def _chosen(codecs: list[Codec], args: Namespace) -> list[Scheme]:
+def _chosen(codecs: list[Codec], args: Evaluate) -> list[Scheme]:
     budgets = (
         (codec, codec.check_options(bits, args.rank, args.effort))
         for codec in codecs
-        for bits in args.bits or [None]
+        for bits in args.budgets
     )
     return [CodecScheme(codec, bits, args.effort) for codec, bits in dict.fromkeys(budgets)]
 
 
-def _all_shipped(panel: Panel, subbands: int, args: Namespace) -> list[Scheme]:
+def _all_shipped(panel: Panel, subbands: int, args: Evaluate) -> list[Scheme]:
     """Learned models at each budget that they can meet, and codebooks at their own length."""
     if not 1 <= args.rank <= MAX_RANK:
         raise OptionError(f"rank is 1 to {MAX_RANK}, not {args.rank}.")
     schemes: dict[Scheme, None] = {}
     for codec in map(load_codec, shipped_names(panel, subbands)):
-        for bits in [None] if isinstance(codec, Codebook) else args.bits or [None]:
+        for bits in [None] if isinstance(codec, Codebook) else args.budgets:
             with suppress(OptionError):
                 schemes[
                     CodecScheme(

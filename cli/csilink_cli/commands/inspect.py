@@ -1,6 +1,5 @@
 """`csilink inspect`."""
 
-from argparse import Namespace
 from pathlib import Path
 
 import numpy as np
@@ -12,18 +11,19 @@ from csilink.channel.ports import permutation
 from csilink.errors import OptionError
 from csilink.formats.pictures import check_picture, save_picture
 from csilink.panel import Panel
-from csilink_cli.common import check_outputs, file_options, output_or_default
+from csilink_cli.arguments import Inspect
+from csilink_cli.common import check_outputs, output_or_default
 from csilink_train.study.stages import draw_stages
 
 _USUAL_ROWS, _MOST_ROWS = 4, 16
 
 
-def run(args: Namespace) -> None:
+def run(args: Inspect) -> None:
     output = output_or_default(args.output, Path("stages.png"))
     check_outputs([output], [args.file])
     check_picture(output)
     panel = Panel.parse(args.panel)
-    channels = read_channels(args.file, panel=panel, subbands=args.subbands, **file_options(args))
+    channels = read_channels(args.file, panel=panel, subbands=args.subbands, **args.reading)
     spread = np.unique(np.linspace(0, len(channels) - 1, _USUAL_ROWS).astype(int))
     reports = args.reports or spread.tolist()
     if len(reports) > _MOST_ROWS or max(reports) >= len(channels):

@@ -1,7 +1,6 @@
 """`csilink models`."""
 
 import json
-from argparse import Namespace
 
 from csilink.codecs.base import Codec
 from csilink.codecs.codebooks.names import PANELS
@@ -9,9 +8,10 @@ from csilink.errors import OptionError
 from csilink.evaluation.table import aligned
 from csilink.panel import Panel
 from csilink.registry import Catalog, load_codec, shipped_names
+from csilink_cli.arguments import Models
 
 
-def run(args: Namespace) -> None:
+def run(args: Models) -> None:
     names = args.model or (
         shipped_names(Panel.parse(args.panel), args.subbands) if args.panel else None
     )

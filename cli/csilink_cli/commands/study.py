@@ -1,6 +1,5 @@
 """`csilink study`."""
 
-from argparse import Namespace
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +10,7 @@ from csilink.channel.eigen import eigenvectors
 from csilink.errors import FileError
 from csilink.formats.pictures import save_picture
 from csilink.panel import Panel
-from csilink_cli.common import file_options
+from csilink_cli.arguments import Study
 from csilink_train.data import sets
 from csilink_train.data.paths import Paths, centres
 from csilink_train.study import figures
@@ -22,7 +21,7 @@ from csilink_train.study.stages import draw_stages
 _PANEL, _SUBBANDS, _SHOWN_SITES = Panel(8, 4), 13, 4
 
 
-def run(args: Namespace) -> None:
+def run(args: Study) -> None:
     folder: Path = args.output
     own = {RESULTS, "study.npz", "florence.npz"}
     if (
@@ -31,7 +30,7 @@ def run(args: Namespace) -> None:
         and not any((folder / name).exists() for name in own)
     ):
         raise FileError(f"{folder} is neither empty nor a study to resume. Choose another folder.")
-    test = read_channels(args.test, **file_options(args)) if args.test else None
+    test = read_channels(args.test, **args.reading) if args.test else None
     folder.mkdir(parents=True, exist_ok=True)
     if test is None:
         unseen = sets.stored("sample") if args.quick else Paths.load(_traced("florence", folder))

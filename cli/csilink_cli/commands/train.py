@@ -1,6 +1,5 @@
 """`csilink train`."""
 
-from argparse import Namespace
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -15,8 +14,8 @@ from csilink.evaluation.run import Setup
 from csilink.evaluation.schemes import CodecScheme
 from csilink.evaluation.table import render
 from csilink.registry import load_codec, shipped_names
+from csilink_cli.arguments import Train
 from csilink_cli.commands.evaluate import evaluate
-from csilink_cli.common import file_options
 from csilink_train.data.paths import centres
 from csilink_train.data.sets import load_lists
 from csilink_train.derive import derive
@@ -27,20 +26,18 @@ _TABLE_BUDGETS = (None, 73, 137)
 _TABLE_LINKS = 1000
 
 
-def run(args: Namespace) -> None:
-    read: Callable[..., Channels] = partial(read_channels, **file_options(args))
+def run(args: Train) -> None:
+    read: Callable[..., Channels] = partial(read_channels, **args.reading)
     given = {"panel": args.panel, "minutes": args.minutes, "seed": args.seed}
     configure = partial(derive, args.output, args.config, args.data, args.start_from, **given)
     config = configure(subbands=args.subbands)
-    count_from_file = args.data and not (
-        args.subbands or args.start_from or args.config or args.subband_size
-    )
-    if count_from_file and load_lists(Path(args.data)) is None:
+    told = args.subbands or args.start_from or args.config or args.subband_size
+    if args.data and not told and load_lists(Path(args.data)) is None:
         frequencies = read(args.data, panel=config.panel, subbands=1).shape[1]
         config = configure(subbands=frequencies if frequencies < SUBBAND_COUNTS.stop else None)
     samples = train(config, args.output, read)
     old = [args.start_from] if args.start_from else shipped_names(samples.panel, samples.subbands)
-    codecs = map(load_codec, [args.output, *old[:1]])
+    codecs = map(load_codec, [str(args.output.resolve()), *old[:1]])
     print(f"The model is in {args.output}. On the links that were held out to pick its weights:\n")
     print(_table([codec for codec in codecs if isinstance(codec, LearnedCodec)], samples))
 

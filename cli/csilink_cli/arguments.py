@@ -1,0 +1,198 @@
+"""Each command's arguments. Nothing heavy is imported, so that `--help` is quick.
+
+A class's name is its command's, and its docstring is the help. The module of that name in
+`commands` runs it.
+"""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Literal, dataclass_transform
+
+from typer import Argument, Option, Typer
+
+from csilink_cli.options import (
+    MODEL,
+    ChannelsFile,
+    Coding,
+    Json,
+    Numbers,
+    Reading,
+    Seed,
+    number,
+    text,
+    writes,
+)
+
+app = Typer(
+    help="CSI feedback in a few dozen bits.",
+    add_completion=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+_BUDGET = "the budget for all layers (default: 45 a layer, or a codebook's own most)"
+
+
+@dataclass_transform(frozen_default=True, kw_only_default=True)
+class Command:
+    """Makes each subclass a dataclass, which Typer fills from the command line and returns."""
+
+    def __init_subclass__(cls) -> None:
+        app.command(cls.__name__.lower())(dataclass(frozen=True, kw_only=True)(cls))
+
+
+class Demo(Command, Coding):
+    """Start both services and send ray-traced channels through."""
+
+    model: Annotated[tuple[str, ...], text("MODEL", f"{MODEL}, for 8x4; may be repeated")] = ()
+    bits: Annotated[int | None, text("N", _BUDGET)] = None
+
+
+class Serve(Command):
+    """Run the UE or the BS service."""
+
+    end: Annotated[Literal["ue", "bs"], Argument(metavar="END")]
+    host: Annotated[str, text("ADDRESS", "where to listen")] = "127.0.0.1"
+    port: Annotated[int | None, number(0, 65535, "default: 8001 (UE), 8002 (BS)")] = None
+    workers: Annotated[int, number(1, 256, "processes")] = 1
+    bs_url: Annotated[str | None, text("URL", "where the UE finds the BS; /ready checks it")] = None
+    model: Annotated[
+        tuple[str, ...], text("MODEL", f"serve only this, {MODEL}; may be repeated")
+    ] = ()
+    allow_open: Annotated[
+        bool, Option("--allow-open", help="listen beyond loopback without CSILINK_TOKEN")
+    ] = False
+
+
+class Encode(Command, Reading, Coding):
+    """Turn a file of channels into reports."""
+
+    file: ChannelsFile
+    output: Annotated[Path, writes("FILE", "reports.json")]
+    model: Annotated[str | None, text("MODEL", f"{MODEL} (default: the first there)")] = None
+    bits: Annotated[int | None, text("N", _BUDGET)] = None
+
+
+class Decode(Command):
+    """Turn reports into precoders (report, subband, tx, layer)."""
+
+    file: Annotated[Path, Argument(metavar="FILE", help="reports.json")]
+    output: Annotated[Path, writes("FILE", ".npy, or .mat with W")]
+    model: Annotated[
+        str | None, text("MODEL", "a model's folder; shipped ones are found by pairing ID")
+    ] = None
+
+
+class Evaluate(Command, Reading, Coding):
+    """Score models on a file of channels, beside eType II."""
+
+    file: ChannelsFile
+    model: Annotated[
+        tuple[str, ...], text("MODEL", f"{MODEL}; may be repeated (default: all for the panel)")
+    ] = ()
+    panel: Annotated[str | None, text("CxR", "like 8x2-dualpol (default: the models', or 8x4)")] = (
+        None
+    )
+    subbands: Annotated[int | None, number(1, 64, "default: the models', or 13")] = None
+    bits: Annotated[
+        tuple[Numbers, ...], text("N,N", f"{_BUDGET}; or 45,73,137", parser=Numbers)
+    ] = ()
+    snr_db: Annotated[float | None, number(-100, 100, "add spectral efficiencies at this SNR")] = (
+        None
+    )
+    truth: Annotated[Path | None, text("FILE", "score against these channels instead")] = None
+    truth_key: Annotated[str | None, text("NAME", "its array, if not the one of --key")] = None
+    estimation_snr_db: Annotated[
+        float | None, number(-100, 100, "add noise to what is encoded")
+    ] = None
+    seed: Annotated[int, number(0, 2**63, "of that noise and of the groups of users")] = 0
+    precoders: Annotated[tuple[str, ...], text("NAME=W.npy:BITS", "score your own")] = ()
+    no_baselines: Annotated[
+        bool, Option("--no-baselines", help="leave out eType II and the one-beam floor")
+    ] = False
+    json: Json = False
+    per_sample: Annotated[Path | None, text("FILE", "keep every score, as CSV")] = None
+    plot: Annotated[Path | None, text("FILE", "draw the scores, as .png, .pdf or .svg")] = None
+
+    @property
+    def budgets(self) -> list[int | None]:
+        return [bits for given in self.bits for bits in given] or [None]
+
+
+class Inspect(Command, Reading):
+    """Draw what the paper's pose does to your channels."""
+
+    file: ChannelsFile
+    output: Annotated[Path | None, writes("FILE", ".png, .pdf or .svg (default: stages.png)")] = (
+        None
+    )
+    reports: Annotated[
+        Numbers | None, text("N,N", "which to draw (default: four, evenly spread)", parser=Numbers)
+    ] = None
+    panel: Annotated[str, text("CxR", "like 8x2-dualpol")] = "8x4"
+    subbands: Annotated[int, number(1, 64, "to group the frequencies in")] = 13
+
+
+class Models(Command):
+    """List the shipped models and codebooks."""
+
+    model: Annotated[tuple[str, ...], text("MODEL", f"show only this, {MODEL}")] = ()
+    panel: Annotated[str | None, text("CxR", "list those for this panel")] = None
+    subbands: Annotated[int, number(1, 64, "with --panel")] = 13
+    json: Json = False
+
+
+class Data(Command):
+    """Make channels with Sionna."""
+
+    scene: Annotated[
+        Literal["cities", "florence", "sample", "study", "uma", "uma-19.2", "uma-train"],
+        Option(help="sample needs no Sionna"),
+    ] = "cities"
+    output: Annotated[
+        Path | None, writes("FILE", ".npy for channels, or .npz for lists to train on")
+    ] = None
+    sites: Annotated[int | None, number(1, 10**5, "in each city")] = None
+    ues: Annotated[int | None, number(1, 10**6, "for each site, or drops in all")] = None
+    seed: Seed = None
+    panel: Annotated[str | None, text("CxR", "of ray-traced channels (default: 8x4)")] = None
+    subbands: Annotated[int, number(1, 4096, "how many")] = 13
+    subband_khz: Annotated[float, number(1, 100_000, "how wide each is")] = 720.0
+    points: Annotated[int, number(1, 64, "frequencies in each subband")] = 1
+
+
+class Train(Command, Reading):
+    """Train a model into a folder, or resume that."""
+
+    output: Annotated[Path, writes("DIR", "the model's folder")]
+    config: Annotated[
+        str | None, text("NAME", "a shipped model's name or a TOML file (default: urban-8x4)")
+    ] = None
+    data: Annotated[str | None, text("FILE", "your own channels, or lists from `csilink data`")] = (
+        None
+    )
+    start_from: Annotated[str | None, text("MODEL", f"go on from this, {MODEL}", "--from")] = None
+    panel: Annotated[str | None, text("CxR", "like 4x4 or 8x2-dualpol (default: the config's)")] = (
+        None
+    )
+    subbands: Annotated[
+        int | None, number(1, 64, "default: the file's own up to 19, or the config's")
+    ] = None
+    minutes: Annotated[
+        float | None, number(0.01, 100_000, "a time limit (default with --data or --from: 10)")
+    ] = None
+    seed: Seed = None
+
+
+class Study(Command, Reading):
+    """Rerun and draw the paper's experiments, or resume that."""
+
+    output: Annotated[Path, writes("DIR", "the study's folder")] = Path("study")
+    test: Annotated[
+        Path | None, text("FILE", "8x4 channels of another city (default: Florence)")
+    ] = None
+    data: Annotated[
+        Path | None, text("FILE", "path lists to train on (default: --scene study)")
+    ] = None
+    quick: Annotated[
+        bool, Option("--quick", help="a few tiny runs on shipped data, without Sionna")
+    ] = False

@@ -1,0 +1,62 @@
+"""The command line itself: help, wrong options, and signals."""
+
+import signal
+import subprocess
+import sys
+
+import pytest
+
+from csilink_cli.arguments import Command
+from csilink_cli.main import main
+
+COMMANDS = [command.__name__.lower() for command in Command.__subclasses__()]
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_every_command_has_help(cli, command):
+    assert command in cli("--help")
+    assert f"Usage: csilink {command}" in cli(command, "-h")
+
+
+def test_help_imports_nothing_heavy():
+    code = (
+        "import sys; from csilink_cli.main import main; main(['evaluate', '--help']);"
+        "sys.exit(any(name in sys.modules for name in ('numpy', 'rich', 'csilink')))"
+    )
+    subprocess.run([sys.executable, "-c", code], check=True, capture_output=True)
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        ("serve", "ue, bs"),
+        ("serve bs --port 70000", "65535"),
+        ("evalute", "evaluate"),
+        ("encode h.npy", "--output"),
+        ("encode h.npy -o r.json --bitz 3", "--bits"),
+        ("evaluate h.npy --bits 45,x", "whole numbers"),
+        ("evaluate h.npy --snr-db nan", "--snr-db"),
+        ("evaluate h.npy --effort 3", "--effort"),
+    ],
+)
+def test_a_wrong_command_line_is_one_line_and_status_2(capsys, words, cause):
+    assert main(words.split()) == 2
+    (line,) = capsys.readouterr().err.splitlines()
+    assert cause in line
+
+
+@pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGHUP, signal.SIGINT])
+def test_a_signal_leaves_the_old_output_and_no_partial_file(tmp_path, stop):
+    (tmp_path / "h.npy").write_bytes(b"old")
+    code = f"""
+import signal, sys
+from csilink.formats import npy
+from csilink_cli.main import main
+
+signal.signal(signal.SIGHUP, signal.SIG_DFL)
+signal.signal(signal.SIGINT, signal.default_int_handler)
+npy.header_bytes = lambda *_: signal.raise_signal({int(stop)})
+sys.exit(main(["data", "--scene", "sample", "-o", "h.npy"]))
+"""
+    assert subprocess.run([sys.executable, "-c", code], cwd=tmp_path).returncode == 128 + stop
+    assert [(file.name, file.read_bytes()) for file in tmp_path.iterdir()] == [("h.npy", b"old")]
