@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 
 import numpy as np
 
-from csilink.evaluation.table import aligned
+from csilink.formats.tables import tabulate
 from csilink.panel import Panel
 from csilink_train.data.paths import centres
 from csilink_train.data.sets import stored
@@ -36,4 +36,4 @@ def side_by_side(
 
 
 def show(title: str, rows: list[dict[str, str]]) -> None:
-    print(f"\n{title}", *aligned(rows), sep="\n", flush=True)
+    print(f"\n{title}", tabulate(rows), sep="\n", flush=True)

@@ -1,6 +1,5 @@
 """The BS app."""
 
-from dataclasses import replace
 from functools import partial
 
 from fastapi import FastAPI, Request, Response
@@ -41,12 +40,18 @@ class BsService(Service):
         reports = await self.dispatcher.run("parse", len(body), parse)
         claim_reports(request, len(reports))
         ports = None if reports.ports is None else tuple(reports.ports)
-        kind = reports.pairing_id, reports.rank, ports, as_npy, max(map(len, reports), default=0)
+        stated = (
+            reports.pairing_id,
+            reports.panel,
+            reports.subbands,
+            str((reports.rank, reports.bits)),
+        )
+        kind = stated, ports, as_npy, max(map(len, reports), default=0)
         job = partial(self._decode_all, as_npy)
         return await self.dispatcher.run_together(kind, len(reports), reports, job)
 
     def _decode_all(self, as_npy: bool, requests: list[Reports]) -> list[Response]:
-        reports = replace(requests[0], bitstrings=[bits for some in requests for bits in some])
+        reports = Reports.join(requests)
         codec = self.catalog.by_pairing_id(reports.pairing_id)
         shares = split(Decoder(codec).decode(reports), [len(some) for some in requests])
         count_reports(codec, reports)

@@ -1,8 +1,9 @@
 """csilink: channels to a few dozen bits at the UE, and those bits to a precoder at the BS."""
 
 from csilink.errors import CsilinkError
+from csilink.evaluation.api import evaluate
 from csilink.formats.reports import Reports
 from csilink.link import Decoder, Encoder, sgcs
 from csilink.reading import read_channels
 
-__all__ = ["CsilinkError", "Decoder", "Encoder", "Reports", "read_channels", "sgcs"]
+__all__ = ["CsilinkError", "Decoder", "Encoder", "Reports", "evaluate", "read_channels", "sgcs"]

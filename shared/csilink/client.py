@@ -1,7 +1,7 @@
 """A client for the services, which takes and returns arrays and splits large batches."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Self
 
 import httpx
@@ -70,7 +70,7 @@ class Client:
     def decode(self, reports: Reports) -> np.ndarray:
         headers, parts = {"Accept": npy.MEDIA_TYPE, "Content-Type": "application/json"}, []
         for first in range(0, max(len(reports), 1), self._batch):
-            some = replace(reports, bitstrings=reports.bitstrings[first : first + self._batch])
+            some = reports[first : first + self._batch]
             parts.append(
                 npy.loads(self._post("v1/decode", orjson.dumps(some.to_dict()), headers, first))
             )
@@ -106,7 +106,4 @@ class Client:
 def _joined(replies: list[Any]) -> Reports:
     if len({reply["pairing_id"] for reply in replies}) > 1:
         raise ServiceError(httpx.codes.CONFLICT, "The service's model changed within the batch.", 0)
-    bitstrings = [report for reply in replies for report in reply["reports"]]
-    return Reports(
-        replies[0]["pairing_id"], replies[0]["rank"], bitstrings, replies[0].get("ports")
-    )
+    return Reports.join(Reports.from_json(orjson.dumps(reply)) for reply in replies)

@@ -1,129 +1,164 @@
-"""Find codecs by name, by folder and by pairing ID."""
+"""Find models by name, by folder and by pairing ID."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cache, lru_cache
+from itertools import chain
 from pathlib import Path
+from typing import TypeVar
 
-import csilink_zoo
-from csilink.codecs.aligned.codec import AlignedCodec
-from csilink.codecs.auto import AUTO, AutoCodec, auto_id
-from csilink.codecs.base import Codec
-from csilink.codecs.codebooks.names import codebook_names, find_codebook, names_by_pairing_id
-from csilink.codecs.learned import LearnedCodec
-from csilink.codecs.paper import PaperCodec
-from csilink.errors import PairingError, UnknownModelError, quote
-from csilink.formats.manifest import MANIFEST, Manifest
+from csilink.channel.subbands import DEFAULT_SUBBANDS
+from csilink.codecs.auto import AUTO, auto, auto_entry
+from csilink.codecs.base import Codec, Entry, Library, Model, subband_counts
+from csilink.codecs.pairing import paired
+from csilink.codecs.plugins import CODE_PATTERN, libraries, load_code
+from csilink.codecs.zoo import load_folder
+from csilink.errors import OptionError, PairingError, UnknownModelError, quote
 from csilink.panel import Panel
 
 DEFAULT_MODEL = "urban-8x4"
-KINDS: dict[str, type[LearnedCodec]] = {"paper": PaperCodec, "aligned": AlignedCodec}
-_ZOO = Path(csilink_zoo.__file__).parent
+ModelLike = str | os.PathLike[str] | Model
+_AUTO_PREFIX = f"{AUTO}:"
+Known = TypeVar("Known", Model, Entry)
 
 
-def load_codec(model: str | os.PathLike[str]) -> Codec:
-    """A shipped model or a codebook by its name, or a model's folder; `auto:` may lead either."""
+def load_model(model: ModelLike | None = None) -> Model:
+    """An installed model's name, a folder or `package.module:Class`; `auto:` may lead each.
+
+    This imports code, so it is for what the operator says. Requests go through a `Catalog`.
+    """
+    model = DEFAULT_MODEL if model is None else model
+    if isinstance(model, Model):
+        return model
     if isinstance(model, str):
-        if codec := _shipped(model):
-            return codec
-        if model.startswith(f"{AUTO}:"):
-            learned = load_codec(model.removeprefix(f"{AUTO}:"))
-            if not isinstance(learned, LearnedCodec):
-                raise UnknownModelError(f"{AUTO} wraps a learned model, not {learned.name}.")
-            return AutoCodec(learned)
+        if found := _installed(model):
+            return found
+        if model.startswith(_AUTO_PREFIX):
+            return auto(load_model(model.removeprefix(_AUTO_PREFIX)))
+        if CODE_PATTERN.fullmatch(model) and not os.path.isdir(model):
+            return load_code(model)
     if not os.path.isdir(model):
         raise UnknownModelError(
-            f"{quote(os.fspath(model))} is neither a model's name nor a folder. "
+            f"{quote(os.fspath(model))} is not a model's name, a folder or package.module:Class. "
             "`csilink models` lists the names."
         )
-    return _load_folder(Path(model))
+    return load_folder(Path(model))
+
+
+def load_codec(
+    model: ModelLike | None = None, panel: str | Panel | None = None, subbands: int | None = None
+) -> Codec:
+    """A model on a geometry. What is not given is the model's only one, or else 13 subbands."""
+    loaded = load_model(model)
+    own = loaded.panel if panel is None else Panel.of(panel)
+    if own is None:
+        raise OptionError(f"{loaded.name} takes any panel, so it must be given one (--panel).")
+    return loaded.codec_for(own, subbands or loaded.subbands or DEFAULT_SUBBANDS)
 
 
 def shipped_names(panel: Panel, subbands: int) -> list[str]:
-    """The shipped models and the codebooks that take these channels."""
-    fitting = [m.name for m in _zoo().values() if (m.panel, m.subbands) == (str(panel), subbands)]
-    return fitting + codebook_names(panel, subbands)
+    """The installed models and codebooks that take these channels; the default first."""
+    return [
+        entry.name
+        for entry in _entries()
+        if entry.panel in (None, panel) and subbands in subband_counts(entry)
+    ]
 
 
 class Catalog:
-    """What a service or a command may use: `models`, or else all that is shipped.
+    """What a service or a command may use: `models`, or else all that is installed.
 
-    Callers name codecs and never paths. Each learned model brings its `auto` form. Of two
-    models with one name the first has it, and either can be named by its pairing ID.
+    Callers name models, and never paths or code. Each learned model brings its `auto` form. Of
+    two models with one name the first has it, and either can be named by its pairing ID.
     """
 
-    def __init__(self, models: Sequence[str] = ()) -> None:
-        self.chosen = [load_codec(model) for model in models]
-        autos = [AutoCodec(codec) for codec in self.chosen if isinstance(codec, LearnedCodec)]
-        self._held = {codec.pairing_id: codec for codec in [*self.chosen, *autos]}
-        self._names = {codec.name: codec for codec in reversed(self._held.values())}
-        wrapped = [codec for codec in self._held.values() if isinstance(codec, AutoCodec)]
+    def __init__(self, models: Sequence[ModelLike] = ()) -> None:
+        self.chosen = [load_model(model) for model in models]
+        autos = [auto(model) for model in self.chosen if model.learned]
+        self._held = {model.pairing_id: model for model in [*self.chosen, *autos]}
+        self._names = {model.name: model for model in reversed(self._held.values())}
+        wrapped = [model for model in self._held.values() if model.wraps]
         self._names |= {AUTO: wrapped[0]} if wrapped else {}
 
     @property
-    def default(self) -> Codec:
-        return self.chosen[0] if self.chosen else load_codec(DEFAULT_MODEL)
+    def default(self) -> Model:
+        return self.chosen[0] if self.chosen else load_model()
 
-    def by_name(self, name: str | None) -> Codec:
+    def by_name(self, name: str | None) -> Model:
+        """By its name or pairing ID. The ID of a model on one geometry gives that codec."""
         if name is None:
             return self.default
-        codec = self._names.get(name) if self.chosen else _shipped(name)
-        if codec := codec or self._find(name):
-            return codec
+        model = self._names.get(name) if self.chosen else _installed(name)
+        if model := model or self._with_id(name) or self._find(name, None, None):
+            return model
         raise UnknownModelError(f"No model named {quote(name)} is served. /v1/models lists them.")
 
-    def by_pairing_id(self, pairing_id: str) -> Codec:
-        if codec := self._find(pairing_id):
+    def by_pairing_id(
+        self, pairing_id: str, panel: Panel | None = None, subbands: int | None = None
+    ) -> Codec:
+        """The codec with this ID, which must be for the geometry, if one is stated."""
+        if codec := self._find(pairing_id, panel, subbands):
             return codec
+        stated = f" on {panel} with {quote(subbands)} subbands" if panel else ""
         raise PairingError(
-            f"No model here has the pairing ID {quote(pairing_id)}. "
+            f"No model here has the pairing ID {quote(pairing_id)}{stated}. "
             "Give the model that encoded these reports with --model."
         )
 
-    def listed(self) -> list[Codec]:
+    def listed(self) -> list[Model]:
         """The default first. Codebooks are listed only for the channels of shipped models."""
         if self.chosen:
             return list(self._held.values())
-        shapes = dict.fromkeys((m.panel, m.subbands) for m in _zoo().values())
-        names = [
-            name for panel, count in shapes for name in shipped_names(Panel.parse(panel), count)
-        ]
-        return [load_codec(name) for name in [*names, *(f"{AUTO}:{name}" for name in _zoo())]]
+        entries = [entry for entry in _entries() if entry.listed]
+        entries += [auto_entry(entry) for entry in entries if entry.learned]
+        return [load_model(entry.name) for entry in entries]
 
-    def _find(self, pairing_id: str) -> Codec | None:
+    def _with_id(self, pairing_id: str) -> Model | None:
         if self.chosen:
             return self._held.get(pairing_id)
-        name = _zoo_ids().get(pairing_id) or names_by_pairing_id().get(pairing_id)
-        return _shipped(name) if name else None
+        named = (_index(library)[0].get(pairing_id) for library in libraries())
+        return next((load_model(entry.name) for entry in named if entry), None)
+
+    def _find(self, pairing_id: str, panel: Panel | None, subbands: int | None) -> Codec | None:
+        for one in self._candidates(pairing_id):
+            if geometry := paired(one, pairing_id, panel, subbands):
+                return (load_model(one.name) if isinstance(one, Entry) else one).codec_for(
+                    *geometry
+                )
+        return None
+
+    def _candidates(self, pairing_id: str) -> Iterator[Model | Entry]:
+        """The model with this very ID, and those whose codecs have an ID for each geometry."""
+        if self.chosen:
+            yield from filter(None, [self._held.get(pairing_id)])
+            yield from _of_many_geometries(self._held.values())
+            return
+        for library in libraries():
+            by_id, general = _index(library)
+            yield from filter(None, [by_id.get(pairing_id)])
+            yield from general
 
 
-def _shipped(name: str) -> Codec | None:
-    name = f"{AUTO}:{DEFAULT_MODEL}" if name == AUTO else name
-    return _shipped_model(name) if name.removeprefix(f"{AUTO}:") in _zoo() else _codebook(name)
+@lru_cache(maxsize=64)
+def _installed(name: str) -> Model | None:
+    name = _AUTO_PREFIX + DEFAULT_MODEL if name == AUTO else name
+    plain = name.removeprefix(_AUTO_PREFIX)
+    model = next(filter(None, (library.find(plain) for library in libraries(plain))), None)
+    return auto(model) if model and plain != name else model
+
+
+def _entries() -> list[Entry]:
+    every = chain.from_iterable(library.entries() for library in libraries())
+    return sorted(every, key=lambda entry: entry.name != DEFAULT_MODEL)
 
 
 @cache
-def _shipped_model(name: str) -> Codec:
-    learned = name.removeprefix(f"{AUTO}:")
-    return _load_folder(_ZOO / name) if name == learned else AutoCodec(_shipped_model(learned))
+def _index(library: Library) -> tuple[dict[str, Entry], list[Entry]]:
+    """A library's models and their `auto` forms by ID, and those of them for many geometries."""
+    entries = list(library.entries())
+    entries += [auto_entry(entry) for entry in entries if entry.learned]
+    return {entry.pairing_id: entry for entry in entries}, _of_many_geometries(entries)
 
 
-_codebook = lru_cache(maxsize=64)(find_codebook)
-
-
-def _load_folder(folder: Path) -> Codec:
-    manifest = Manifest.read(folder)
-    return KINDS[manifest.kind](manifest, manifest.contents(folder))
-
-
-@cache
-def _zoo() -> dict[str, Manifest]:
-    folders = [file.parent for file in _ZOO.glob(f"*/{MANIFEST}")]
-    folders.sort(key=lambda folder: (folder.name != DEFAULT_MODEL, folder.name))
-    return {folder.name: Manifest.read(folder) for folder in folders}
-
-
-@cache
-def _zoo_ids() -> dict[str, str]:
-    plain = {manifest.pairing_id: name for name, manifest in _zoo().items()}
-    return plain | {auto_id(pairing_id): f"{AUTO}:{name}" for pairing_id, name in plain.items()}
+def _of_many_geometries(models: Iterable[Known]) -> list[Known]:
+    return [model for model in models if not (model.panel and model.subbands)]

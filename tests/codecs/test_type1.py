@@ -2,10 +2,9 @@ import numpy as np
 import pytest
 
 from csilink import Decoder, Encoder, Reports
-from csilink.codecs.codebooks.base import STANDARD_SIDES
 from csilink.codecs.codebooks.type1 import codewords
 from csilink.errors import OptionError, ReportError
-from csilink.panel import Panel
+from csilink.panel import STANDARD_SIDES, Panel
 from tests.channels import through
 
 NAME = "type1-8x2-dualpol"

@@ -34,8 +34,8 @@ def test_the_quantiser_errs_by_half_a_cell_at_most(bits):
 @quick
 @given(bitstrings)
 def test_reports_survive_as_packed_bytes(strings):
-    reports = Reports("id", 2, strings)
-    assert Reports.from_bytes(reports.to_bytes(), "id", 2) == reports
+    reports = Reports("id", 2, strings, bits=2048)
+    assert Reports.from_bytes(reports.to_bytes(), "id", 2, bits=2048) == reports
 
 
 def test_packed_bytes_are_a_length_and_then_the_bits():

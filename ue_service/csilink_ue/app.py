@@ -110,13 +110,13 @@ class UeService(Service):
             subband_size=options.subband_size,
         )
         count_reports(codec, reports)
-        shares = split(reports.bitstrings, [len(channels) for channels in requests])
+        shares = split(reports, [len(channels) for channels in requests])
         return [
             Encoded(
                 options,
                 codec,
                 channels,
-                Reports(codec.pairing_id, reports.rank, share, reports.ports),
+                share,
             )
             for channels, share in zip(requests, shares, strict=True)
         ]

@@ -8,7 +8,7 @@ import numpy as np
 from csilink.client import Client
 from csilink.codecs.base import Codec
 from csilink.errors import OptionError
-from csilink.evaluation.table import aligned
+from csilink.formats.tables import tabulate
 from csilink.panel import Panel
 from csilink.registry import DEFAULT_MODEL, load_codec
 from csilink_cli.arguments import Demo
@@ -45,7 +45,7 @@ def run(args: Demo) -> None:
         )
         client = stack.enter_context(Client(ue.url))
         rows = [_row(client, codec, channels, args) for codec in models.values()]
-    print("\n".join(aligned(rows)))
+    print(tabulate(rows))
     print("\nSGCS is 1 for a perfect precoder. The round trip is the median for one report, from")
     print("here to the UE, on to the BS and back. Both services have stopped.")
 

@@ -5,9 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from csilink import read_channels
-from csilink.channel.channels import grouped, subband_width
-from csilink.channel.eigen import eigenvectors
-from csilink.channel.ports import permutation
+from csilink.channel.observation import fit, observe
 from csilink.errors import OptionError
 from csilink.formats.pictures import check_picture, save_picture
 from csilink.panel import Panel
@@ -29,9 +27,6 @@ def run(args: Inspect) -> None:
     if len(reports) > _MOST_ROWS or max(reports) >= len(channels):
         raise OptionError(f"--reports takes up to {_MOST_ROWS} numbers under {len(channels)}.")
     chosen = np.concatenate([channels.chunk(report, report + 1) for report in reports])
-    width = subband_width(chosen.shape[1], args.subbands, args.subband_size)
-    vectors = eigenvectors(
-        grouped(chosen[..., permutation(channels.ports, panel) or slice(None)], width)
-    )
+    vectors = observe(chosen, fit(channels, panel, args.subbands)).vectors
     save_picture(draw_stages(vectors[:, 0], [f"Report {report}" for report in reports]), output)
     print(f"{output}: reports {', '.join(map(str, reports))}")

@@ -5,7 +5,7 @@ import json
 from csilink.codecs.base import Codec
 from csilink.codecs.codebooks.names import PANELS
 from csilink.errors import OptionError
-from csilink.evaluation.table import aligned
+from csilink.formats.tables import tabulate
 from csilink.panel import Panel
 from csilink.registry import Catalog, load_codec, shipped_names
 from csilink_cli.arguments import Models
@@ -20,11 +20,11 @@ def run(args: Models) -> None:
             f"Nothing shipped fits {args.panel} and {args.subbands} subbands. Train a model with "
             f"`csilink train`. Codebooks take 3 to 19 subbands, on {', '.join(map(str, PANELS))}."
         )
-    codecs = [load_codec(name) for name in names] if names else Catalog().listed()
+    codecs = [load_codec(model) for model in names or Catalog().listed()]
     if args.json:
         print(json.dumps([codec.describe() for codec in codecs], indent=2))
         return
-    print("\n".join(aligned([_row(codec) for codec in codecs])))
+    print(tabulate([_row(codec) for codec in codecs]))
     if not names:
         print("\nThe first is the default. --panel and --subbands list the codebooks of others.")
 

@@ -4,18 +4,13 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from csilink import read_channels
+from csilink import evaluate, read_channels
 from csilink.channel.channels import Channels
 from csilink.codecs.base import Codec
 from csilink.codecs.codebooks.base import SUBBAND_COUNTS
 from csilink.codecs.learned import LearnedCodec
-from csilink.evaluation.baselines import baselines
-from csilink.evaluation.run import Setup
-from csilink.evaluation.schemes import CodecScheme
-from csilink.evaluation.table import render
 from csilink.registry import load_codec, shipped_names
 from csilink_cli.arguments import Train
-from csilink_cli.commands.evaluate import evaluate
 from csilink_train.data.paths import centres
 from csilink_train.data.sets import load_lists
 from csilink_train.derive import derive
@@ -44,11 +39,6 @@ def run(args: Train) -> None:
 
 def _table(codecs: list[Codec], samples: Samples) -> str:
     channels = samples.held_out[:_TABLE_LINKS].channels(samples.panel, centres(samples.subbands))
-    setup = Setup(Channels.of(channels), samples.panel, samples.subbands)
-    budgets = (
-        (codec, codec.check_options(bits and max(bits, codec.budget(1).least), 1, 0))
-        for bits in _TABLE_BUDGETS
-        for codec in codecs
-    )
-    schemes = [CodecScheme(codec, bits, 0) for codec, bits in dict.fromkeys(budgets)]
-    return render(evaluate(setup, schemes, baselines(setup, 0, schemes)))
+    least = max(codec.budget(1).least for codec in codecs)
+    budgets = [max(bits or codecs[0].budget(1).default, least) for bits in _TABLE_BUDGETS]
+    return str(evaluate(channels, codecs, bits=budgets))

@@ -5,10 +5,11 @@ from typing import Self
 
 import numpy as np
 
-from csilink.channel.channels import Channels, grouped, subband_width
-from csilink.channel.eigen import fewer_rows
+from csilink.channel.channels import Channels
+from csilink.channel.eigen import MAX_RANK
 from csilink.channel.noise import unit_power
-from csilink.channel.ports import permutation
+from csilink.channel.observation import Observation, fit, observe
+from csilink.channel.subbands import grouped
 from csilink.errors import ChannelError
 from csilink.panel import Panel
 
@@ -16,6 +17,7 @@ LEAST_LINKS = 20
 MAX_BYTES = 2 << 30
 # Neighbours in a file are often alike, so runs of them are held out together.
 _RUNS = 50
+_MOST_ROWS = 8
 
 
 @dataclass(frozen=True)
@@ -29,13 +31,12 @@ class Recorded:
     @classmethod
     def read(cls, channels: Channels, panel: Panel, subbands: int) -> Self:
         """The live channels; of a file too large for `MAX_BYTES`, an even spread of them."""
-        order = permutation(channels.ports, panel) or slice(None)
-        width = subband_width(channels.shape[1], subbands, channels.subband_size)
-        link_bytes = 8 * subbands * min(width * channels.shape[2], 8) * panel.ports
-        stride = -(-len(channels) * link_bytes // MAX_BYTES)
-        kept = (chunk[::stride, ..., order] for chunk in channels.chunks())
+        geometry = fit(channels, panel, subbands)
+        rows = geometry.edges[1] * channels.shape[2]
+        stride = -(-len(channels) * 8 * subbands * min(rows, _MOST_ROWS) * panel.ports // MAX_BYTES)
+        kept = (chunk[::stride] for chunk in channels.chunks())
         live = (unit_power(chunk[chunk.any(axis=(1, 2, 3))]) for chunk in kept)
-        parts = [fewer_rows(grouped(chunk, width)) for chunk in live if len(chunk)]
+        parts = [_few_rows(observe(chunk, geometry, MAX_RANK)) for chunk in live if len(chunk)]
         links = sum(map(len, parts))
         if links < LEAST_LINKS:
             raise ChannelError(f"Training needs {LEAST_LINKS} live channels or more, not {links}.")
@@ -64,3 +65,10 @@ class Recorded:
             ramp = np.exp(2j * np.pi * turns).astype(np.complex64)
             ports *= np.expand_dims(ramp, [other for other in range(1, 6) if other != axis])
         return type(self)(ports.reshape(self.matrices.shape), self.site, panel)
+
+
+def _few_rows(seen: Observation) -> np.ndarray:
+    """(link, subband, row, tx). A tall channel gives way to the rows √λ vᴴ of its layers."""
+    if seen.edges[1] * seen.channels.shape[2] <= _MOST_ROWS:
+        return grouped(seen.channels, seen.edges)
+    return (np.sqrt(seen.values, dtype=np.float32)[..., None] * seen.vectors.conj()).swapaxes(1, 2)

@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import ScalarFormatter
 
 from csilink.evaluation.plot import label_bits_and_sgcs
-from csilink.evaluation.table import aligned
+from csilink.formats.tables import tabulate
 from csilink_train.study.plan import HEADLINE_BITS, SYSTEMS
 from csilink_train.study.run import Outcome, Results
 
@@ -54,7 +54,7 @@ def headline(results: Results) -> str:
         | {net: f"{np.mean(s):.3f} ({min(s):.3f}-{max(s):.3f})" for net, s in networks.items()}
         for title, networks in scores.items()
     ]
-    return "\n".join(aligned(rows))
+    return tabulate(rows)
 
 
 def _sweeps(results: Results) -> dict[str, list[Outcome]]:

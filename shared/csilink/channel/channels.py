@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from csilink.channel.ports import PortOrder
-from csilink.errors import ChannelError, OptionError, quote
+from csilink.errors import ChannelError
 from csilink.panel import Panel
 
 AXES = "(report, subband, rx, tx)"
@@ -97,34 +97,3 @@ class Channels:
             # By a power of two, so that the same numbers give the same bits at any width.
             chunk = chunk * np.ldexp(1.0, -np.maximum(np.frexp(peak)[1], -1000))
         return np.ascontiguousarray(chunk, np.complex64)
-
-
-def subband_width(frequencies: int, subbands: int, subband_size: int | None) -> int:
-    """How many frequencies make a subband. The last subband may have fewer."""
-    if subband_size is not None:
-        if not isinstance(subband_size, int | np.integer) or subband_size < 1:
-            raise OptionError(f"The subband size must be 1 or more, not {quote(subband_size)}.")
-        if -(-frequencies // subband_size) != subbands:
-            raise ChannelError(
-                f"{frequencies} frequencies in subbands of {quote(subband_size)} are "
-                f"{-(-frequencies // subband_size)} subbands, but the model takes {subbands}."
-            )
-        return min(subband_size, frequencies)
-    if frequencies % subbands:
-        size = -(-frequencies // subbands)
-        fits = -(-frequencies // size) == subbands
-        raise ChannelError(
-            f"The channels have {frequencies} subbands or subcarriers, but the model takes "
-            f"{subbands} or a multiple of it."
-            + f" A subband size of {size} (--subband-size) would fit."
-            * fits
-        )
-    return frequencies // subbands
-
-
-def grouped(chunk: np.ndarray, width: int) -> np.ndarray:
-    """Stack the rows of each subband's frequencies, which adds up their HᴴH."""
-    reports, frequencies, rx, tx = chunk.shape
-    if frequencies % width:
-        chunk = np.pad(chunk, [(0, 0), (0, -frequencies % width), (0, 0), (0, 0)])
-    return chunk.reshape(reports, -1, width * rx, tx)

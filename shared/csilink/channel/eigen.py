@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from csilink.channel.subbands import Edges, grouped
 from csilink.jit import kernel
 
 MAX_RANK = 4
@@ -24,14 +25,25 @@ def eigenvectors(channels: np.ndarray, rank: int = 1) -> np.ndarray:
     Layer 0 is the projection of the conjugated first row of H on the top eigenspace, or of the
     first row whose projection is not zero.
     """
+    return _eigenpairs(channels, rank)[1]
+
+
+def eigenpairs(channels: np.ndarray, edges: Edges, rank: int) -> tuple[np.ndarray, np.ndarray]:
+    """The eigenvalues (report, layer, subband) and `eigenvectors` of each subband's mean HᴴH."""
+    values, vectors = _eigenpairs(grouped(channels, edges), rank)
+    return values if edges[1] == 1 else values / np.diff(edges), vectors
+
+
+def _eigenpairs(channels: np.ndarray, rank: int) -> tuple[np.ndarray, np.ndarray]:
     channels = fewer_rows(channels)
     reports, subbands, rx, tx = channels.shape
     # A read-only view of every input, so that one compiled form serves memory maps too.
     matrices = np.ascontiguousarray(channels, np.complex64).view(np.float32).reshape(-1, rx, 2 * tx)
     matrices.flags.writeable = False
     vectors = np.zeros((reports, rank, subbands, tx), np.complex64)
-    _solve(matrices, vectors.view(np.float32))
-    return vectors
+    gains = np.zeros((reports, rank, subbands))
+    _solve(matrices, gains, vectors.view(np.float32))
+    return gains, vectors
 
 
 def fewer_rows(channels: np.ndarray) -> np.ndarray:
@@ -49,7 +61,7 @@ def fewer_rows(channels: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def _solve(matrices: np.ndarray, vectors: np.ndarray) -> None:
+def _solve(matrices: np.ndarray, gains: np.ndarray, vectors: np.ndarray) -> None:
     """matrices: (matrix, rx, 2 tx); vectors: (report, layer, subband, 2 tx); re and im in turn."""
     count, rx, width = matrices.shape
     rank, subbands = vectors.shape[1:3]
@@ -74,6 +86,7 @@ def _solve(matrices: np.ndarray, vectors: np.ndarray) -> None:
             for layer in range(min(rank, rx)):
                 if values[layer] > _ABSENT:
                     _back_project(matrices[first + lane], left[layer], total)
+                    gains[report, layer, subband] = values[layer] * powers[lane]
                     scale = 1 / np.sqrt(values[layer] * powers[lane])
                     for part in range(width):
                         vectors[report, layer, subband, part] = total[part] * scale

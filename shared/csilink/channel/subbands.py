@@ -1,7 +1,9 @@
 """Which frequencies make each subband."""
 
 from functools import lru_cache
-from itertools import accumulate
+from itertools import accumulate, pairwise
+
+import numpy as np
 
 from csilink.channel.channels import Channels
 from csilink.errors import ChannelError, OptionError, is_whole, quote
@@ -11,7 +13,7 @@ MAX_SUBBANDS = 19
 # More receive antennas than this, on few frequencies, are more likely to be swapped axes.
 _MOST_RX_UNGROUPED = 8
 
-# Subband k holds the frequencies from edges[k] up to edges[k + 1] - 1.
+# Subband k holds the frequencies from edges[k] up to edges[k + 1] - 1. The first is widest.
 Edges = tuple[int, ...]
 
 
@@ -27,6 +29,21 @@ def subband_edges(channels: Channels, only: int | None = None) -> Edges:
     if size:
         return _of_size(frequencies, int(size), count or only)
     return _even(frequencies, int(count) if count else _untold_count(frequencies, rx, only))
+
+
+def grouped(channels: np.ndarray, edges: Edges) -> np.ndarray:
+    """Stack the rows of each subband's frequencies, which adds up their HᴴH.
+
+    (report, frequency, rx, tx) to (report, subband, row, tx). Narrow subbands end in zeros.
+    """
+    reports, frequencies, rx, tx = channels.shape
+    count = len(edges) - 1
+    if frequencies != count * edges[1]:
+        padded = np.zeros((reports, count, edges[1], rx, tx), channels.dtype)
+        for subband, (start, stop) in enumerate(pairwise(edges)):
+            padded[:, subband, : stop - start] = channels[:, start:stop]
+        channels = padded
+    return channels.reshape(reports, count, edges[1] * rx, tx)
 
 
 def _of_size(frequencies: int, size: int, wanted: int | None) -> Edges:

@@ -6,27 +6,57 @@ from functools import cached_property
 import numpy as np
 
 from csilink.channel.metrics import layer_sgcs
-from csilink.codecs.base import Budget, Codec, pairing_id
-from csilink.codecs.batches import decode_bitstrings
-from csilink.codecs.codebooks.etype2 import ETypeII
-from csilink.codecs.codebooks.names import codebook_names, find_codebook
-from csilink.errors import MalformedReportError
-from csilink.formats.reports import MAX_BITS
+from csilink.codecs.base import Budget, Codec, Entry, Model, pairing_id
+from csilink.codecs.batches import read
+from csilink.codecs.codebooks.base import Codebook
+from csilink.codecs.codebooks.names import codebooks
+from csilink.errors import MalformedReportError, UnknownModelError
+from csilink.panel import Panel
 
 AUTO = "auto"
+# Room for the longest codebook, however short the learned model's own reports are.
+_LEAST_CEILING = 1024
+
+
+def auto(model: Model) -> Model:
+    """The `auto` form of a learned model."""
+    if not model.learned:
+        raise UnknownModelError(f"{AUTO} wraps a learned model, not {model.name}.")
+    if model.panel and model.subbands:
+        # The choice of codebooks is part of what a stored report means, so it never grows.
+        return AutoCodec(model.codec_for(model.panel, model.subbands), release=16)
+    return AutoModel(model)
+
+
+def auto_entry(model: Model | Entry) -> Entry:
+    meaning = f"auto, format 1: {model.pairing_id}"
+    return Entry(f"{AUTO}:{model.name}", pairing_id(meaning), model.panel, model.subbands)
+
+
+class AutoModel(Model):
+    def __init__(self, learned: Model) -> None:
+        self.wraps: Model = learned
+        self.name, self.pairing_id, self.panel, self.subbands, *_ = auto_entry(learned)
+
+    def bind(self, panel: Panel, subbands: int) -> Codec:
+        return AutoCodec(self.wraps.codec_for(panel, subbands), release=19)
 
 
 class AutoCodec(Codec):
-    """A report is one bit, 1 for the codebook, then the chosen codec's report, then zeros."""
+    """A report is one bit, 1 for the codebook, then the chosen codec's report, then zeros.
 
-    def __init__(self, learned: Codec) -> None:
-        self._learned = learned
-        self.name, self.pairing_id = f"{AUTO}:{learned.name}", auto_id(learned.pairing_id)
+    The codebooks are those of the standard up to `release`.
+    """
+
+    def __init__(self, learned: Codec, release: int) -> None:
+        self.wraps: Codec = learned
+        self._release = release
+        self.name, self.pairing_id, *_ = auto_entry(learned)
         self.panel, self.subbands, self.max_rank = learned.panel, learned.subbands, learned.max_rank
 
     def budget(self, rank: int) -> Budget:
-        least, default, _ = self._learned.budget(rank)
-        return Budget(least + 1, max(least + 1, default), MAX_BITS)
+        least, default, most = self.wraps.budget(rank)
+        return Budget(least + 1, max(least + 1, default), max(least + 1, most, _LEAST_CEILING))
 
     def codebook(self, bits: int, rank: int) -> Codec | None:
         """The best codebook whose longest report fits behind the first bit."""
@@ -35,6 +65,9 @@ class AutoCodec(Codec):
 
     def report_length(self, padded: str, rank: int) -> int:
         return len(padded)
+
+    def example(self, bits: int) -> str:
+        return f"0{self.wraps.example(self.wraps.check_options(bits - 1, 1, 0))}".ljust(bits, "0")
 
     def fallbacks(self, reports: Iterable[str]) -> int:
         return sum(report.startswith("1") for report in reports)
@@ -45,8 +78,7 @@ class AutoCodec(Codec):
             offers.append(
                 codec.encode(vectors, codec.check_options(bits - 1, rank, effort), effort)
             )
-            columns = decode_bitstrings(codec, offers[-1], rank)
-            scores.append(np.nansum(layer_sgcs(vectors, columns), axis=1))
+            scores.append(np.nansum(layer_sgcs(vectors, read(codec, offers[-1], rank)), axis=1))
         chosen = enumerate(np.argmax(scores, axis=0))
         return [f"{choice}{offers[choice][row]}".ljust(bits, "0") for row, choice in chosen]
 
@@ -62,29 +94,17 @@ class AutoCodec(Codec):
             choice, padded = int(report[0]), report[1:]
             if choice == len(codecs):
                 raise MalformedReportError(row, f"chooses a codebook, but none fits {bits} bits")
-            length = codecs[choice].report_length(padded, rank)
+            own = padded[: codecs[choice].budget(rank).most]
+            length = codecs[choice].report_length(own, rank) or len(own)
             if "1" in padded[length:]:
                 raise MalformedReportError(row, "is not filled out with zeros")
             inner[choice][row] = padded[:length]
-        parts = [decode_bitstrings(*pair, rank) for pair in zip(codecs, inner, strict=True)]
-        return np.sum(parts, axis=0)
+        return np.sum([read(*pair, rank) for pair in zip(codecs, inner, strict=True)], axis=0)
 
     def _choices(self, bits: int, rank: int) -> list[Codec]:
-        return [codec for codec in (self._learned, self.codebook(bits, rank)) if codec]
+        return [codec for codec in (self.wraps, self.codebook(bits, rank)) if codec]
 
     @cached_property
-    def _codebooks(self) -> list[Codec]:
-        found = map(find_codebook, codebook_names(self.panel, self.subbands))
-        return sorted((book for book in found if book), key=_merit, reverse=True)
-
-
-def auto_id(learned_id: str) -> str:
-    return pairing_id(f"auto, format 1: {learned_id}")
-
-
-def _merit(codebook: Codec) -> tuple[int, int, int]:
-    """More beams first, then more coefficients for each polarisation, then more bits."""
-    if not isinstance(codebook, ETypeII):
-        return 0, 0, codebook.budget(1).most
-    layout = codebook.layouts[1]
-    return layout.beams, 2 * layout.layer_limit // layout.polarisations, codebook.budget(1).most
+    def _codebooks(self) -> list[Codebook]:
+        found = codebooks(self.panel, self.subbands, self._release)
+        return sorted(found, key=lambda book: book.merit, reverse=True)

@@ -1,16 +1,21 @@
-"""The one interface behind which every codec stands."""
+"""The two interfaces behind which every model stands: `Model`, and `Codec` for one geometry."""
 
 import hashlib
+import threading
 from abc import ABC, abstractmethod
+from collections import OrderedDict
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from csilink.errors import OptionError, quote
+from csilink.channel.subbands import MAX_SUBBANDS
+from csilink.errors import OptionError, is_whole, quote
 from csilink.panel import Panel
 
 MAX_EFFORT = 2
+# How many codecs a process keeps bound. The one that was used longest ago goes first.
+MOST_BOUND = 16
 
 
 class Budget(NamedTuple):
@@ -21,14 +26,71 @@ class Budget(NamedTuple):
     most: int
 
 
-class Codec(ABC):
-    """Turns eigenvectors into bits and bits into unit columns, both (report, layer, subband, tx).
+class Model(ABC):
+    """Gives a codec for each geometry that it takes. `panel` or `subbands` is None for any.
 
-    Callers check the options first, and go through `csilink.codecs.batches`.
+    `learned` says that it was trained for a range of channels and budgets: `auto` can wrap it,
+    and an evaluation of everything tries it at each budget. `wraps` is the model inside a wrapper.
     """
 
     name: str
     pairing_id: str
+    panel: Panel | None = None
+    subbands: int | None = None
+    learned = False
+    wraps: "Model | None" = None
+
+    @abstractmethod
+    def bind(self, panel: Panel, subbands: int) -> "Codec":
+        """A new codec, which needs no name, ID or geometry of its own. Callers use `codec_for`."""
+
+    def codec_for(self, panel: Panel, subbands: int) -> "Codec":
+        """The codec for a geometry, which is bound once and kept while it is in use."""
+        self.check_geometry(panel, subbands)
+        key = id(self), panel, subbands
+        with _reordering:
+            if key in _bound:
+                _bound.move_to_end(key)
+                return _bound[key][1]
+        with _binding:
+            if kept := _bound.get(key):
+                return kept[1]
+            codec = self.bind(panel, subbands)
+            codec.name, codec.panel, codec.subbands = self.name, panel, subbands
+            codec.pairing_id = codec_id(self, panel, subbands)
+            with _reordering:
+                # The model is kept too, so that no other takes its `id`.
+                _bound[key] = self, codec
+                if len(_bound) > MOST_BOUND:
+                    _bound.popitem(last=False)
+        return codec
+
+    def check_geometry(self, panel: Panel | None, subbands: int | None) -> None:
+        """Refuse a panel or a subband count that this model does not take."""
+        if panel and self.panel not in (None, panel):
+            raise OptionError(f"{self.name} is for the panel {self.panel}, not {panel}.")
+        if subbands is not None and subbands not in subband_counts(self):
+            counts = self.subbands or f"1 to {MAX_SUBBANDS}"
+            raise OptionError(f"{self.name} takes {counts} subbands, not {quote(subbands)}.")
+
+    def describe(self) -> dict[str, Any]:
+        return {
+            "name": self.name,
+            "pairing_id": self.pairing_id,
+            "panel": self.panel and str(self.panel),
+            "port_order": self.panel and self.panel.port_order,
+            "subbands": self.subbands,
+            "bits": [],
+        }
+
+
+class Codec(Model):
+    """Turns eigenvectors into bits and bits into unit columns, both (report, layer, subband, tx).
+
+    It is a model of one geometry. Callers check the options first, and go through
+    `csilink.codecs.batches`.
+    """
+
     panel: Panel
     subbands: int
     max_rank: int
@@ -44,43 +106,55 @@ class Codec(ABC):
     def decode(self, reports: Sequence[str], rank: int) -> np.ndarray:
         """Decode reports of one length, or raise `MalformedReportError`."""
 
-    def report_length(self, padded: str, rank: int) -> int:
-        """How many bits of a report that was filled out to its budget are the report's own."""
-        return self.budget(rank).most
+    def report_length(self, padded: str, rank: int) -> int | None:
+        """How many bits of a report that was filled out to its budget are the report's own.
+
+        A codec that fills its budget returns `len(padded)`. None leaves it to `decode` to refuse
+        a report that was cut.
+        """
+        least, _, most = self.budget(rank)
+        return most if least == most else None
 
     def example(self, bits: int) -> str:
-        """A legal report at rank 1 for this budget, made without an encoder."""
-        return "0" * self.report_length("0" * bits, 1)
+        """A legal report at rank 1 for this budget."""
+        ports = self.panel.ports
+        return self.encode(np.full((1, 1, self.subbands, ports), ports**-0.5, "c8"), bits, 0)[0]
 
     def fallbacks(self, reports: Iterable[str]) -> int:
         """How many of these reports a stand-in wrote."""
         return 0
 
+    @property
+    def family(self) -> str:
+        """Codecs of one family are points on one curve of SGCS against bits."""
+        return self.name
+
+    def bind(self, panel: Panel, subbands: int) -> "Codec":
+        self.check_geometry(panel, subbands)
+        return self
+
+    def codec_for(self, panel: Panel, subbands: int) -> "Codec":
+        return self.bind(panel, subbands)
+
     def describe(self) -> dict[str, Any]:
         ranks = range(1, self.max_rank + 1)
-        return {
-            "name": self.name,
-            "pairing_id": self.pairing_id,
-            "panel": str(self.panel),
-            "port_order": self.panel.port_order,
-            "subbands": self.subbands,
-            "bits": [{"rank": rank, **self.budget(rank)._asdict()} for rank in ranks],
-        }
+        budgets = [{"rank": rank, **self.budget(rank)._asdict()} for rank in ranks]
+        return super().describe() | {"bits": budgets}
 
     def check_rank(self, rank: int) -> None:
-        if not _whole(rank) or not 1 <= rank <= self.max_rank:
+        if not is_whole(rank) or not 1 <= rank <= self.max_rank:
             ranks = "rank 1 only" if self.max_rank == 1 else f"ranks 1 to {self.max_rank}"
             raise OptionError(f"{self.name} takes {ranks}, not {quote(rank)}.")
 
     def check_options(self, bits: int | None, rank: int, effort: int) -> int:
         """The bits that `encode` may use."""
         self.check_rank(rank)
-        if not _whole(effort) or not 0 <= effort <= MAX_EFFORT:
+        if not is_whole(effort) or not 0 <= effort <= MAX_EFFORT:
             raise OptionError(f"effort is 0, 1 or 2, not {quote(effort)}.")
         least, default, most = self.budget(rank)
         if bits is None:
             return default
-        if not _whole(bits) or bits < least:
+        if not is_whole(bits) or bits < least:
             sends = f"{least}" if least == most else f"{least} to {most}"
             raise OptionError(
                 f"{self.name} cannot meet a budget of {quote(bits)} bits. "
@@ -89,10 +163,43 @@ class Codec(ABC):
         return min(int(bits), most)
 
 
+class Entry(NamedTuple):
+    """What is known of a model before it is loaded. `listed` is false for one of very many."""
+
+    name: str
+    pairing_id: str
+    panel: Panel | None
+    subbands: int | None
+    learned: bool = False
+    listed: bool = True
+
+
+class Library(ABC):
+    """Several models behind one entry point, each of which is made only when it is asked for."""
+
+    @abstractmethod
+    def find(self, name: str) -> Model | None: ...
+
+    @abstractmethod
+    def entries(self) -> Iterable[Entry]: ...
+
+
+_bound: OrderedDict[tuple[int, Panel, int], tuple[Model, Codec]] = OrderedDict()
+# Binding is slow, and must not hold up those whose codec is already there.
+_binding, _reordering = threading.RLock(), threading.Lock()
+
+
 def pairing_id(meaning: str) -> str:
     """The hash of a text that spells out all that decides a report's meaning."""
     return hashlib.sha256(meaning.encode()).hexdigest()[:16]
 
 
-def _whole(value: object) -> bool:
-    return isinstance(value, int | np.integer)
+def codec_id(model: Model | Entry, panel: Panel, subbands: int) -> str:
+    """The pairing ID of a model's codec. A model of one geometry has only its own."""
+    if model.panel and model.subbands:
+        return model.pairing_id
+    return pairing_id(f"{model.pairing_id} on {panel}, {subbands} subbands")
+
+
+def subband_counts(model: Model | Entry) -> Sequence[int]:
+    return (model.subbands,) if model.subbands else range(1, MAX_SUBBANDS + 1)

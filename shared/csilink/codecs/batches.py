@@ -1,41 +1,108 @@
-"""Run a codec on batches as they come: with empty reports, and with reports of mixed lengths."""
+"""Run a codec on batches as they come: with empty reports, and with mixed ranks and budgets."""
 
 import re
 from collections import defaultdict
 from collections.abc import Sequence
+from typing import NamedTuple, Self
 
 import numpy as np
 
+from csilink.channel.observation import Observation
 from csilink.codecs.base import Codec
-from csilink.errors import MalformedReportError, quote
+from csilink.errors import MalformedReportError, ModelError, quote
+from csilink.formats.per_report import PerReport, PerReportLike, each, largest, part, per_report
 
 _NOT_A_BIT = re.compile("[^01]")
 
 
-def encode_vectors(codec: Codec, vectors: np.ndarray, bits: int, effort: int) -> list[str]:
-    """Eigenvectors (report, layer, subband, tx) to reports; empty where all are zero."""
-    live = vectors.any(axis=(1, 2, 3))
-    if live.all():
-        return codec.encode(vectors, bits, effort)
-    sent = iter(codec.encode(vectors[live], bits, effort) if live.any() else [])
-    return [next(sent) if alive else "" for alive in np.ravel(live)]
+class Request(NamedTuple):
+    """Options that a codec can meet."""
+
+    bits: PerReport
+    rank: PerReport
+    effort: int
+
+    @classmethod
+    def checked(
+        cls, codec: Codec, count: int, bits: PerReportLike | None, rank: PerReportLike, effort: int
+    ) -> Self:
+        """A caller's options for `count` reports. Without `bits`, each rank has its default."""
+        ranks = per_report(rank, count, "rank")
+        budgets = None if bits is None else per_report(bits, count, "bits")
+        if not isinstance(ranks, list) and not isinstance(budgets, list):
+            return cls(codec.check_options(budgets, ranks, effort), ranks, effort)
+        asked = [None] * count if budgets is None else each(budgets, count)
+        pairs = list(zip(asked, each(ranks, count), strict=True))
+        met = {pair: codec.check_options(*pair, effort) for pair in dict.fromkeys(pairs)}
+        return cls([met[pair] for pair in pairs], ranks, effort)
+
+    def part(self, start: int, stop: int) -> "Request":
+        return Request(part(self.bits, start, stop), part(self.rank, start, stop), self.effort)
 
 
-def decode_bitstrings(
-    codec: Codec, reports: Sequence[str], rank: int, first: int = 0
+def write(codec: Codec, observation: Observation, request: Request) -> list[str]:
+    """One report for each channel; the empty one where it is all zero."""
+    (bits, rank, effort), vectors = request, observation.vectors
+    live, count = observation.values[:, 0].max(axis=1).tolist(), len(vectors)
+    if not isinstance(bits, list) and not isinstance(rank, list) and all(live):
+        return _encode(codec, vectors[:, :rank], bits, effort)
+    groups, reports = defaultdict(list), [""] * count
+    for position, options in enumerate(zip(each(bits, count), each(rank, count), strict=True)):
+        if live[position]:
+            groups[options].append(position)
+    for (bits, rank), positions in groups.items():
+        written = _encode(codec, vectors[positions, :rank], bits, effort)
+        for position, report in zip(positions, written, strict=True):
+            reports[position] = report
+    return reports
+
+
+def read(
+    codec: Codec,
+    reports: Sequence[str],
+    rank: PerReport,
+    bits: PerReport | None = None,
+    layers: int | None = None,
 ) -> np.ndarray:
-    """Reports of any lengths to (report, layer, subband, tx). Errors count from `first`."""
-    by_length = defaultdict(list)
-    for position, report in enumerate(reports):
+    """Reports to columns (report, layer, subband, tx), which are zero past a report's rank.
+
+    A length that does not fit its budget, `bits`, is refused.
+    """
+    count, groups = len(reports), defaultdict(list)
+    budgets = [None] * count if bits is None else each(bits, count)
+    rows = zip(reports, each(rank, count), budgets, strict=True)
+    for position, (report, own_rank, budget) in enumerate(rows):
         if stray := _NOT_A_BIT.search(report):
             cause = f"has the character {quote(stray[0])} at {stray.start()}; only 0 and 1 are bits"
-            raise MalformedReportError(first + position, cause)
-        by_length[len(report)].append(position)
-    by_length.pop(0, None)
-    columns = np.zeros((len(reports), rank, codec.subbands, codec.panel.ports), np.complex64)
-    for positions in by_length.values():
+            raise MalformedReportError(position, cause)
+        if report:
+            groups[len(report), own_rank, budget].append(position)
+    shape = count, layers or largest(rank), codec.subbands, codec.panel.ports
+    columns = np.zeros(shape, np.complex64)
+    for (_, own_rank, budget), positions in groups.items():
+        alike = [reports[position] for position in positions]
         try:
-            columns[positions] = codec.decode([reports[position] for position in positions], rank)
+            if budget is not None:
+                _require_fit(codec, alike[0], own_rank, budget)
+            decoded = codec.decode(alike, own_rank)
         except MalformedReportError as error:
-            raise MalformedReportError(first + positions[error.position], error.cause) from None
+            raise MalformedReportError(positions[error.position], error.cause) from None
+        if decoded.shape != (expected := (len(alike), own_rank, *shape[2:])):
+            raise ModelError(f"{codec.name} decoded to the shape {decoded.shape}, not {expected}.")
+        columns[slice(None) if len(alike) == count else positions, :own_rank] = decoded
     return columns
+
+
+def _encode(codec: Codec, vectors: np.ndarray, bits: int, effort: int) -> list[str]:
+    reports = codec.encode(np.ascontiguousarray(vectors), bits, effort)
+    if len(reports) != len(vectors) or max(map(len, reports)) > bits:
+        raise ModelError(f"{codec.name} did not write one report of at most {bits} bits a channel.")
+    return reports
+
+
+def _require_fit(codec: Codec, report: str, rank: int, bits: int) -> None:
+    length, expected = len(report), codec.report_length(report[:bits].ljust(bits, "0"), rank)
+    if length > bits or expected not in (None, length):
+        fitting = f"not {expected}, for" if expected else "which is over"
+        cause = f"has the wrong length: {length} bits, {fitting} its budget of {bits}"
+        raise MalformedReportError(0, cause)

@@ -19,6 +19,10 @@ class Network:
     def __init__(self, content: bytes) -> None:
         self._content = content
 
+    def __reduce__(self) -> tuple[type, tuple[bytes]]:
+        """A session cannot be pickled, so a copy starts its own."""
+        return Network, (self._content,)
+
     def __call__(self, batch: np.ndarray) -> np.ndarray:
         output: np.ndarray = self._session.run(["output"], {"input": batch})[0]
         return output

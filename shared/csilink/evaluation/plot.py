@@ -1,6 +1,5 @@
 """An evaluation as a picture: SGCS against bits, and how it is distributed."""
 
-import re
 from collections import defaultdict
 
 import numpy as np
@@ -8,15 +7,15 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullFormatter, ScalarFormatter
 
-from csilink.evaluation.summary import Summary
+from csilink.evaluation.results import Summary
 from csilink.evaluation.tally import BINS, Tally
 
 
 def draw(summary: Summary, tally: Tally) -> Figure:
-    """Budgets of one model, and combinations of one codebook, are joined in a line."""
+    """A family is joined in a line: the budgets of one model, or a codebook's combinations."""
     results, families = [*summary.results, *summary.baselines], defaultdict(list)
     for index, result in enumerate(results):
-        families[re.sub(r"(?<=etype2)-c\d", "", result.model)].append(index)
+        families[result.family].append(index)
     figure = Figure(figsize=(11, 4.2), layout="constrained")
     by_bits, spread = figure.subplots(1, 2)
     for family, members in families.items():

@@ -2,7 +2,8 @@
 
 import math
 
-from csilink.evaluation.summary import Comparison, Rates, Result, Summary
+from csilink.evaluation.results import Comparison, Gain, Rates, Result, Summary
+from csilink.formats.tables import tabulate
 
 
 def render(summary: Summary) -> str:
@@ -19,33 +20,28 @@ def render(summary: Summary) -> str:
     rows = [_cells(result, summary.rank) for result in [*summary.results, *summary.baselines]]
     if summary.perfect_feedback:
         rows.append({"model": "perfect feedback"} | _rate_cells(summary.perfect_feedback))
-    lines = aligned(rows)
+    lines = tabulate(rows).splitlines()
     if summary.baselines:
         lines.insert(1 + len(summary.results), "to compare with:")
+    if summary.comparisons:
+        pairs = [
+            {"SGCS of": pair.scheme, "over": pair.reference, "gain": _gain(pair)}
+            for pair in summary.comparisons
+        ]
+        lines += ["", tabulate(pairs)]
     notes = ["p5 is the 5th percentile."]
     if any("gain" in row for row in rows):
         notes.append(
             "gain is in SGCS, with its paired 95% interval, over the eType II named beside it."
         )
         notes.append("needs is the mean bits with which eType II reaches the same SGCS.")
+    elif summary.comparisons:
+        notes.append("gain is in SGCS, with its paired 95% interval.")
     if summary.snr_db is not None:
         notes.append(
             f"SU and ZF-4 are bit/s/Hz at {summary.snr_db:g} dB: one user, and the sum of four."
         )
     return "\n".join([title, "", *lines, "", *notes])
-
-
-def aligned(rows: list[dict[str, str]]) -> list[str]:
-    """A heading and rows, in columns: the first flush left, the others flush right."""
-    columns = dict.fromkeys(sorted(rows, key=len)[-1]) | dict.fromkeys(
-        key for row in rows for key in row
-    )
-    table = [[*columns], *([row.get(column, "") for column in columns] for row in rows)]
-    first, *widths = (max(map(len, cells)) for cells in zip(*table, strict=True))
-    return [
-        "  ".join([name.ljust(first), *map(str.rjust, cells, widths)]).rstrip()
-        for name, *cells in table
-    ]
 
 
 def _cells(result: Result, rank: int) -> dict[str, str]:
@@ -69,10 +65,14 @@ def _rate_cells(rates: Rates) -> dict[str, str]:
 
 
 def _comparison_cells(versus: Comparison) -> dict[str, str]:
-    margin = versus.gain_percent_ci95[1] - versus.gain_percent
     sign = {"at most": "<=", "over": ">", None: ""}[versus.bits_bound]
     return {
-        "gain": f"{versus.gain_percent:+.1f}%" + ("" if math.isnan(margin) else f" +-{margin:.1f}"),
-        "over": versus.reference.split("-")[1],
+        "gain": _gain(versus),
+        "over": f"c{versus.combination}",
         "needs": f"{sign}{versus.bits_for_same_sgcs:.0f}",
     }
+
+
+def _gain(gain: Gain) -> str:
+    margin = gain.gain_percent_ci95[1] - gain.gain_percent
+    return f"{gain.gain_percent:+.1f}%" + ("" if math.isnan(margin) else f" +-{margin:.1f}")

@@ -1,41 +1,87 @@
 """Reports: bitstrings, with all that a decoder needs beside them."""
 
 import os
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, overload
 
+import numpy as np
 import orjson
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from csilink.errors import FileError, ReportError, explain
+from csilink.errors import FileError, OptionError, ReportError, explain, quote
 from csilink.formats.files import atomic_write
+from csilink.formats.packets import read_packet, write_packet
+from csilink.formats.per_report import PerReport, PerReportLike, each, per_report
+from csilink.panel import Panel
 
-MAX_BITS = 1024
+_Numbers = Annotated[list[int], Field(fail_fast=True)]
+_SINCE_FORMAT_2 = ("panel", "subbands", "bits")
 
 
 class ReportsDocument(BaseModel):
-    """The reply of `/v1/encode`, the request of `/v1/decode`, and `reports.json`."""
+    """The reply of `/v1/encode`, the request of `/v1/decode`, and `reports.json`.
 
-    format: Literal[1] = 1
+    Format 2 states `panel`, `subbands` and the budget, `bits`; `bits` and `rank` are one value,
+    or one for each report. Format 1 has none of the three, and one rank.
+    """
+
+    model_config = ConfigDict(extra="forbid")
+
+    format: Literal[1, 2] = 1
     pairing_id: Annotated[str, Field(max_length=64)]
-    rank: int
+    panel: Annotated[str, Field(max_length=16)] | None = None
+    subbands: int | None = None
+    bits: int | _Numbers | None = None
+    rank: int | _Numbers
     reports: Annotated[list[str], Field(fail_fast=True)]
-    ports: Annotated[list[int], Field(fail_fast=True)] | None = None
+    ports: _Numbers | None = None
+
+
+class _Received(ReportsDocument):
+    """The reply of `/v1/feedback` holds reports too."""
+
+    real: Any = None
+    imag: Any = None
+    sgcs: Any = None
+
+    def check_format(self) -> None:
+        for name in _SINCE_FORMAT_2:
+            if (name in self.model_fields_set) != (self.format == 2):
+                verb = "must state" if self.format == 2 else "do not have"
+                raise ReportError(f"Reports of format {self.format} {verb} {name!r}.")
+        if self.format == 2 and self.bits is None:
+            raise ReportError("Reports of format 2 must state 'bits'.")
 
 
 @dataclass(frozen=True)
 class Reports:
     """A sequence of strings of 0 and 1. An all-zero channel has the empty string.
 
-    `ports` is the user's own port order, where it is not the model's.
+    `rank` and the budget, `bits`, are one number, or a list of one for each report. Without a
+    budget these are reports of format 1, whose lengths a decoder has to take on trust. `ports` is
+    the user's own port order, where it is not the panel's. The pairing ID covers `panel` and
+    `subbands`. A slice, a list of positions or a mask gives `Reports` again, and so does `+`.
     """
 
     pairing_id: str
-    rank: int
+    rank: PerReport
     bitstrings: Sequence[str]
     ports: list[int] | None = None
+    bits: PerReport | None = None
+    panel: str | None = field(default=None, compare=False)
+    subbands: int | None = field(default=None, compare=False)
+
+    def __post_init__(self) -> None:
+        for name, value in (("rank", self.rank), ("bits", self.bits)):
+            if type(value) is not int and (value is not None or name == "rank"):
+                try:
+                    object.__setattr__(self, name, per_report(value, len(self), name))
+                except OptionError as error:
+                    raise ReportError(str(error)) from None
+        if self.bits is None and isinstance(self.rank, list):
+            raise ReportError("Reports with a rank each must state their budget, `bits`.")
 
     def __len__(self) -> int:
         return len(self.bitstrings)
@@ -43,25 +89,87 @@ class Reports:
     def __iter__(self) -> Iterator[str]:
         return iter(self.bitstrings)
 
-    def __getitem__(self, position: int) -> str:
-        return self.bitstrings[position]
+    @overload
+    def __getitem__(self, which: int) -> str: ...
+
+    @overload
+    def __getitem__(self, which: slice | list[int] | np.ndarray) -> Self: ...
+
+    def __getitem__(self, which: int | slice | list[int] | np.ndarray) -> str | Self:
+        if isinstance(which, int | np.integer):
+            return self.bitstrings[which]
+        places = (
+            range(len(self))[which] if isinstance(which, slice) else np.arange(len(self))[which]
+        )
+
+        def picked(values: Any) -> Any:
+            return [values[place] for place in places] if isinstance(values, Sequence) else values
+
+        rank, bits = picked(self.rank), picked(self.bits)
+        return replace(self, bitstrings=picked(self.bitstrings), rank=rank, bits=bits)
+
+    def __add__(self, other: Self) -> Self:
+        return self.join([self, other]) if isinstance(other, Reports) else NotImplemented
+
+    @classmethod
+    def join(cls, parts: Iterable[Self]) -> Self:
+        """One after the other. They may differ in rank and budget, and in nothing else."""
+        parts = list(parts)
+        if not parts:
+            raise ReportError("There are no reports to join.")
+        first = parts[0]
+        for some in parts:
+            if (some.pairing_id, some.ports) != (first.pairing_id, first.ports):
+                raise ReportError(
+                    "Reports of different models, geometries or port orders cannot be joined."
+                )
+            if (some.bits is None) != (first.bits is None):
+                raise ReportError("Reports that state a budget cannot join those that do not.")
+
+        def joined(name: str) -> Any:
+            values = [getattr(some, name) for some in parts]
+            if not isinstance(values[0], list) and values.count(values[0]) == len(values):
+                return values[0]
+            spans = zip(values, map(len, parts), strict=True)
+            return [one for value, count in spans for one in each(value, count)]
+
+        bitstrings = [report for some in parts for report in some]
+        return replace(first, bitstrings=bitstrings, rank=joined("rank"), bits=joined("bits"))
 
     def to_dict(self) -> dict[str, Any]:
-        fields = {"pairing_id": self.pairing_id, "rank": self.rank, "reports": list(self)}
+        fields: dict[str, Any] = {"format": 1, "pairing_id": self.pairing_id}
+        if self.bits is not None:
+            fields.update(format=2, panel=self.panel, subbands=self.subbands, bits=self.bits)
+        fields.update(rank=self.rank, reports=list(self))
         return fields if self.ports is None else fields | {"ports": self.ports}
 
     @classmethod
     def from_json(cls, text: str | bytes) -> Self:
         try:
-            document = ReportsDocument.model_validate_json(text)
+            read = _Received.model_validate_json(text)
         except ValidationError as error:
+            for fault in error.errors():
+                if fault["loc"] == ("format",):
+                    raise ReportError(
+                        f"These reports have the format {quote(fault['input'])}, but this csilink "
+                        "reads only formats 1 and 2."
+                    ) from None
             raise ReportError(f"These are not reports: {explain(error)}.") from None
-        return cls(document.pairing_id, document.rank, document.reports, document.ports)
+        read.check_format()
+        return cls(
+            read.pairing_id,
+            read.rank,
+            read.reports,
+            read.ports,
+            read.bits,
+            read.panel,
+            read.subbands,
+        )
 
     def save(self, file: str | os.PathLike[str]) -> None:
         options = orjson.OPT_INDENT_2 | orjson.OPT_APPEND_NEWLINE
         with atomic_write(Path(file)) as stream:
-            stream.write(orjson.dumps({"format": 1, **self.to_dict()}, option=options))
+            stream.write(orjson.dumps(self.to_dict(), option=options))
 
     @classmethod
     def load(cls, file: str | os.PathLike[str]) -> Self:
@@ -73,26 +181,47 @@ class Reports:
             raise FileError(f"{file}: {error}") from None
 
     def to_bytes(self) -> list[bytes]:
-        """Each report as its length in two big-endian bytes, then its bits, filled with zeros."""
-        return [
-            len(bits).to_bytes(2)
-            + (int(bits or "0", 2) << -len(bits) % 8).to_bytes(-(-len(bits) // 8))
-            for bits in self
-        ]
+        """Each report as a packet: its length, its bits, and then its rank and its budget."""
+        budgets = [None] * len(self) if self.bits is None else each(self.bits, len(self))
+        rows = zip(self, each(self.rank, len(self)), budgets, strict=True)
+        return [write_packet(position, *row) for position, row in enumerate(rows)]
 
     @classmethod
     def from_bytes(
         cls,
         packets: Sequence[bytes],
         pairing_id: str,
-        rank: int = 1,
+        rank: PerReportLike | None = None,
         ports: list[int] | None = None,
+        *,
+        bits: PerReportLike | None = None,
+        panel: str | Panel | None = None,
+        subbands: int | None = None,
     ) -> Self:
-        """The inverse of `to_bytes`."""
-        bitstrings = []
-        for position, packet in enumerate(packets):
-            length = int.from_bytes(packet[:2])
-            if len(packet) != 2 + -(-length // 8):
-                raise ReportError(f"Packet {position} has {len(packet)} bytes for {length} bits.")
-            bitstrings.append("".join(f"{byte:08b}" for byte in packet[2:])[:length])
-        return cls(pairing_id, rank, bitstrings, ports)
+        """The inverse of `to_bytes`. Packets of format 1 must be told their `rank` and `bits`."""
+        read = [read_packet(position, packet) for position, packet in enumerate(packets)]
+        return cls(
+            pairing_id,
+            _agreed("rank", [packet.rank for packet in read], rank),
+            [packet.report for packet in read],
+            ports,
+            _agreed("bits", [packet.bits for packet in read], bits),
+            None if panel is None else str(panel),
+            subbands,
+        )
+
+
+def _agreed(name: str, stated: list[int | None], told: PerReportLike | None) -> PerReport:
+    """What the caller says, with which no packet may disagree; or else what the packets state."""
+    if told is None:
+        if None in stated:
+            raise ReportError(
+                f"Packet {stated.index(None)} states neither its rank nor its budget. Give "
+                "from_bytes the `rank` and the `bits` that it was encoded with."
+            )
+        return per_report(stated, len(stated), name)
+    values = per_report(told, len(stated), name)
+    for position, (own, value) in enumerate(zip(stated, each(values, len(stated)), strict=True)):
+        if own not in (None, value):
+            raise ReportError(f"Packet {position} has {name}={own}, and not {quote(value)}.")
+    return values

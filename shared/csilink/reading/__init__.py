@@ -4,8 +4,9 @@ import os
 from dataclasses import replace
 from pathlib import Path
 
-from csilink.channel.channels import Channels, subband_width
+from csilink.channel.channels import Channels
 from csilink.channel.ports import PortOrder, permutation
+from csilink.channel.subbands import subband_edges
 from csilink.errors import ChannelError, OptionError, quote
 from csilink.panel import Panel
 from csilink.reading.advice import models_that_fit, options_that_fit
@@ -45,7 +46,7 @@ def read_channels(
         advice = models_that_fit(channels.shape, panel, subbands, file)
         if channels.shape[3] != panel.ports:
             raise ChannelError(f"It has {channels.shape[3]} ports, and {panel} has {panel.ports}.")
-        subband_width(channels.shape[1], subbands, subband_size)
+        subband_edges(channels.told(subband_size=subband_size), subbands)
     except ChannelError as error:
         advice = options_that_fit(stored, panel, subbands) + advice
         raise ChannelError(f"{file} has the shape {stored.shape}. {error}{advice}") from None

@@ -18,9 +18,9 @@ from csilink.codecs.learned import LearnedCodec
 from csilink.codecs.network import Network
 from csilink.errors import MalformedReportError
 from csilink.formats.manifest import Manifest
-from csilink.formats.reports import MAX_BITS
 from csilink.poses.beams import BeamPose
 
+MAX_BITS = 1024
 DEFAULT_LAYER_BITS = 45
 LEAST_LAYER_BITS = 12
 

@@ -2,27 +2,35 @@
 
 import numpy as np
 
+from csilink.channel.subbands import DEFAULT_SUBBANDS, MAX_SUBBANDS
 from csilink.codecs.base import Codec, pairing_id
-from csilink.panel import Panel
+from csilink.panel import LARGE_SIDES, STANDARD_SIDES, Panel
 
-DEFAULT_SUBBANDS = 13
-SUBBAND_COUNTS = range(3, 20)
-# (N1, N2) of TS 38.214, table 5.2.2.2.1-2.
-STANDARD_SIDES = (
-    (2, 1), (2, 2), (4, 1), (3, 2), (6, 1), (4, 2), (8, 1),
-    (4, 3), (6, 2), (12, 1), (4, 4), (8, 2), (16, 1),
-)  # fmt: skip
+SUBBAND_COUNTS = range(3, MAX_SUBBANDS + 1)
 
 
 class Codebook(Codec):
-    def __init__(self, family: str, panel: Panel, subbands: int) -> None:
-        self.family, self.panel, self.subbands = family, panel, subbands
-        self.name = codebook_name(family, panel, subbands)
+    """`baseline` ones stand beside every result. Standard eType II has its `combination` too."""
+
+    baseline = False
+    combination: int | None = None
+
+    def __init__(self, kind: str, panel: Panel, subbands: int) -> None:
+        self.panel, self.subbands = panel, subbands
+        self.name = codebook_name(kind, panel, subbands)
         self.pairing_id = codebook_id(self.name)
 
+    @property
+    def merit(self) -> tuple[int, int, int]:
+        """What `auto` chooses by: most beams, then coefficients a polarisation, then bits."""
+        return 0, 0, self.budget(1).most
 
-def codebook_name(family: str, panel: Panel, subbands: int) -> str:
-    return f"{family}-{panel}" + ("" if subbands == DEFAULT_SUBBANDS else f"-sb{subbands}")
+    def example(self, bits: int) -> str:
+        return "0" * self.budget(1).most
+
+
+def codebook_name(kind: str, panel: Panel, subbands: int) -> str:
+    return f"{kind}-{panel}" + ("" if subbands == DEFAULT_SUBBANDS else f"-sb{subbands}")
 
 
 def codebook_id(name: str) -> str:
@@ -32,7 +40,7 @@ def codebook_id(name: str) -> str:
 def standard_panel(panel: Panel) -> Panel | None:
     """The standard's view of a panel: with one polarisation, the upper rows act as the second."""
     rows, odd = divmod(panel.rows * panel.polarisations, 2)
-    fits = not odd and (panel.columns, rows) in STANDARD_SIDES
+    fits = not odd and (panel.columns, rows) in STANDARD_SIDES + LARGE_SIDES
     return Panel(panel.columns, rows, 2) if fits else None
 
 

@@ -12,7 +12,7 @@ from csilink.poses.beams import BeamGrid
 
 
 class OneBeam(Codebook):
-    max_rank = 1
+    max_rank, baseline = 1, True
 
     def __init__(self, panel: Panel, subbands: int) -> None:
         super().__init__("beam", panel, subbands)

@@ -8,7 +8,7 @@ import numpy as np
 
 from csilink.codecs.base import Budget
 from csilink.codecs.codebooks import etype2_fields as fields
-from csilink.codecs.codebooks.base import Codebook, standard_panel, standard_ports
+from csilink.codecs.codebooks.base import Codebook, codebook_name, standard_panel, standard_ports
 from csilink.codecs.codebooks.etype2_fields import Indices, Layout
 from csilink.codecs.codebooks.etype2_fit import fit, rebuild
 from csilink.codecs.columns import unit
@@ -44,8 +44,10 @@ class ETypeII(Codebook):
     """`adapted` is not standard: its beams span a whole single-polarised panel."""
 
     def __init__(self, combination: int, panel: Panel, subbands: int, adapted: bool) -> None:
-        super().__init__(f"{'adapted-' * adapted}etype2-c{combination}", panel, subbands)
-        self.adapted = adapted
+        self._kind = "adapted-etype2" if adapted else "etype2"
+        super().__init__(f"{self._kind}-c{combination}", panel, subbands)
+        if not adapted:
+            self.baseline, self.combination = True, combination
         array = panel if adapted else standard_panel(panel)
         assert array is not None
         self._ports = np.arange(panel.ports) if adapted else standard_ports(panel)
@@ -65,6 +67,15 @@ class ETypeII(Codebook):
             rank: Layout(rank, *sizes, math.ceil(subbands / (low if rank <= 2 else high)), limit)
             for rank in range(1, self.max_rank + 1)
         }
+
+    @property
+    def family(self) -> str:
+        return codebook_name(self._kind, self.panel, self.subbands)
+
+    @property
+    def merit(self) -> tuple[int, int, int]:
+        layout = self.layouts[1]
+        return layout.beams, 2 * layout.layer_limit // layout.polarisations, self.budget(1).most
 
     def budget(self, rank: int) -> Budget:
         layout = self.layouts[rank]

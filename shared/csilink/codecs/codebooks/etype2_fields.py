@@ -6,6 +6,7 @@ The K indicator, which the standard sends in CSI part 1, leads, so that a report
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -72,11 +73,16 @@ class Layout:
         ]
 
     def bits(self, count: int) -> int:
-        return sum(map(sum, self.widths(count)))
+        return _bits(self, count)
 
     def count(self, report: str) -> int:
         """What a report's K indicator says."""
         return int(report[: field_width(self.limit)] or "0", 2) + 1
+
+
+@lru_cache(maxsize=4096)
+def _bits(layout: Layout, count: int) -> int:
+    return sum(map(sum, layout.widths(count)))
 
 
 def write(layout: Layout, indices: Indices) -> list[str]:

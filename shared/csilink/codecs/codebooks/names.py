@@ -1,11 +1,12 @@
 """Which codebooks there are, by name and by pairing ID."""
 
 import re
-from functools import cache
+from collections.abc import Iterable
+from functools import cached_property, lru_cache
 
+from csilink.channel.subbands import DEFAULT_SUBBANDS
+from csilink.codecs.base import Entry, Library
 from csilink.codecs.codebooks.base import (
-    DEFAULT_SUBBANDS,
-    STANDARD_SIDES,
     SUBBAND_COUNTS,
     Codebook,
     codebook_id,
@@ -15,24 +16,62 @@ from csilink.codecs.codebooks.base import (
 from csilink.codecs.codebooks.beam import OneBeam
 from csilink.codecs.codebooks.etype2 import ETypeII, combinations
 from csilink.codecs.codebooks.type1 import TypeI
-from csilink.panel import Panel
+from csilink.panel import LARGE_SIDES, STANDARD_SIDES, Panel
 
-_HALVED = [Panel(columns, 2 * rows) for columns, rows in STANDARD_SIDES]
+LATEST_RELEASE = 19
 _POWERS_OF_TWO = [Panel(2**c, 2**r) for c in range(1, 7) for r in range(6) if 2 <= c + r <= 6]
-PANELS = (*(Panel(*sides, 2) for sides in STANDARD_SIDES), *dict.fromkeys(_HALVED + _POWERS_OF_TWO))
+_LISTED = [(Panel(8, 4), DEFAULT_SUBBANDS), (Panel(8, 2, 2), DEFAULT_SUBBANDS)]
 
 
-def codebook_names(panel: Panel, subbands: int = DEFAULT_SUBBANDS) -> list[str]:
-    """Every codebook for these channels, which may be none."""
-    if panel not in PANELS or subbands not in SUBBAND_COUNTS:
+def _panels(sides: tuple[tuple[int, int], ...]) -> tuple[Panel, ...]:
+    halved = [Panel(columns, 2 * rows) for columns, rows in sides]
+    return *(Panel(*pair, 2) for pair in sides), *dict.fromkeys(halved + _POWERS_OF_TWO)
+
+
+PANELS = _panels(STANDARD_SIDES + LARGE_SIDES)
+_RELEASE_16_PANELS = _panels(STANDARD_SIDES)
+
+
+class Codebooks(Library):
+    def find(self, name: str) -> Codebook | None:
+        return find_codebook(name)
+
+    def entries(self) -> Iterable[Entry]:
+        return self._entries
+
+    @cached_property
+    def _entries(self) -> list[Entry]:
+        geometries = _LISTED + [(panel, count) for panel in PANELS for count in SUBBAND_COUNTS]
+        return [
+            Entry(name, codebook_id(name), *geometry, listed=geometry in _LISTED)
+            for geometry in dict.fromkeys(geometries)
+            for name in codebook_names(*geometry)
+        ]
+
+
+def codebook_names(
+    panel: Panel, subbands: int = DEFAULT_SUBBANDS, release: int = LATEST_RELEASE
+) -> list[str]:
+    """Every codebook for these channels, up to a release of the standard. There may be none."""
+    large = release >= 19
+    if panel not in (PANELS if large else _RELEASE_16_PANELS) or subbands not in SUBBAND_COUNTS:
         return []
     etype2 = [f"etype2-c{number}" for number in combinations(panel.ports)]
-    families = ["type1", *etype2] if standard_panel(panel) else []
+    standard = standard_panel(panel)
+    if standard and (standard.columns, standard.rows) in STANDARD_SIDES:
+        families = ["type1", *etype2]
+    else:
+        families = etype2 if standard and large else []
     if panel.polarisations == 1:
         families = ["beam", *families, *(f"adapted-{family}" for family in etype2)]
     return [codebook_name(family, panel, subbands) for family in families]
 
 
+def codebooks(panel: Panel, subbands: int, release: int = LATEST_RELEASE) -> list[Codebook]:
+    return list(filter(None, map(find_codebook, codebook_names(panel, subbands, release))))
+
+
+@lru_cache(maxsize=64)
 def find_codebook(name: str) -> Codebook | None:
     match = re.fullmatch(
         r"(beam|type1|(adapted-)?etype2-c([1-8]))-([1-9]\d?x[1-9]\d?(?:-dualpol)?)(?:-sb(\d\d?))?",
@@ -47,9 +86,3 @@ def find_codebook(name: str) -> Codebook | None:
     if match[3]:
         return ETypeII(int(match[3]), panel, subbands, adapted=bool(match[2]))
     return OneBeam(panel, subbands) if match[1] == "beam" else TypeI(panel, subbands)
-
-
-@cache
-def names_by_pairing_id() -> dict[str, str]:
-    every = (codebook_names(panel, subbands) for panel in PANELS for subbands in SUBBAND_COUNTS)
-    return {codebook_id(name): name for names in every for name in names}

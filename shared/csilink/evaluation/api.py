@@ -1,0 +1,132 @@
+"""`csilink.evaluate`."""
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from csilink.channel.channels import Channels
+from csilink.channel.eigen import MAX_RANK
+from csilink.channel.observation import fit
+from csilink.channel.ports import PortOrder
+from csilink.codecs.base import Model
+from csilink.errors import ChannelError, OptionError, is_whole, quote
+from csilink.evaluation.lineup import line_up
+from csilink.evaluation.per_sample import SampleWriter
+from csilink.evaluation.results import Summary
+from csilink.evaluation.run import Setup, run
+from csilink.evaluation.schemes import Precoders
+from csilink.evaluation.summary import summarise
+from csilink.evaluation.tally import Tally
+from csilink.formats.files import atomic_write, check_writable
+from csilink.formats.pictures import check_picture, save_picture
+from csilink.panel import Panel
+from csilink.registry import ModelLike, load_model
+
+_MOST_DB = 100
+
+
+def evaluate(
+    channels: ArrayLike | Channels,
+    models: ModelLike | Sequence[ModelLike] | None = None,
+    *,
+    panel: str | Panel | None = None,
+    bits: int | Sequence[int] | np.ndarray | None = None,
+    rank: int = 1,
+    effort: int = 0,
+    ports: PortOrder = None,
+    subbands: int | None = None,
+    subband_size: int | None = None,
+    precoders: Mapping[str, tuple[Precoders, float]] | None = None,
+    baselines: bool = True,
+    compare: Sequence[tuple[str | int, str | int]] = (),
+    truth: ArrayLike | Channels | None = None,
+    estimation_snr_db: float | None = None,
+    snr_db: float | None = None,
+    seed: int = 0,
+    per_sample: str | os.PathLike[str] | None = None,
+    plot: str | os.PathLike[str] | None = None,
+    progress: Callable[[int], object] | None = None,
+) -> Summary:
+    """Score models through their real reports. The summary prints as a table.
+
+    models: without them, all that are installed for the geometry.
+    panel, rank, effort, ports, subbands, subband_size: as for `Encoder`.
+    bits: one budget or several; each model gets a row for each.
+    precoders: schemes of your own, as {name: (an array or a file, its bits)}.
+    baselines: add standard eType II and the one-beam floor, at their full length.
+    compare: pairs of rows, each a NAME, a NAME@BITS or a position, to get a paired interval.
+    truth: the channels to score against, where `channels` are only estimates.
+    estimation_snr_db: add white noise to what is encoded.
+    snr_db: add the rates at this SNR. `seed` draws the noise, and the groups of users.
+    per_sample, plot: files to write, a CSV of every score and a picture.
+    progress: called with the number of channels in each chunk that is done.
+    """
+    _check_numbers(rank, seed, estimation_snr_db=estimation_snr_db, snr_db=snr_db)
+    if plot is not None:
+        check_picture(Path(plot))
+        check_writable(Path(plot))
+    chosen = None if models is None else _loaded(models)
+    own_panel, only = _shared_geometry(chosen or [], panel)
+    batch = Channels.of(channels).told(ports, subbands, subband_size)
+    geometry, true = fit(batch, own_panel, only), None
+    if truth is not None:
+        exact = Channels.of(truth).told(ports, subbands, subband_size)
+        if len(exact) != len(batch):
+            raise ChannelError(
+                f"The truth has {len(exact)} channels, and the estimates {len(batch)}."
+            )
+        true = exact, fit(exact, own_panel, geometry.subbands)
+    setup = Setup(batch, geometry, int(rank), true, estimation_snr_db, snr_db, seed)
+    budgets = np.ravel(np.array(bits, object)).tolist() or [None]
+    lineup = line_up(setup, chosen, budgets, effort, precoders or {}, baselines)
+    pairs = [(lineup.find(one), lineup.find(other)) for one, other in compare]
+
+    tally = Tally(len(lineup.schemes), rank)
+    with ExitStack() as stack:
+        writer, names = None, [scheme.name for scheme in lineup.schemes]
+        if per_sample is not None:
+            writer = SampleWriter(stack.enter_context(atomic_write(Path(per_sample))), names, rank)
+        for scores in run(setup, lineup.schemes):
+            tally.add(scores)
+            if writer:
+                writer.add(scores)
+            if progress:
+                progress(scores.bits.shape[1])
+        summary = summarise(setup, lineup, pairs, tally)
+    if plot is not None:
+        from csilink.evaluation.plot import draw
+
+        save_picture(draw(summary, tally), Path(plot))
+    return summary
+
+
+def _loaded(models: ModelLike | Sequence[ModelLike]) -> list[Model]:
+    if isinstance(models, str | os.PathLike | Model):
+        return [load_model(models)]
+    return [load_model(model) for model in models]
+
+
+def _shared_geometry(
+    models: list[Model], panel: str | Panel | None
+) -> tuple[Panel | None, int | None]:
+    """The panel that was given or that a model has, and the subband count that a model has."""
+    own = next((model.panel for model in models if model.panel), None)
+    shared = own if panel is None else Panel.of(panel)
+    only = next((model.subbands for model in models if model.subbands), None)
+    for model in models:
+        model.check_geometry(shared, only)
+    return shared, only
+
+
+def _check_numbers(rank: int, seed: int, **ratios: float | None) -> None:
+    if not is_whole(rank) or not 1 <= rank <= MAX_RANK:
+        raise OptionError(f"rank is 1 to {MAX_RANK}, not {quote(rank)}.")
+    if not is_whole(seed) or seed < 0:
+        raise OptionError(f"seed is a whole number from 0 up, not {quote(seed)}.")
+    for name, value in ratios.items():
+        if value is not None and not abs(value) <= _MOST_DB:
+            raise OptionError(f"{name} is from -{_MOST_DB} to {_MOST_DB}, not {quote(value)}.")

@@ -1,0 +1,89 @@
+"""The rows of an evaluation: those asked for, then the baselines."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+from csilink.codecs.base import Codec, Model
+from csilink.codecs.batches import Request
+from csilink.codecs.codebooks.names import codebooks
+from csilink.errors import OptionError, is_whole, quote
+from csilink.evaluation.run import Setup
+from csilink.evaluation.schemes import CodecScheme, Precoders, Scheme, StoredScheme
+from csilink.link import Plan
+from csilink.registry import load_model, shipped_names
+
+# A codec at a budget, under its pairing ID and that budget.
+_Rows = dict[tuple[str, int], Codec]
+
+
+class Lineup(NamedTuple):
+    """`standard` gives the combination of each row that is standard eType II at its full length."""
+
+    schemes: list[Scheme]
+    asked: int
+    standard: dict[int, int]
+
+    def label(self, row: int) -> str:
+        scheme = self.schemes[row]
+        return f"{scheme.name}@{scheme.budget:g}"
+
+    def find(self, row: str | int) -> int:
+        """A row by its NAME, by NAME@BITS, or by its position from 0."""
+        labels = [self.label(index) for index in range(len(self.schemes))]
+        if is_whole(row) and 0 <= int(row) < len(labels):
+            return int(row)
+        found = [i for i, scheme in enumerate(self.schemes) if row in (scheme.name, labels[i])]
+        if len(found) == 1:
+            return found[0]
+        choices = ", ".join(labels[index] for index in found) or ", ".join(labels)
+        cause = "is the name of several rows" if found else "is not a row"
+        raise OptionError(f"{quote(row)} {cause}. Give a position from 0, or one of {choices}.")
+
+
+def line_up(
+    setup: Setup,
+    models: Sequence[Model] | None,
+    budgets: Sequence[int | None],
+    effort: int,
+    precoders: Mapping[str, tuple[Precoders, float]],
+    baselines: bool,
+) -> Lineup:
+    """Without `models`, all that are installed for this geometry and can meet the options."""
+    geometry, rank = (setup.geometry.panel, setup.geometry.subbands), setup.rank
+
+    def row(codec: Codec, bits: int | None) -> _Rows:
+        return {(codec.pairing_id, codec.check_options(bits, rank, effort)): codec}
+
+    def schemes(rows: _Rows) -> list[Scheme]:
+        return [
+            CodecScheme(Plan(codec, setup.channels, setup.geometry, Request(bits, rank, effort)))
+            for (_, bits), codec in rows.items()
+        ]
+
+    asked: _Rows = {}
+    for model in models or []:
+        for bits in budgets:
+            asked |= row(model.codec_for(*geometry), bits)
+    for model in map(load_model, shipped_names(*geometry) if models is None else []):
+        for bits in budgets if model.learned else [None]:
+            with suppress(OptionError):
+                asked |= row(model.codec_for(*geometry), bits)
+    shape = len(setup.channels), geometry[1], geometry[0].ports, rank
+    own = [StoredScheme(name, *entry, shape) for name, entry in precoders.items()]
+    if not asked and not own:
+        raise OptionError(
+            f"No model here fits {geometry[0]}, {geometry[1]} subbands and these options."
+        )
+
+    usual = {
+        (book.pairing_id, book.budget(rank).most): book
+        for book in codebooks(*geometry)
+        if book.baseline and rank <= book.max_rank
+    }
+    added: _Rows = {key: book for key, book in usual.items() if baselines and key not in asked}
+    keys = [*asked, *[None] * len(own), *added]
+    standard = {
+        keys.index(k): b.combination for k, b in usual.items() if k in keys and b.combination
+    }
+    return Lineup([*schemes(asked), *own, *schemes(added)], len(asked) + len(own), standard)

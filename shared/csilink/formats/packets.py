@@ -1,0 +1,48 @@
+"""One report as bytes, for a testbed's own transport.
+
+Format 1 is the report's length in two bytes, then its bits, filled out with zeros to a whole
+byte. Format 2 goes on with its number and the rank in a byte each, and the budget in two.
+"""
+
+import struct
+from typing import NamedTuple
+
+from csilink.errors import ReportError
+
+FORMAT = 2
+_LENGTH, _TRAILER = struct.Struct(">H"), struct.Struct(">BBH")
+
+
+class Packet(NamedTuple):
+    """`rank` and `bits` are None in format 1."""
+
+    report: str
+    rank: int | None
+    bits: int | None
+
+
+def write_packet(position: int, report: str, rank: int, bits: int | None) -> bytes:
+    if report.strip("01"):
+        raise ReportError(f"Report {position} has other characters than 0 and 1.")
+    body = (int(report or "0", 2) << -len(report) % 8).to_bytes(-(-len(report) // 8))
+    try:
+        trailer = b"" if bits is None else _TRAILER.pack(FORMAT, rank, bits)
+        return _LENGTH.pack(len(report)) + body + trailer
+    except struct.error:
+        raise ReportError(f"Report {position} has too many bits or layers for a packet.") from None
+
+
+def read_packet(position: int, packet: bytes) -> Packet:
+    length = int.from_bytes(packet[: _LENGTH.size])
+    end = _LENGTH.size + -(-length // 8)
+    if len(packet) not in (end, end + _TRAILER.size):
+        raise ReportError(f"Packet {position} has {len(packet)} bytes for {length} bits.")
+    filled = "".join(f"{byte:08b}" for byte in packet[_LENGTH.size : end])
+    if "1" in filled[length:]:
+        raise ReportError(f"Packet {position} goes on past its {length} bits.")
+    if len(packet) == end:
+        return Packet(filled[:length], None, None)
+    number, rank, bits = _TRAILER.unpack(packet[end:])
+    if number != FORMAT:
+        raise ReportError(f"Packet {position} was padded, or has the unknown format {number}.")
+    return Packet(filled[:length], rank, bits)
