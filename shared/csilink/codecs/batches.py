@@ -94,7 +94,8 @@ def read(
 
 
 def _encode(codec: Codec, vectors: np.ndarray, bits: int, effort: int) -> list[str]:
-    reports = codec.encode(np.ascontiguousarray(vectors), bits, effort)
+    # A copy, since an evaluation shows the same vectors to every codec.
+    reports = codec.encode(vectors.copy(), bits, effort)
     if len(reports) != len(vectors) or max(map(len, reports)) > bits:
         raise ModelError(f"{codec.name} did not write one report of at most {bits} bits a channel.")
     return reports

@@ -1,9 +1,11 @@
 """What every model from a folder has in common."""
 
+import math
 from collections.abc import Mapping
 from typing import NamedTuple, TypeVar
 
 from csilink.codecs.base import Codec, Model
+from csilink.codecs.checks import Shape, require_network
 from csilink.codecs.network import Network
 from csilink.errors import ModelError
 from csilink.formats.manifest import Manifest, unpack_tables
@@ -13,6 +15,8 @@ Tables = TypeVar("Tables", bound=NamedTuple)
 
 
 class LearnedModel(Model):
+    """A subclass checks its tables and parameters as it is made, with `csilink.codecs.checks`."""
+
     learned = True
 
     def __init__(self, manifest: Manifest, contents: Mapping[str, bytes]) -> None:
@@ -20,22 +24,36 @@ class LearnedModel(Model):
         self.name, self.pairing_id = manifest.name, manifest.pairing_id
         self.panel = Panel.of(manifest.panel) if manifest.panel else None
         self.subbands = manifest.subbands
-        self.tables = unpack_tables(contents["tables.npz"])
+        self.tables = unpack_tables(self._file("tables.npz"))
+        self._networks: list[tuple[Network, str, Shape, Shape, float]] = []
 
     def tables_as(self, kind: type[Tables]) -> Tables:
         """The tables that the fields of `kind` name."""
         return kind._make(self.tables[name] for name in kind._fields)
 
+    def network(self, name: str, inputs: Shape, outputs: Shape, limit: float = math.inf) -> Network:
+        """The network of a file, with what `check_networks` holds it to for each report."""
+        self._networks.append((Network(self._file(name)), name, inputs, outputs, limit))
+        return self._networks[-1][0]
+
+    def check_networks(self) -> None:
+        """Run each once. Until then, a network that is not needed is never started."""
+        for expected in self._networks:
+            require_network(*expected)
+
+    def _file(self, name: str) -> bytes:
+        if name not in self.contents:
+            raise ModelError(f"It lacks the file {name}.")
+        return self.contents[name]
+
 
 class LearnedCodec(LearnedModel, Codec):
-    """An autoencoder for one geometry, to which every string of a legal length is a report."""
+    """A model of one geometry, to which zeros of a legal length are a report."""
 
     def __init__(self, manifest: Manifest, contents: Mapping[str, bytes]) -> None:
         super().__init__(manifest, contents)
         if manifest.panel is None or manifest.subbands is None:
             raise ModelError(f"A model of the kind {manifest.kind} states its panel and subbands.")
-        self.encoder = Network(contents["encoder.onnx"])
-        self.decoder = Network(contents["decoder.onnx"])
 
     def example(self, bits: int) -> str:
         return "0" * (self.report_length("0" * bits, 1) or bits)

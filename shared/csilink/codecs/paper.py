@@ -1,16 +1,25 @@
 """The paper's link (Liu, Ma and Tafazolli, arXiv 2409.13494): a quantised latent, then a pose."""
 
 from collections.abc import Mapping, Sequence
+from typing import Annotated
 
 import numpy as np
+from pydantic import BaseModel, Field
 
 from csilink.bits import field_width, from_text, pack, refuse, require_length, to_text, unpack
 from csilink.codecs.base import Budget
+from csilink.codecs.checks import require_parameters, require_table
 from csilink.codecs.columns import unit
 from csilink.codecs.learned import LearnedCodec
 from csilink.codecs.quantiser import dequantise, quantise
 from csilink.formats.manifest import Manifest
-from csilink.poses.systems import make_system
+from csilink.poses.systems import SystemName, make_system
+
+
+class Parameters(BaseModel):
+    system: SystemName
+    values: Annotated[int, Field(ge=1, le=1 << 16)]
+    value_bits: Annotated[int, Field(ge=1, le=16)]
 
 
 class PaperCodec(LearnedCodec):
@@ -18,9 +27,14 @@ class PaperCodec(LearnedCodec):
 
     def __init__(self, manifest: Manifest, contents: Mapping[str, bytes]) -> None:
         super().__init__(manifest, contents)
-        parameters = manifest.parameters
-        self._system = make_system(parameters["system"], self.panel, self.tables["benchmark"])
-        self._values, self._value_bits = parameters["values"], parameters["value_bits"]
+        parameters = require_parameters(manifest.parameters, Parameters)
+        subbands, ports = self.subbands, self.panel.ports
+        benchmark = require_table(self.tables, "benchmark", np.float32, (subbands, ports))
+        self._system = make_system(parameters.system, self.panel, benchmark)
+        self._values, self._value_bits = parameters.values, parameters.value_bits
+        parts, latent = (subbands, 2 * ports), (parameters.values,)
+        self._encoder = self.network("encoder.onnx", parts, latent, limit=1)
+        self._decoder = self.network("decoder.onnx", latent, parts)
         self._widths = [*[self._value_bits] * self._values, *map(field_width, self._system.counts)]
 
     def budget(self, rank: int) -> Budget:
@@ -28,7 +42,7 @@ class PaperCodec(LearnedCodec):
 
     def encode(self, vectors: np.ndarray, bits: int, effort: int) -> list[str]:
         matrices, control = self._system.apply(vectors[:, 0])
-        cells = quantise(self.encoder(matrices.view(np.float32)), self._value_bits)
+        cells = quantise(self._encoder(matrices.view(np.float32)), self._value_bits)
         return to_text(pack(np.hstack([cells, control]), self._widths))
 
     def decode(self, reports: Sequence[str], rank: int) -> np.ndarray:
@@ -41,5 +55,5 @@ class PaperCodec(LearnedCodec):
                 f"must be under {list(self._system.counts)}"
             ),
         )
-        matrices = self.decoder(dequantise(cells, self._value_bits)).view(np.complex64)
+        matrices = self._decoder(dequantise(cells, self._value_bits)).view(np.complex64)
         return unit(self._system.undo(matrices, control)[:, None])

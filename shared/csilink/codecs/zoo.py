@@ -7,28 +7,34 @@ from pathlib import Path
 import csilink_zoo
 from csilink.codecs.aligned.codec import AlignedCodec
 from csilink.codecs.base import Entry, Library, Model
+from csilink.codecs.learned import LearnedModel
 from csilink.codecs.paper import PaperCodec
 from csilink.errors import CsilinkError, ModelError, quote
 from csilink.formats.manifest import MANIFEST, Manifest
 from csilink.panel import Panel
 
 # A manifest names one of these, and never code.
-KINDS: dict[str, Callable[[Manifest, Mapping[str, bytes]], Model]] = {
+KINDS: dict[str, Callable[[Manifest, Mapping[str, bytes]], LearnedModel]] = {
     "paper": PaperCodec,
     "aligned": AlignedCodec,
 }
 _FOLDER = Path(csilink_zoo.__file__).parent
 
 
-def load_folder(folder: Path) -> Model:
+def load_folder(folder: Path) -> LearnedModel:
+    """A model whose files match its manifest, and whose tables and networks fit each other."""
     manifest = Manifest.read(folder)
     if manifest.kind not in KINDS:
         raise ModelError(f"{folder} is of the kind {quote(manifest.kind)}, which is unknown here.")
     contents = manifest.contents(folder)
     try:
-        return KINDS[manifest.kind](manifest, contents)
+        model = KINDS[manifest.kind](manifest, contents)
+        # The tests run the shipped networks, so that no user waits for one that is not needed.
+        if folder.parent != _FOLDER:
+            model.check_networks()
     except CsilinkError as error:
         raise ModelError(f"The model {folder} is damaged. {error}") from None
+    return model
 
 
 class Zoo(Library):

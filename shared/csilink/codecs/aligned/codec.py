@@ -9,13 +9,14 @@ from csilink.bits import from_text, pack, refuse, to_text, unpack
 from csilink.channel.eigen import MAX_RANK
 from csilink.channel.metrics import layer_sgcs
 from csilink.codecs.aligned.basis import Basis
+from csilink.codecs.aligned.check import Parameters, check_tables
 from csilink.codecs.aligned.coded import CodedForm
 from csilink.codecs.aligned.context import Context
 from csilink.codecs.aligned.latent import VALUE_BITS, LatentForm
 from csilink.codecs.base import Budget
+from csilink.codecs.checks import require_parameters
 from csilink.codecs.columns import orthonormal
 from csilink.codecs.learned import LearnedCodec
-from csilink.codecs.network import Network
 from csilink.errors import MalformedReportError
 from csilink.formats.manifest import Manifest
 from csilink.poses.beams import BeamPose
@@ -42,14 +43,20 @@ class AlignedCodec(LearnedCodec):
 
     def __init__(self, manifest: Manifest, contents: Mapping[str, bytes]) -> None:
         super().__init__(manifest, contents)
+        parameters = require_parameters(manifest.parameters, Parameters)
+        check_tables(self.tables, parameters, self.panel.ports, self.subbands)
         self.max_rank = min(MAX_RANK, self.panel.ports)
         self._pose = BeamPose(self.panel)
         self._basis = self.tables_as(Basis)
         context = self.tables_as(Context)
-        count, lengths = manifest.parameters["coefficients"], manifest.parameters["latent_lengths"]
-        self._latent = LatentForm(self._basis, self.encoder, self.decoder, count, max(lengths))
-        self._coded = CodedForm(self._basis, context, Network(contents["polisher.onnx"]), count)
-        self.coded_from: int = manifest.parameters["coded_from"]
+        count, lengths = parameters.coefficients, parameters.latent_lengths
+        parts, latent = (2 * count,), (max(lengths),)
+        encoder = self.network("encoder.onnx", parts, latent, limit=1)
+        decoder = self.network("decoder.onnx", latent, parts)
+        polisher = self.network("polisher.onnx", (2 * count + MAX_RANK + 1,), parts)
+        self._latent = LatentForm(self._basis, encoder, decoder, count, max(lengths))
+        self._coded = CodedForm(self._basis, context, polisher, count)
+        self.coded_from = parameters.coded_from
         self.short_lengths = [VALUE_BITS * values + self._pose.bits for values in lengths]
 
     def budget(self, rank: int) -> Budget:

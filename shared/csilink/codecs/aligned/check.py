@@ -1,0 +1,57 @@
+"""What a beam-aligned model's folder must hold, by the stored keys of `tables.npz`."""
+
+from collections.abc import Mapping
+from typing import Annotated
+
+import numpy as np
+from pydantic import BaseModel, Field, NonNegativeInt, PositiveInt
+
+from csilink.codecs.checks import require_table
+from csilink.errors import ModelError
+
+# The sizes that docs/format.md fixes.
+_RANKS, _KINDS, _SIZES, _SECTORS, _BUCKETS, _LOGITS = 4, 2, 22, 6, 28, 321
+_PROBABILITIES = 1, (1 << 15) - 1
+_UNITARY_TOLERANCE = 1e-2
+
+
+class Parameters(BaseModel):
+    coefficients: PositiveInt
+    latent_lengths: Annotated[list[Annotated[int, Field(ge=1, le=512)]], Field(min_length=1)]
+    coded_from: NonNegativeInt
+
+
+def check_tables(
+    tables: Mapping[str, np.ndarray], parameters: Parameters, ports: int, subbands: int
+) -> None:
+    places, lengths = ports * subbands, parameters.latent_lengths
+    if parameters.coefficients > places:
+        raise ModelError(f"It has {places} places for {parameters.coefficients} coefficients.")
+    if lengths != sorted(lengths):
+        raise ModelError("Its latent_lengths do not rise.")
+    _check_basis(tables, ports, subbands)
+    units = require_table(tables, "start", np.int16, (_RANKS, _RANKS, None)).shape[2]
+    for name, shape in {
+        "bits_left": (_RANKS, _BUCKETS, units),
+        "embed": (_KINDS, places, _SECTORS + 1, 2 * units),
+        "gain": (_SIZES,),
+        "size_embed": (_KINDS, 2, _SIZES, 2 * units),
+        "flag_heads": (_KINDS, places, units),
+        "place_heads": (_KINDS, places, _SECTORS + 1, units),
+        "size_heads": (_KINDS, 2, _SIZES, units),
+    }.items():
+        require_table(tables, name, np.int16, shape)
+    require_table(tables, "sigmoid", np.int16, (_LOGITS,), _PROBABILITIES)
+
+
+def _check_basis(tables: Mapping[str, np.ndarray], ports: int, subbands: int) -> None:
+    spatial = require_table(tables, "spatial", np.complex64, (ports, ports))
+    delay = require_table(tables, "delay", np.complex64, (subbands, subbands, ports))
+    for name, matrices in (("spatial", spatial), ("delay", delay.transpose(2, 0, 1))):
+        products = matrices.astype(np.complex128) @ matrices.conj().mT
+        if abs(products - np.eye(matrices.shape[-1])).max() > _UNITARY_TOLERANCE:
+            raise ModelError(f"Its table {name} is not unitary.")
+    taps = require_table(tables, "taps", np.uint32, (ports * subbands,), (0, subbands - 1))
+    rows = require_table(tables, "rows", np.uint32, (ports * subbands,), (0, ports - 1))
+    if len(np.unique(taps * ports + rows)) != len(taps):
+        raise ModelError("Its tables taps and rows name a place twice.")
