@@ -7,6 +7,8 @@ import numpy as np
 from csilink.errors import MalformedReportError
 from csilink.jit import kernel
 
+_DIGITS, _VALUES = bytes.maketrans(b"\0\1", b"01"), bytes.maketrans(b"01", b"\0\1")
+
 
 def field_width(values: int) -> int:
     """The bits that tell `values` values apart: ⌈log2⌉."""
@@ -25,14 +27,17 @@ def unpack(bits: np.ndarray, widths: Sequence[int] | np.ndarray) -> np.ndarray:
 
 def to_text(bits: np.ndarray) -> list[str]:
     """Rows of bits as strings of 0 and 1."""
-    text, length = (bits + np.uint8(ord("0"))).tobytes().decode(), bits.shape[1]
+    text, length = (
+        bits.astype(np.uint8, copy=False).tobytes().translate(_DIGITS).decode(),
+        bits.shape[1],
+    )
     return [text[start : start + length] for start in range(0, len(text), length)]
 
 
 def from_text(reports: Sequence[str]) -> np.ndarray:
     """Strings of 0 and 1, all of one length, as uint8 (report, bit)."""
-    digits = np.frombuffer("".join(reports).encode(), np.uint8)
-    return (digits - np.uint8(ord("0"))).reshape(len(reports), -1)
+    values = bytearray("".join(reports), "ascii").translate(_VALUES)
+    return np.frombuffer(values, np.uint8).reshape(len(reports), -1)
 
 
 def refuse(malformed: np.ndarray, cause: Callable[[int], str]) -> None:

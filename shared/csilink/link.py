@@ -40,13 +40,14 @@ class Plan(NamedTuple):
 
     def encode(self, start: int = 0, stop: int | None = None) -> Reports:
         """The reports of all channels, or of a range of them."""
-        stop = len(self.channels) if stop is None else min(stop, len(self.channels))
-        step, bitstrings = self.channels.chunk_reports, []
+        codec, channels, geometry, _ = self
+        stop = channels.shape[0] if stop is None else min(stop, channels.shape[0])
+        step, bitstrings = channels.chunk_reports, []
         for first in range(start, stop, step):
             last = min(first + step, stop)
             request = self.request.part(first, last)
-            seen = observe(self.channels.chunk(first, last), self.geometry, largest(request.rank))
-            bitstrings += write(self.codec, seen, request)
+            seen = observe(channels.chunk(first, last), geometry, largest(request.rank))
+            bitstrings += write(codec, seen, request)
         return self._reports(bitstrings, start)
 
     def report(self, seen: Observation, start: int) -> Reports:
@@ -164,6 +165,8 @@ class Decoder(_End):
         """The precoders of `read`: complex64 (report, subband, tx, layer)."""
         codec = self.codec_of(reports)
         chunks = _chunks(codec, reports)
+        if 0 < len(reports) <= CHUNK_REPORTS:
+            return np.ascontiguousarray(next(chunks))
         precoders = np.empty(_shape(codec, reports), np.complex64)
         for start, chunk in zip(range(0, len(reports), CHUNK_REPORTS), chunks, strict=True):
             precoders[start : start + CHUNK_REPORTS] = chunk

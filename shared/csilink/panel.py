@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass
-from functools import cache, lru_cache
+from functools import cache, cached_property, lru_cache
 from typing import Self
 
 from csilink.errors import OptionError, quote
@@ -40,6 +40,10 @@ class Panel:
         return _parsed(str(panel))
 
     def __str__(self) -> str:
+        return self._name
+
+    @cached_property
+    def _name(self) -> str:
         return f"{self.columns}x{self.rows}" + ("-dualpol" if self.polarisations == 2 else "")
 
     @property
@@ -47,7 +51,7 @@ class Panel:
         """The ports of one polarisation."""
         return self.columns * self.rows
 
-    @property
+    @cached_property
     def ports(self) -> int:
         return self.polarisations * self.elements
 

@@ -16,9 +16,11 @@ AXES = "(report, subband, rx, tx)"
 MAX_ENTRIES = 1 << 24
 CHUNK_REPORTS = 256
 _CHUNK_ENTRIES = 1 << 21
+# Wider numbers are scaled where their largest lies beyond 2 to the power of ± this.
+_NARROWED_EXPONENT = 64
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True, eq=False)
 class Channels:
     """Complex channels (report, frequency, rx, tx), of which `read` fetches a range of reports.
 
@@ -77,23 +79,31 @@ class Channels:
 
     @property
     def chunk_reports(self) -> int:
-        return max(1, min(CHUNK_REPORTS, _CHUNK_ENTRIES // math.prod(self.shape[1:])))
+        _, frequencies, rx, tx = self.shape
+        return min(CHUNK_REPORTS, _CHUNK_ENTRIES // (frequencies * rx * tx)) or 1
 
     def chunks(self) -> Iterator[np.ndarray]:
         step = self.chunk_reports
         return (self.chunk(start, start + step) for start in range(0, len(self), step))
 
     def chunk(self, start: int, stop: int) -> np.ndarray:
-        """Finite complex64 channels. Wider numbers are scaled to fit, which no score sees."""
-        chunk = self.read(start, min(stop, len(self)))
-        finite = np.isfinite(chunk)
-        if not finite.all():
-            report, *rest = map(int, np.unravel_index(finite.argmin(), finite.shape))
+        """Finite complex64 channels, in their own units wherever that type can hold them."""
+        chunk = np.ascontiguousarray(self.read(start, min(stop, self.shape[0])))
+        if not chunk.dtype.isnative:
+            chunk = chunk.astype(chunk.dtype.char)
+        parts = chunk.view(chunk.dtype.char.lower())
+        if np.count_nonzero(np.isfinite(parts)) < parts.size:
+            report, *rest = map(int, np.unravel_index(np.isfinite(chunk).argmin(), chunk.shape))
             raise ChannelError(
                 f"The channel holds NaN or infinity, first at {AXES} = {(start + report, *rest)}."
             )
-        if chunk.itemsize > 8:
-            peak = np.maximum(abs(chunk.real), abs(chunk.imag)).max(axis=(1, 2, 3), keepdims=True)
-            # By a power of two, so that the same numbers give the same bits at any width.
-            chunk = chunk * np.ldexp(1.0, -np.maximum(np.frexp(peak)[1], -1000))
-        return np.ascontiguousarray(chunk, np.complex64)
+        return chunk if chunk.itemsize == 8 else _narrowed(parts)
+
+
+def _narrowed(parts: np.ndarray) -> np.ndarray:
+    exponents = np.frexp(np.maximum(parts.max((1, 2, 3)), -parts.min((1, 2, 3))))[1]
+    exponents[abs(exponents) < _NARROWED_EXPONENT] = 0
+    if exponents.any():
+        # By a power of two, so that the same numbers give the same bits at any width.
+        parts = np.ldexp(parts, -exponents[:, None, None, None])
+    return parts.astype(np.float32).view(np.complex64)

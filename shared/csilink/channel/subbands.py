@@ -21,14 +21,16 @@ def subband_edges(channels: Channels, only: int | None = None) -> Edges:
     """Group frequencies as the channels were told to, for a model that takes `only` subbands."""
     _, frequencies, rx, _ = channels.shape
     count, size = channels.subbands, channels.subband_size
-    for name, value in (("subbands", count), ("subband size", size)):
+    if count is None and size is None:
+        return _even(frequencies, _untold_count(frequencies, rx, only))
+    for name, value in (("number of subbands", count), ("subband size", size)):
         if value is not None and (not is_whole(value) or value < 1):
             raise OptionError(f"The {name} must be 1 or more, not {quote(value)}.")
     if count and only and count != only:
         raise OptionError(f"The model takes {only} subbands, not {quote(count)}.")
-    if size:
-        return _of_size(frequencies, int(size), count or only)
-    return _even(frequencies, int(count) if count else _untold_count(frequencies, rx, only))
+    if size is None:
+        return _even(frequencies, int(count or 0))
+    return _of_size(frequencies, int(size), count or only)
 
 
 def grouped(channels: np.ndarray, edges: Edges) -> np.ndarray:

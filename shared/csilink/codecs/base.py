@@ -130,11 +130,12 @@ class Codec(Model):
         return self.name
 
     def bind(self, panel: Panel, subbands: int) -> "Codec":
-        self.check_geometry(panel, subbands)
         return self
 
     def codec_for(self, panel: Panel, subbands: int) -> "Codec":
-        return self.bind(panel, subbands)
+        if panel is not self.panel or subbands != self.subbands:
+            self.check_geometry(panel, subbands)
+        return self
 
     def describe(self) -> dict[str, Any]:
         ranks = range(1, self.max_rank + 1)

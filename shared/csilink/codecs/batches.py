@@ -37,15 +37,21 @@ class Request(NamedTuple):
         return cls([met[pair] for pair in pairs], ranks, effort)
 
     def part(self, start: int, stop: int) -> "Request":
+        if type(self.bits) is int and type(self.rank) is int:
+            return self
         return Request(part(self.bits, start, stop), part(self.rank, start, stop), self.effort)
 
 
 def write(codec: Codec, observation: Observation, request: Request) -> list[str]:
-    """One report for each channel; the empty one where it is all zero."""
+    """One report for each channel; the empty one where it is all zero.
+
+    The observation has as many layers as the largest rank.
+    """
     (bits, rank, effort), vectors = request, observation.vectors
-    live, count = observation.values[:, 0].max(axis=1).tolist(), len(vectors)
-    if not isinstance(bits, list) and not isinstance(rank, list) and all(live):
-        return _encode(codec, vectors[:, :rank], bits, effort)
+    count, gains = len(vectors), observation.values
+    if type(bits) is int and type(rank) is int and np.count_nonzero(gains) == gains.size:
+        return _encode(codec, vectors, bits, effort)
+    live = gains[:, 0].max(axis=1).tolist()
     groups, reports = defaultdict(list), [""] * count
     for position, options in enumerate(zip(each(bits, count), each(rank, count), strict=True)):
         if live[position]:
@@ -94,8 +100,7 @@ def read(
 
 
 def _encode(codec: Codec, vectors: np.ndarray, bits: int, effort: int) -> list[str]:
-    # A copy, since an evaluation shows the same vectors to every codec.
-    reports = codec.encode(vectors.copy(), bits, effort)
+    reports = codec.encode(vectors, bits, effort)
     if len(reports) != len(vectors) or max(map(len, reports)) > bits:
         raise ModelError(f"{codec.name} did not write one report of at most {bits} bits a channel.")
     return reports

@@ -40,7 +40,8 @@ class CodecScheme:
         self.budget: float = largest(plan.request.bits)
 
     def run(self, seen: Observation, first: int) -> tuple[np.ndarray, np.ndarray]:
-        reports = self._plan.report(seen, first)
+        # A copy, since every scheme sees these vectors, and a plug-in might work in place.
+        reports = self._plan.report(seen._replace(vectors=seen.vectors.copy()), first)
         return self._decoder.decode(reports), np.array([len(report) for report in reports])
 
 

@@ -74,12 +74,13 @@ class Reports:
     subbands: int | None = field(default=None, compare=False)
 
     def __post_init__(self) -> None:
-        for name, value in (("rank", self.rank), ("bits", self.bits)):
-            if type(value) is not int and (value is not None or name == "rank"):
-                try:
-                    object.__setattr__(self, name, per_report(value, len(self), name))
-                except OptionError as error:
-                    raise ReportError(str(error)) from None
+        try:
+            if type(self.rank) is not int:
+                object.__setattr__(self, "rank", per_report(self.rank, len(self), "rank"))
+            if type(self.bits) is not int and self.bits is not None:
+                object.__setattr__(self, "bits", per_report(self.bits, len(self), "bits"))
+        except OptionError as error:
+            raise ReportError(str(error)) from None
         if self.bits is None and isinstance(self.rank, list):
             raise ReportError("Reports with a rank each must state their budget, `bits`.")
 
