@@ -17,7 +17,7 @@ def solve_short(channels: np.ndarray, rank: int) -> tuple[np.ndarray, np.ndarray
     reports, subbands, rows, tx = channels.shape
     # A read-only view of every input, so that one compiled form serves memory maps too.
     matrices = channels.view(np.float32).reshape(-1, rows, 2 * tx)
-    matrices.setflags(False)
+    matrices.setflags(write=False)
     gains = np.zeros((reports, rank, subbands))
     vectors = np.zeros((reports, rank, subbands, tx), np.complex64)
     _solve(matrices, gains, vectors.view(np.float32))

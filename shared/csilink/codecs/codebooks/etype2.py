@@ -1,4 +1,4 @@
-"""Rel-16 eType II (TS 38.214, 5.2.2.2.5), and a form of it adapted to one polarisation."""
+"""eType II (TS 38.214, 5.2.2.2.5 and 5a), and a form of it adapted to one polarisation."""
 
 import math
 from collections.abc import Sequence
@@ -10,7 +10,8 @@ from csilink.codecs.base import Budget
 from csilink.codecs.codebooks import etype2_fields as fields
 from csilink.codecs.codebooks.base import Codebook, codebook_name, standard_panel, standard_ports
 from csilink.codecs.codebooks.etype2_fields import Indices, Layout
-from csilink.codecs.codebooks.etype2_fit import fit, rebuild
+from csilink.codecs.codebooks.etype2_fit import Search, fit
+from csilink.codecs.codebooks.etype2_levels import Layers, reconstruct_all
 from csilink.codecs.columns import unit
 from csilink.panel import Panel
 from csilink.poses.beams import BeamGrid
@@ -23,17 +24,20 @@ COMBINATIONS = {
 _TIE_BREAK = 0.01
 
 
-class Search(NamedTuple):
-    """How many beam sets are tried, and how many of those go on to be fitted thoroughly."""
+class Effort(NamedTuple):
+    """How many beam sets get a quick fit, and how many of those go on to the thorough `search`."""
 
     sets: int
     finalists: int
-    starts: int
-    rounds: int
+    search: Search
 
 
-QUICK = Search(1, 1, 1, 3)
-SEARCHES = (QUICK, Search(8, 2, 4, 4), Search(64, 6, 16, 5))
+QUICK = Search(starts=1, rounds=3, sweeps=0)
+EFFORTS = (
+    Effort(sets=1, finalists=1, search=QUICK),
+    Effort(sets=8, finalists=2, search=Search(starts=4, rounds=4, sweeps=4)),
+    Effort(sets=64, finalists=6, search=Search(starts=16, rounds=5, sweeps=4)),
+)
 
 
 def combinations(ports: int) -> range:
@@ -94,37 +98,35 @@ class ETypeII(Codebook):
         )[0]
 
     def encode(self, vectors: np.ndarray, bits: int, effort: int) -> list[str]:
-        layout, search = self.layouts[vectors.shape[1]], SEARCHES[effort]
+        layout, plan = self.layouts[vectors.shape[1]], EFFORTS[effort]
         count = next(k for k in range(layout.limit, 0, -1) if layout.bits(k) <= bits)
         vectors = np.ascontiguousarray(vectors[..., self._ports])
         reports = np.arange(len(vectors))
-        rotations, beams = self._beam_sets(vectors, layout, search.sets)
+        rotations, beams = self._beam_sets(vectors, layout, plan.sets)
 
-        def fit_sets(sets: np.ndarray, search: Search) -> tuple[np.ndarray, np.ndarray]:
-            chosen = (self._beams(rotations[reports, s], beams[reports, s]) for s in sets.T)
-            fits = [self._fit(vectors, basis, layout, count, search) for basis in chosen]
-            return np.stack([f[0] for f in fits], axis=1), np.stack([f[1] for f in fits], axis=1)
+        def fit_set(chosen: np.ndarray, search: Search) -> tuple[Indices, np.ndarray]:
+            wideband = rotations[reports, chosen], beams[reports, chosen]
+            return self._fit(vectors, *wideband, count, search)
 
         sets = np.indices(rotations.shape)[1]
         if effort:
-            sets = np.argsort(-fit_sets(sets, QUICK)[1], kind="stable")[:, : search.finalists]
-        results, scores = fit_sets(sets, search)
-        winner = reports, scores.argmax(axis=1)
-        head, taps, grids = np.split(results[winner], [2, 2 + layout.taps], axis=2)
-        grids = grids.reshape(*grids.shape[:2], 2, layout.rows, layout.taps)
-        wideband = rotations[reports, sets[winner]], beams[reports, sets[winner]]
-        indices = Indices(
-            *wideband, taps, head[..., 0], head[..., 1], grids[:, :, 0], grids[:, :, 1]
-        )
-        return fields.write(layout, indices)
+            quick = np.stack([fit_set(chosen, QUICK)[1] for chosen in sets.T], axis=1)
+            sets = np.argsort(-quick, kind="stable")[:, : plan.finalists]
+        best, best_scores = fit_set(sets[:, 0], plan.search)
+        for chosen in sets.T[1:]:
+            indices, scores = fit_set(chosen, plan.search)
+            better = scores > best_scores
+            for kept, new in zip([*best, best_scores], [*indices, scores], strict=True):
+                kept[better] = new[better]
+        return fields.write(layout, best)
 
     def decode(self, reports: Sequence[str], rank: int) -> np.ndarray:
         layout = self.layouts[rank]
-        indices = fields.read(layout, reports)
-        parts = indices.strongest, indices.reference, indices.taps, indices.amplitude, indices.phase
-        results = np.hstack([part.reshape(len(reports) * rank, -1) for part in parts])
-        weights = np.empty((len(results), self.subbands, layout.rows), np.complex64)
-        rebuild(np.ascontiguousarray(results), self._waves, layout.beams, weights)
+        indices, count = fields.read(layout, reports), len(reports) * rank
+        own = (getattr(indices, name) for name in Layers._fields)
+        layers = Layers._make(np.ascontiguousarray(f).reshape(count, *f.shape[2:]) for f in own)
+        weights = np.empty((count, self.subbands, layout.rows), np.complex64)
+        reconstruct_all(layers, self._waves, layout.beams, weights)
         beams = self._beams(indices.rotation, indices.beams)
         columns = weights.reshape(len(reports), -1, layout.beams) @ beams
         return unit(
@@ -150,7 +152,8 @@ class ETypeII(Codebook):
             for new in range(layout.beams, min(layout.beams + 2, layout.elements))
             for out in best[-2:]
         ]
-        offers = np.argsort(-power, kind="stable")[..., [list(best), *swaps * (count > 1)]]
+        ranks = [list(best), *swaps] if count > 1 else [list(best)]
+        offers = np.argsort(-power, kind="stable")[..., ranks]
         energies = np.take_along_axis(power[:, :, None], offers, axis=3)
         # Sets that span whole columns hold the same energy in every rotation, and rounding must
         # not choose among them: the one with most in a single beam needs the fewest coefficients.
@@ -160,18 +163,23 @@ class ETypeII(Codebook):
         return rotations, np.sort(offers[np.arange(len(held))[:, None], rotations, offer])
 
     def _fit(
-        self, vectors: np.ndarray, beams: np.ndarray, layout: Layout, count: int, search: Search
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Each layer's `Layer` vector on these beams, and the sum of their SGCS."""
+        self,
+        vectors: np.ndarray,
+        rotation: np.ndarray,
+        beams: np.ndarray,
+        count: int,
+        search: Search,
+    ) -> tuple[Indices, np.ndarray]:
+        """The reports of `count` coefficients on these beams, and the sum of their layers' SGCS."""
         reports, rank = vectors.shape[:2]
-        truths = vectors.reshape(reports, -1, layout.elements) @ beams.conj().mT
+        layout, basis = self.layouts[rank], self._beams(rotation, beams)
+        truths = vectors.reshape(reports, -1, layout.elements) @ basis.conj().mT
         truths = truths.reshape(reports * rank, self.subbands, layout.rows)
-        results = np.empty((len(truths), 2 + layout.taps * (1 + 2 * layout.rows)), np.int64)
-        scores, counts = np.empty(len(truths)), self._share_out(truths, layout, count)
-        fit(
-            truths, counts, self._waves, layout.beams, *search[2:], search != QUICK, results, scores
-        )
-        return results.reshape(reports, rank, -1), scores.reshape(reports, rank).sum(axis=1)
+        counts = self._share_out(truths, layout, count)
+        layers = Layers.zeros(len(truths) + 1, layout)
+        scores = fit(truths, counts, self._waves, layout.beams, search, layers)
+        own = (field[:-1].reshape(reports, rank, *field.shape[1:]) for field in layers)
+        return Indices(rotation, beams, *own), scores.reshape(reports, rank).sum(axis=1)
 
     def _share_out(self, truths: np.ndarray, layout: Layout, count: int) -> np.ndarray:
         """How many of `count` coefficients each layer gets: its strongest, then the largest."""
