@@ -6,6 +6,11 @@ from csilink_cli.processes import service
 from tests import channels
 
 
+@pytest.fixture(autouse=True)
+def _no_panel_from_the_shell(monkeypatch):
+    monkeypatch.delenv("CSILINK_PANEL", raising=False)
+
+
 @pytest.fixture
 def rng():
     return np.random.default_rng(0)

@@ -10,7 +10,8 @@ import numpy as np
 import pytest
 from scipy.io import savemat
 
-from tests.reading.test_files import LAYOUTS, save_v73
+from tests import channels
+from tests.reading.files import LAYOUTS, save_v73
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -37,11 +38,17 @@ def saved_by_tools(city, tmp_path):
     some = city[:48]
     for layout in ("sionna", "deepmimo"):
         np.save(tmp_path / layout, LAYOUTS[layout](some))
-    save_v73(tmp_path / "matlab.mat", LAYOUTS["matlab"](some))
+    save_v73(tmp_path / "matlab.mat", H=LAYOUTS["matlab"](some))
     savemat(tmp_path / "quadriga.mat", {"H": LAYOUTS["quadriga"](some)})
     np.save(tmp_path / "vectors", np.linalg.svd(some)[2][:, :, 0].conj())
     parts = np.stack([some.real, some.imag], axis=1).transpose(0, 1, 4, 3, 2)
     np.savez(tmp_path / "other", downlink=parts, uplink=parts)
+    vectors = np.linalg.svd(some[:, :12])[2][:, :, 0].conj().copy()
+    np.save(tmp_path / "flat", vectors.view(np.float32).reshape(len(some), -1))
+    sparse = np.fft.fft2(channels.city("32x1", 257)[:48, :, 0].mT)[..., :-33:-1]
+    sparse /= 2 * abs(sparse).max(axis=(1, 2), keepdims=True)
+    halves = np.stack([sparse.real, sparse.imag], axis=1)
+    savemat(tmp_path / "csinet.mat", {"HT": halves.reshape(48, -1) + 0.5})
     return tmp_path
 
 

@@ -5,19 +5,23 @@ A class's name is its command's, and its docstring is the help. The module of th
 """
 
 from dataclasses import dataclass
+from inspect import Signature, get_annotations, signature
 from pathlib import Path
-from typing import Annotated, Literal, dataclass_transform
+from typing import Annotated, Any, ClassVar, Literal, dataclass_transform
 
 from typer import Argument, Option, Typer
 
 from csilink_cli.options import (
     MODEL,
+    Array,
     ChannelsFile,
     Coding,
     Json,
     Numbers,
+    Rank,
     Reading,
     Seed,
+    for_each_report,
     number,
     text,
     writes,
@@ -36,18 +40,25 @@ _BUDGET = "the budget for all layers (default: 45 a layer, or a codebook's own m
 class Command:
     """Makes each subclass a dataclass, which Typer fills from the command line and returns."""
 
+    __signature__: ClassVar[Signature]
+
     def __init_subclass__(cls) -> None:
-        app.command(cls.__name__.lower())(dataclass(frozen=True, kw_only=True)(cls))
+        found, own = signature(dataclass(frozen=True, kw_only=True)(cls)), get_annotations(cls)
+        # The help lists a command's own options before those of its groups.
+        ordered = sorted(found.parameters.values(), key=lambda option: option.name not in own)
+        cls.__signature__ = found.replace(parameters=ordered)
+        app.command(cls.__name__.lower())(cls)
 
 
-class Demo(Command, Coding):
+class Demo(Command, Coding, Array):
     """Start both services and send ray-traced channels through."""
 
-    model: Annotated[tuple[str, ...], text("MODEL", f"{MODEL}, for 8x4; may be repeated")] = ()
+    model: Annotated[tuple[str, ...], text("MODEL", f"{MODEL}; may be repeated")] = ()
     bits: Annotated[int | None, text("N", _BUDGET)] = None
+    rank: Rank = 1
 
 
-class Serve(Command):
+class Serve(Command, Array):
     """Run the UE or the BS service."""
 
     end: Annotated[Literal["ue", "bs"], Argument(metavar="END")]
@@ -69,16 +80,18 @@ class Encode(Command, Reading, Coding):
     file: ChannelsFile
     output: Annotated[Path, writes("FILE", "reports.json")]
     model: Annotated[str | None, text("MODEL", f"{MODEL} (default: the first there)")] = None
-    bits: Annotated[int | None, text("N", _BUDGET)] = None
+    bits: Annotated[Any, for_each_report(_BUDGET)] = None
+    rank: Annotated[Any, for_each_report("layers, 1 to 4")] = "1"
 
 
-class Decode(Command):
+class Decode(Command, Array):
     """Turn reports into precoders (report, subband, tx, layer)."""
 
     file: Annotated[Path, Argument(metavar="FILE", help="reports.json")]
     output: Annotated[Path, writes("FILE", ".npy, or .mat with W")]
     model: Annotated[
-        str | None, text("MODEL", "a model's folder; shipped ones are found by pairing ID")
+        str | None,
+        text("MODEL", "a folder or package.module:Class; others are found by pairing ID"),
     ] = None
 
 
@@ -89,13 +102,10 @@ class Evaluate(Command, Reading, Coding):
     model: Annotated[
         tuple[str, ...], text("MODEL", f"{MODEL}; may be repeated (default: all for the panel)")
     ] = ()
-    panel: Annotated[str | None, text("CxR", "like 8x2-dualpol (default: the models', or 8x4)")] = (
-        None
-    )
-    subbands: Annotated[int | None, number(1, 64, "default: the models', or 13")] = None
     bits: Annotated[
         tuple[Numbers, ...], text("N,N", f"{_BUDGET}; or 45,73,137", parser=Numbers)
     ] = ()
+    rank: Rank = 1
     snr_db: Annotated[float | None, number(-100, 100, "add spectral efficiencies at this SNR")] = (
         None
     )
@@ -106,16 +116,16 @@ class Evaluate(Command, Reading, Coding):
     ] = None
     seed: Annotated[int, number(0, 2**63, "of that noise and of the groups of users")] = 0
     precoders: Annotated[tuple[str, ...], text("NAME=W.npy:BITS", "score your own")] = ()
+    compare: Annotated[
+        tuple[str, ...],
+        text("A,B", "a paired interval between two rows, each NAME, NAME@BITS or a position"),
+    ] = ()
     no_baselines: Annotated[
         bool, Option("--no-baselines", help="leave out eType II and the one-beam floor")
     ] = False
     json: Json = False
     per_sample: Annotated[Path | None, text("FILE", "keep every score, as CSV")] = None
     plot: Annotated[Path | None, text("FILE", "draw the scores, as .png, .pdf or .svg")] = None
-
-    @property
-    def budgets(self) -> list[int | None]:
-        return [bits for given in self.bits for bits in given] or [None]
 
 
 class Inspect(Command, Reading):
@@ -128,20 +138,24 @@ class Inspect(Command, Reading):
     reports: Annotated[
         Numbers | None, text("N,N", "which to draw (default: four, evenly spread)", parser=Numbers)
     ] = None
-    panel: Annotated[str, text("CxR", "like 8x2-dualpol")] = "8x4"
-    subbands: Annotated[int, number(1, 64, "to group the frequencies in")] = 13
 
 
-class Models(Command):
-    """List the shipped models and codebooks."""
+class Models(Command, Array):
+    """List the models and codebooks, or those for a panel."""
 
     model: Annotated[tuple[str, ...], text("MODEL", f"show only this, {MODEL}")] = ()
-    panel: Annotated[str | None, text("CxR", "list those for this panel")] = None
-    subbands: Annotated[int, number(1, 64, "with --panel")] = 13
+    subbands: Annotated[int | None, number(1, 64, "with --panel (default: 13)")] = None
     json: Json = False
 
 
-class Data(Command):
+class Check(Command, Array):
+    """Test that a codec keeps all that the link asks of it."""
+
+    model: Annotated[str, Argument(metavar="MODEL", help=MODEL)]
+    json: Json = False
+
+
+class Data(Command, Array):
     """Make channels with Sionna."""
 
     scene: Annotated[
@@ -154,7 +168,6 @@ class Data(Command):
     sites: Annotated[int | None, number(1, 10**5, "in each city")] = None
     ues: Annotated[int | None, number(1, 10**6, "for each site, or drops in all")] = None
     seed: Seed = None
-    panel: Annotated[str | None, text("CxR", "of ray-traced channels (default: 8x4)")] = None
     subbands: Annotated[int, number(1, 4096, "how many")] = 13
     subband_khz: Annotated[float, number(1, 100_000, "how wide each is")] = 720.0
     points: Annotated[int, number(1, 64, "frequencies in each subband")] = 1
@@ -171,12 +184,6 @@ class Train(Command, Reading):
         None
     )
     start_from: Annotated[str | None, text("MODEL", f"go on from this, {MODEL}", "--from")] = None
-    panel: Annotated[str | None, text("CxR", "like 4x4 or 8x2-dualpol (default: the config's)")] = (
-        None
-    )
-    subbands: Annotated[
-        int | None, number(1, 64, "default: the file's own up to 19, or the config's")
-    ] = None
     minutes: Annotated[
         float | None, number(0.01, 100_000, "a time limit (default with --data or --from: 10)")
     ] = None

@@ -6,8 +6,26 @@ from typing import Any
 
 from tqdm import tqdm
 
+from csilink import read_channels
+from csilink.channel.channels import Channels
+from csilink.codecs.base import Model
 from csilink.errors import FileError
+from csilink.evaluation.api import shared_geometry
 from csilink.formats.files import check_writable
+from csilink_cli.options import Reading
+
+
+def open_channels(
+    file: Path | str, args: Reading, models: Iterable[Model] = (), **changes: Any
+) -> Channels:
+    """A file's channels, whose shape fits the panel that was given or that a model has."""
+    panel, only = shared_geometry(list(models), args.panel)
+    options: dict[str, Any] = {**args.reading, "panel": panel, "model_subbands": only, **changes}
+    channels = read_channels(file, **options)
+    if panel is None and channels.check_shape:
+        # Wrong axes come first, or the panels that are listed would be those of another axis.
+        channels.check_shape(channels, None, only)
+    return channels
 
 
 def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path | str | None]) -> None:

@@ -1,12 +1,13 @@
 """Options that several commands share. A command takes a group by inheriting from it."""
 
+import os
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, BadParameter, Option
 
-MODEL = "a name from `csilink models`, or a model's folder"
+MODEL = "a name from `csilink models`, a folder or package.module:Class"
 ChannelsFile = Annotated[Path, Argument(metavar="FILE", help=".npy, .npz, MATLAB or HDF5")]
 Json = Annotated[bool, Option("--json", help="print JSON, not a table")]
 Seed = Annotated[int | None, Option(min=0, max=2**31, metavar="N")]
@@ -34,27 +35,62 @@ class Numbers(list[int]):
         super().__init__(map(int, parts))
 
 
+def numbers_or_file(given: str) -> Numbers | Path:
+    try:
+        return Numbers(given)
+    except BadParameter:
+        if not os.path.exists(given):
+            raise BadParameter(
+                "give a whole number, several with commas, or a file of them"
+            ) from None
+        return Path(given)
+
+
+def for_each_report(summary: str) -> Any:
+    return text(
+        "N", f"{summary}; or one for each report, like 1,2,1 or in a file", parser=numbers_or_file
+    )
+
+
+Rank = Annotated[int, text("N", "layers, 1 to 4")]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Array:
+    panel: Annotated[
+        str | None,
+        text("CxR", "columns by rows, like 8x4 or 8x2-dualpol", envvar="CSILINK_PANEL"),
+    ] = None
+
+
 @dataclass(frozen=True, kw_only=True)
 class Coding:
-    rank: Annotated[int, text("N", "layers, 1 to 4")] = 1
     effort: Annotated[int, number(0, 2, "more is slower and better")] = 0
 
 
 @dataclass(frozen=True, kw_only=True)
-class Reading:
+class Reading(Array):
+    subbands: Annotated[
+        int | None, number(1, 64, "how many the frequencies make, if not 13 or the model's own")
+    ] = None
+    subband_size: Annotated[int | None, text("N", "or how many frequencies make one")] = None
     key: Annotated[str | None, text("NAME", "which of the file's arrays")] = None
     layout: Annotated[
-        str | None, text("TOOL", "deepmimo, sionna, matlab, quadriga or eigenvectors")
+        str | None, text("TOOL", "deepmimo, sionna, matlab, quadriga, csinet or eigenvectors")
     ] = None
+    shape: Annotated[str | None, text("N,N", "unfold each row of a flat array, like 12,32,2")] = (
+        None
+    )
     axes: Annotated[
         str | None, text("AXES", "the array's axes, if they are not report,subband,rx,tx")
     ] = None
     ports: Annotated[
         str | None,
-        text("ORDER", "up, down, across-bottom or across-top, each with -paired too; or a list"),
-    ] = None
-    subband_size: Annotated[
-        int | None, text("N", "frequencies to a subband, where they do not divide evenly")
+        text(
+            "ORDER",
+            "up, down, across-bottom or across-top, perhaps with -paired and an ending like "
+            "-2x1-panels; or a list",
+        ),
     ] = None
 
     @property

@@ -101,7 +101,14 @@ def test_by_default_all_models_for_the_panel_are_tabled_kept_and_drawn(
     cli, city, city_file, tmp_path
 ):
     table = cli(
-        "evaluate", city_file, "--per-sample", tmp_path / "s.csv", "--plot", tmp_path / "p.png"
+        "evaluate",
+        city_file,
+        "--panel",
+        "8x4",
+        "--per-sample",
+        tmp_path / "s.csv",
+        "--plot",
+        tmp_path / "p.png",
     )
     assert "panel 8x4" in table
     with (tmp_path / "s.csv").open() as stream:
@@ -125,4 +132,5 @@ def test_by_default_all_models_for_the_panel_are_tabled_kept_and_drawn(
     ],
 )
 def test_bad_options_name_the_cause(cli_error, city_file, options, cause):
-    assert cause in cli_error("evaluate", city_file, *(o.format(file=city_file) for o in options))
+    options = [option.format(file=city_file) for option in options]
+    assert cause in cli_error("evaluate", city_file, "--panel", "8x4", *options)

@@ -1,5 +1,9 @@
+import errno
+import os
 import pickle
+import resource
 import zipfile
+from contextlib import contextmanager
 
 import h5py
 import numpy as np
@@ -7,46 +11,19 @@ import pytest
 from scipy.io import savemat
 
 from csilink import Encoder, read_channels
-from csilink.errors import ChannelError, FileError
-from tests.channels import noise, scores, through
-
-
-def save_npy(file, array):
-    with file.open("wb") as stream:
-        np.save(stream, array)
-
-
-def save_npz(file, **arrays):
-    with file.open("wb") as stream:
-        np.savez_compressed(stream, **arrays)
-
-
-def save_hdf5(file, **arrays):
-    with h5py.File(file, "w") as root:
-        root.update({name.replace("__", "/"): array for name, array in arrays.items()})
-
-
-def save_v73(file, array):
-    """As MATLAB does: behind a text header, with axes reversed and parts as fields."""
-    with h5py.File(file, "w", userblock_size=512) as root:
-        stored = root.create_dataset("H", data=fields(array.T), compression="gzip")
-        stored.attrs["MATLAB_class"] = np.bytes_("double")
-    with file.open("r+b") as stream:
-        stream.write(b"MATLAB 7.3 MAT-file".ljust(124) + b"\x00\x02IM")
-
-
-def fields(array):
-    return np.rec.fromarrays([array.real, array.imag], [("real", "f8"), ("imag", "f8")])
-
-
-def across(channels):
-    """Ports running along each row from the bottom."""
-    return channels.reshape(*channels.shape[:3], 8, 4).swapaxes(-1, -2).reshape(channels.shape)
-
-
-def down(channels):
-    return channels.reshape(*channels.shape[:3], 8, 4)[..., ::-1].reshape(channels.shape)
-
+from csilink.errors import ChannelError, CsilinkError, FileError
+from tests.channels import noise, through
+from tests.reading.files import (
+    LAYOUTS,
+    across,
+    down,
+    fields,
+    save_hdf5,
+    save_npy,
+    save_npz,
+    save_v5,
+    save_v73,
+)
 
 CONTAINERS = {
     "npy": save_npy,
@@ -57,22 +34,21 @@ CONTAINERS = {
     "npz beside a scalar": lambda file, h: save_npz(file, H=h, carrier=2.6e9, note=np.array({})),
     "npz of two parts": lambda file, h: save_npz(file, real=h.real, imag=h.imag),
     "MATLAB v5": lambda file, h: savemat(file, {"H": h, "fc": 2.6e9}, appendmat=False),
-    "MATLAB v7.3": save_v73,
+    "MATLAB v7": lambda file, h: save_v5(file, True, note="text", H=h, on=np.eye(3, dtype=bool)),
+    "MATLAB v7.3": lambda file, h: save_v73(file, H=h),
+    "MATLAB struct": lambda file, h: save_v5(file, True, run={"H": h, "at": np.eye(3)}),
+    "MATLAB struct of two parts": lambda file, h: save_v5(file, H={"re": h.real, "im": h.imag}),
+    "MATLAB cell": lambda file, h: save_v5(file, H=list(h), places=np.ones((229, 3))),
+    "MATLAB v7.3 cell": lambda file, h: save_v73(file, H=list(h)),
     "HDF5": lambda file, h: save_hdf5(file, run__H=h),
     "HDF5 of two parts": lambda file, h: save_hdf5(file, H__re=h.real, H__im=h.imag),
-}
-LAYOUTS = {
-    "deepmimo": lambda h: across(h).transpose(0, 2, 3, 1),
-    "sionna": lambda h: down(h).reshape(8, 3, 2, 13, 4, 32).transpose(0, 4, 1, 5, 2, 3),
-    "matlab": lambda h: down(h).transpose(1, 0, 2, 3),
-    "quadriga": lambda h: h.transpose(2, 3, 1, 0),
 }
 
 
 @pytest.mark.parametrize("container", CONTAINERS)
 def test_every_container_gives_the_same_reports(city, tmp_path, container):
     CONTAINERS[container](tmp_path / "h", city)
-    encoder = Encoder.load()
+    encoder = Encoder.load("urban-8x4")
     assert encoder.encode(read_channels(tmp_path / "h")) == encoder.encode(city)
 
 
@@ -87,36 +63,69 @@ def test_every_layout_gives_the_same_precoders_in_its_own_port_order(
     np.testing.assert_array_equal(precoders.mT, order(through("urban-8x4", city[:48])[1].mT))
 
 
-def test_axes_spell_any_other_order_and_the_parts(city, tmp_path):
-    save_npy(tmp_path / "h", np.stack([city.real, city.imag], axis=1).transpose(0, 1, 4, 3, 2))
-    with pytest.raises(ChannelError, match="--axes report,part,tx,rx,subband"):
+@pytest.mark.parametrize("save", [save_v5, save_v73])
+def test_deepmimos_cells_give_the_users_of_every_site(city, tmp_path, save):
+    def site(channels):
+        def link(channel):
+            return {"channel": channel, "loc": np.ones(3), "path_params": {"power": np.ones(5)}}
+
+        between = [link(np.ones((32, 32, 13), complex))]
+        return {"loc": np.ones(3), "user": list(map(link, channels)), "basestation": between}
+
+    stored = LAYOUTS["deepmimo"](city[:24])
+    params = {"array_rotation_BS": np.zeros((2, 3))}
+    save(tmp_path / "h", DeepMIMO_dataset=[site(stored[:14]), site(stored[14:])], params=params)
+    for key in (None, "DeepMIMO_dataset/user/channel"):
+        channels = read_channels(tmp_path / "h", key=key, layout="deepmimo")
+        np.testing.assert_array_equal(channels, across(city[:24]))
+
+
+@pytest.mark.parametrize("save", [save_v5, save_v73])
+def test_a_cell_of_unequal_arrays_is_named_and_no_other_array(city, tmp_path, save):
+    save(tmp_path / "h", run={"H": [city[0], city[1, :7]]}, places=np.ones((2, 3)))
+    with pytest.raises(FileError, match=r"'run/H'.*\(13, 4, 32\) and \(7, 4, 32\)"):
         read_channels(tmp_path / "h")
-    np.testing.assert_array_equal(
-        read_channels(tmp_path / "h", axes="report,part,tx,rx,subband"), city
-    )
 
 
-def test_ready_made_eigenvectors_come_back_as_themselves(city, tmp_path):
-    vectors = np.linalg.svd(city[:26])[2][:, :, 0].conj()
-    save_npy(tmp_path / "v", vectors)
-    with pytest.raises(ChannelError, match="--layout eigenvectors"):
-        read_channels(tmp_path / "v")
-    precoders = through("urban-8x4", read_channels(tmp_path / "v", layout="eigenvectors"))[1]
-    found = np.mean(abs(np.vecdot(vectors, precoders[..., 0])) ** 2)
-    assert found == pytest.approx(scores("urban-8x4", city[:26]).mean(), abs=1e-4)
+def test_a_struct_array_is_stacked(city, tmp_path):
+    users = np.zeros((1, 5), [("H", object), ("distance", object)])
+    for number in range(5):
+        users[0, number] = city[number], 3.0
+    save_v5(tmp_path / "h", users=users)
+    np.testing.assert_array_equal(read_channels(tmp_path / "h"), city[:5])
 
 
-def test_a_shape_that_does_not_fit_names_the_layout_that_would(city, tmp_path):
-    save_npy(tmp_path / "h", LAYOUTS["deepmimo"](city))
-    with pytest.raises(ChannelError, match=r"\(229, 4, 32, 13\).*--layout deepmimo"):
-        read_channels(tmp_path / "h")
+@pytest.mark.parametrize("shape", ["12,32,2", "-1x12x32x2", (9, 12, 32, 2)])
+@pytest.mark.parametrize("rows", [(9, -1), (-1,)])
+def test_a_shape_unfolds_a_flat_array(rng, tmp_path, shape, rows):
+    vectors = noise(rng, 9, 12, 32)
+    save_npy(tmp_path / "h", vectors.view(np.float32).reshape(rows))
+    channels = read_channels(tmp_path / "h", shape=shape, layout="eigenvectors")
+    np.testing.assert_array_equal(channels.read(2, 7), vectors[2:7, :, None].conj())
 
 
-def test_a_file_that_no_model_fits_names_a_codebook_and_the_training_command(rng, tmp_path):
-    save_npy(tmp_path / "h", noise(rng, 5, 8, 2, 16))
-    advice = r"--model etype2-c1-4x4-sb8.*csilink train --data .* --panel 4x4 --subbands 8"
-    with pytest.raises(ChannelError, match=advice):
-        read_channels(tmp_path / "h")
+@pytest.mark.parametrize(
+    ("shape", "cause"), [("6,32,2", "768 numbers"), ("5,7", "cannot take"), ("1,0", "not a shape")]
+)
+def test_a_shape_never_cuts_across_the_rows(tmp_path, shape, cause):
+    save_npy(tmp_path / "h", np.ones((9, 768)))
+    with pytest.raises(CsilinkError, match=cause):
+        read_channels(tmp_path / "h", shape=shape, layout="eigenvectors")
+
+
+def test_csinets_form_gives_back_the_paths_that_made_it(tmp_path):
+    # Report n has one path: at angle n, and delay n + 1.
+    parts = np.full((3, 2, 32, 32), 0.5)
+    parts[range(3), 1, range(3), range(1, 4)] += 0.25
+    save_v5(tmp_path / "h", HT=parts.reshape(3, -1))
+    n, frequency, _, port = np.indices((3, 125, 1, 32))
+    paths = 0.25j / 32 * np.exp(2j * np.pi * (n * port / 32 - (n + 1) * frequency / 257))
+    np.testing.assert_allclose(read_channels(tmp_path / "h", layout="csinet"), paths, atol=1e-12)
+    with pytest.raises(ChannelError, match=r"around 0\.5"):
+        read_channels(tmp_path / "h", shape="2,32,32", axes="report,part,tx,subband")
+    save_v5(tmp_path / "h", HT=parts.reshape(3, -1) - 0.5)
+    with pytest.raises(ChannelError, match="do not all lie"):
+        read_channels(tmp_path / "h", layout="csinet")
 
 
 def test_several_arrays_are_listed_and_a_key_picks_one(city, tmp_path):
@@ -127,7 +136,7 @@ def test_several_arrays_are_listed_and_a_key_picks_one(city, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "container", ["npy", "npz of two parts", "MATLAB v5", "MATLAB v7.3", "HDF5"]
+    "container", ["npy", "npz of two parts", "MATLAB v5", "MATLAB v7", "MATLAB v7.3", "HDF5"]
 )
 @pytest.mark.parametrize("kept", [0, 7, 130, 600, 0.5, 0.999])
 def test_a_truncated_file_is_a_one_line_error(city, tmp_path, cli_error, container, kept):
@@ -137,6 +146,44 @@ def test_a_truncated_file_is_a_one_line_error(city, tmp_path, cli_error, contain
     file.write_bytes(content[: kept if isinstance(kept, int) else int(kept * len(content))])
     assert str(file) in cli_error("encode", file, "-o", tmp_path / "r.json")
     assert list(tmp_path.iterdir()) == [file]
+
+
+@pytest.mark.parametrize("compressed", [False, True])
+def test_no_damaged_byte_of_a_matlab_file_gives_anything_but_an_error(rng, tmp_path, compressed):
+    file, refused = tmp_path / "h", 0
+    save_v5(file, compressed, run={"H": list(noise(rng, 2, 2, 2, 2))})
+    content = file.read_bytes()
+    for place in range(116, len(content)):
+        for flipped in (0x08, 0xFF):
+            damaged = bytearray(content)
+            damaged[place] ^= flipped
+            (file := tmp_path / f"{place}-{flipped}").write_bytes(damaged)
+            try:
+                np.asarray(read_channels(file))
+            except CsilinkError:
+                refused += 1
+    assert refused > len(content) / 2
+
+
+@contextmanager
+def room_for(size):
+    """No file may grow past this size, as on a disk that is nearly full."""
+    before = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (size, before[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, before)
+
+
+def test_a_full_disk_is_no_damage(city, tmp_path, cli_error):
+    save_npz(tmp_path / "h", H=city)
+    with room_for(1 << 20):
+        unpacking = cli_error("encode", tmp_path / "h", "-o", tmp_path / "r.json")
+        writing = cli_error("data", "--scene", "sample", "-o", tmp_path / "h.npy")
+    assert f"{os.strerror(errno.EFBIG)}. Make room there, or set TMPDIR" in unpacking
+    assert writing.endswith(f"h.npy: {os.strerror(errno.EFBIG)}.")
+    assert [file.name for file in tmp_path.iterdir()] == ["h"]
 
 
 def pytorch_file(file):
@@ -151,7 +198,9 @@ def pytorch_file(file):
         (lambda file: save_npy(file, np.array({"H": 1j})), "pickled.*save the channels"),
         (lambda file: save_npz(file, H=np.array({"H": 1j})), "pickled"),
         (pytorch_file, "PyTorch"),
-        (lambda file: savemat(file, {"s": {"H": 1j}}, appendmat=False), "not as a struct"),
+        (lambda file: save_v5(file, s={"H": "text"}), "no array of numbers"),
+        (lambda file: file.write_text("# Created by Octave 10.3.0\n# name: H\n"), "Octave.*-v7"),
+        (lambda file: file.write_bytes(b"Octave-1-L\0"), "Octave.*-v7"),
         (lambda file: file.write_text("1+2j,3+4j\n" * 99), "not a .npy"),
         (lambda file: file.mkdir(), "directory"),
         (lambda file: None, "No such file"),
@@ -166,7 +215,7 @@ def test_a_file_of_the_wrong_kind_names_the_cause(tmp_path, write, cause):
 def test_a_file_of_nan_alone_names_the_first(city, tmp_path):
     save_npy(tmp_path / "h", city * np.nan)
     with pytest.raises(ChannelError, match=r"\(0, 0, 0, 0\)"):
-        Encoder.load().encode(read_channels(tmp_path / "h"))
+        Encoder.load("urban-8x4").encode(read_channels(tmp_path / "h"))
 
 
 def test_a_shape_past_the_limit_is_refused_unread(tmp_path):

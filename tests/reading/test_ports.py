@@ -1,11 +1,16 @@
+import re
+
 import numpy as np
 import pytest
 
 from csilink import Encoder, read_channels
+from csilink.channel.channels import Channels
 from csilink.channel.ports import permutation
-from csilink.errors import ChannelError
+from csilink.errors import ChannelError, OptionError
 from csilink.panel import Panel
+from csilink.reading.port_check import check_port_order
 from tests.channels import macro, noise
+from tests.reading.files import across
 
 
 @pytest.mark.parametrize(
@@ -17,6 +22,10 @@ from tests.channels import macro, noise
         ("3x2", "across-top", [3, 0, 4, 1, 5, 2]),
         ("2x2-dualpol", "down", None),
         ("2x2-dualpol", "up-paired", [2, 0, 6, 4, 3, 1, 7, 5]),
+        ("4x1-dualpol", "down-2x1-panels", [0, 1, 4, 5, 2, 3, 6, 7]),
+        ("2x4", "up-1x2-panels", [0, 1, 4, 5, 2, 3, 6, 7]),
+        ("2x2-dualpol", "up-paired-2x2-panels", [2, 0, 6, 4, 3, 1, 7, 5]),
+        ("2x2-dualpol", "across-top-2x2-panels", [0, 4, 2, 6, 1, 5, 3, 7]),
         ("2x1", "1,0", [1, 0]),
     ],
 )
@@ -24,23 +33,63 @@ def test_an_order_lists_the_users_number_of_each_port(panel, order, expected):
     assert permutation(order, Panel.parse(panel)) == expected
 
 
+def test_panels_must_divide_the_array():
+    with pytest.raises(OptionError, match="cannot be cut into 3x1 panels"):
+        permutation("down-3x1-panels", Panel(8, 4))
+
+
+def encoded(file, panel, **options):
+    return Encoder.load(f"etype2-c1-{panel}").encode(read_channels(file, **options))
+
+
+def test_a_layouts_order_is_laid_on_the_encoders_panel(tmp_path):
+    # Sionna's order is the dual-polarised panel's own, and is not that of 8x4.
+    np.save(tmp_path / "h.npy", macro().transpose(0, 2, 3, 1)[:, :, None, :, None])
+    reports = encoded(tmp_path / "h.npy", "8x2-dualpol", layout="sionna")
+    assert reports == Encoder.load("etype2-c1-8x2-dualpol").encode(macro())
+
+
+def test_channels_that_were_read_for_one_panel_go_on_no_other(city_file):
+    with pytest.raises(OptionError, match="read for the panel 8x4, not 8x2-dualpol"):
+        Encoder.load("etype2-c1-8x2-dualpol").encode(read_channels(city_file, panel="8x4"))
+
+
 @pytest.mark.parametrize(
-    ("panel", "order"), [("8x4", "across-bottom"), ("8x2-dualpol", "down-paired")]
+    ("panel", "order"),
+    [
+        ("8x4", "across-bottom"),
+        ("8x4", "down-1x2-panels"),
+        ("8x2-dualpol", "down-paired"),
+        ("8x2-dualpol", "across-top-paired"),
+        ("8x2-dualpol", "down-2x1-panels"),
+        ("8x2-dualpol", "up-paired-2x1-panels"),
+    ],
 )
-def test_a_wrong_order_is_stopped_and_the_right_one_named(city, tmp_path, panel, order):
-    channels = city if panel == "8x4" else macro()
-    np.save(tmp_path / "h.npy", channels[..., np.argsort(permutation(order, Panel.parse(panel)))])
-    with pytest.raises(ChannelError, match=f"--ports {order}"):
-        read_channels(tmp_path / "h.npy", panel=panel)
-    encoder = Encoder.load(f"etype2-c1-{panel}")
-    named = encoder.encode(read_channels(tmp_path / "h.npy", panel=panel, ports=order))
-    assert list(named) == list(encoder.encode(channels))
-    assert len(read_channels(tmp_path / "h.npy", panel=panel, ports="up")) == len(channels)
+def test_a_wrong_order_is_stopped_and_the_right_one_listed(city, tmp_path, panel, order):
+    channels, file = city if panel == "8x4" else macro(), tmp_path / "h.npy"
+    np.save(file, channels[..., np.argsort(permutation(order, Panel.parse(panel)))])
+    with pytest.raises(ChannelError) as refusal:
+        encoded(file, panel)
+    listed = re.findall(r"--ports ([\w-]+)", str(refusal.value))
+    orders = [permutation(name, Panel.parse(panel)) for name in listed]
+    assert permutation(order, Panel.parse(panel)) in orders
+    expected = Encoder.load(f"etype2-c1-{panel}").encode(channels)
+    assert list(encoded(file, panel, ports=order)) == list(expected)
+    assert len(encoded(file, panel, ports="up")) == len(channels)
 
 
-def test_there_is_no_false_alarm(city, rng, tmp_path):
+def indoors(rng):
+    """Paths from all around in the horizontal plane, alike in both polarisations."""
+    azimuth = rng.uniform(-np.pi, np.pi, (60, 1, 1)) + rng.laplace(0, 0.7, (60, 30, 1))
+    columns = np.exp(1j * np.pi * np.sin(azimuth) * np.arange(8).repeat(2))
+    ports = np.tile(columns, 2) * (1 + 0.3 * noise(rng, 60, 30, 2)).repeat(16, axis=2)
+    return (noise(rng, 60, 26, 30) @ ports).reshape(60, 13, 2, 32)
+
+
+def test_there_is_no_false_alarm(city, rng):
     few = [(city[rng.choice(len(city), 12)], "8x4") for _ in range(20)]
     few += [(macro()[rng.choice(48, 12, replace=False)], "8x2-dualpol") for _ in range(20)]
-    for channels, panel in [*few, (noise(rng, 12, 13, 4, 32), "8x4"), (0 * city, "8x4")]:
-        np.save(tmp_path / "h.npy", channels)
-        assert len(read_channels(tmp_path / "h.npy", panel=panel)) == len(channels)
+    snapshots = across(city[:3]).repeat(50, axis=0) * noise(rng, 150, 1, 1, 1)
+    plain = [noise(rng, 99, 13, 4, 32), 0 * city, snapshots, 1e-200 * city.astype(complex)]
+    for channels, panel in [*few, *((one, "8x4") for one in plain), (indoors(rng), "8x2-dualpol")]:
+        check_port_order(Channels.of(channels), Panel.parse(panel))

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from csilink import read_channels
+from csilink.channel.ports import permutation
 from csilink.panel import Panel
 from csilink_train.data.paths import SUBBAND_HZ, Paths, centres, sector_gain_db
 from csilink_train.data.sets import stored
@@ -22,7 +23,7 @@ def assert_read_as(paths, array, layout, tmp_path):
     found = plain_sgcs(np.asarray(channels), through("urban-8x4", channels, bits=21)[1])
     assert found.mean() == pytest.approx(scores("urban-8x4", own, bits=21).mean(), abs=1e-4)
     # Not only as good, but the same way up.
-    in_order = np.asarray(channels)[..., channels.ports]
+    in_order = np.asarray(channels)[..., permutation(channels.ports, Panel(8, 4))]
     assert plain_sgcs(own, np.linalg.svd(in_order)[2][:, :, :1].conj().mT).min() > 0.999
 
 

@@ -23,7 +23,7 @@ def run(args: Decode) -> None:
     if kind not in (".npy", ".mat"):
         raise FileError(f"Precoders are written as .npy or .mat, and {args.output} is neither.")
     reports = Reports.load(args.file)
-    decoder = Decoder(Catalog([args.model] if args.model else []).by_pairing_id(reports.pairing_id))
+    decoder = Decoder(Catalog([args.model] if args.model else []), args.panel)
     chunks, shape = decoder.decode_chunks(reports), decoder.shape(reports)
     with atomic_write(args.output) as stream, progress(len(reports), "Decoding") as bar:
         if kind == ".mat":

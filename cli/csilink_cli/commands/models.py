@@ -2,41 +2,50 @@
 
 import json
 
-from csilink.codecs.base import Codec
-from csilink.codecs.codebooks.names import PANELS
+from csilink.channel.subbands import DEFAULT_SUBBANDS, MAX_SUBBANDS
+from csilink.codecs.base import Model
 from csilink.errors import OptionError
 from csilink.formats.tables import tabulate
 from csilink.panel import Panel
-from csilink.registry import Catalog, load_codec, shipped_names
+from csilink.registry import Catalog, load_codec, load_model, shipped_names
 from csilink_cli.arguments import Models
 
 
 def run(args: Models) -> None:
-    names = args.model or (
-        shipped_names(Panel.parse(args.panel), args.subbands) if args.panel else None
-    )
-    if names == []:
-        raise OptionError(
-            f"Nothing shipped fits {args.panel} and {args.subbands} subbands. Train a model with "
-            f"`csilink train`. Codebooks take 3 to 19 subbands, on {', '.join(map(str, PANELS))}."
-        )
-    codecs = [load_codec(model) for model in names or Catalog().listed()]
+    models = _chosen(args)
     if args.json:
-        print(json.dumps([codec.describe() for codec in codecs], indent=2))
+        print(json.dumps([model.describe() for model in models], indent=2))
         return
-    print(tabulate([_row(codec) for codec in codecs]))
+    print(tabulate([_row(model) for model in models]))
+    if not (args.model or args.panel):
+        print("\nThe first is the default. --panel and --subbands list all for those channels.")
+
+
+def _chosen(args: Models) -> list[Model]:
+    """With a panel, each model's codec for it, which knows its budgets and its pairing ID."""
+    if not args.panel:
+        if args.subbands:
+            raise OptionError("--subbands goes with --panel.")
+        return [load_model(model) for model in args.model] or Catalog().listed()
+    subbands = args.subbands or DEFAULT_SUBBANDS
+    names = args.model or shipped_names(Panel.of(args.panel), subbands)
     if not names:
-        print("\nThe first is the default. --panel and --subbands list the codebooks of others.")
+        raise OptionError(
+            f"Nothing installed fits {args.panel} and {subbands} subbands. `csilink train` makes a "
+            "model for them."
+        )
+    return [load_codec(name, args.panel, args.subbands) for name in names]
 
 
-def _row(codec: Codec) -> dict[str, str]:
-    least, default, most = codec.budget(1)
-    return {
-        "model": codec.name,
-        "panel": str(codec.panel),
-        "subbands": str(codec.subbands),
-        "ranks": "1" if codec.max_rank == 1 else f"1-{codec.max_rank}",
-        "rank-1 bits": str(most) if least == most else f"{least}-{most}",
-        "default": str(default),
-        "pairing ID": codec.pairing_id,
+def _row(model: Model) -> dict[str, str]:
+    row = {
+        "model": model.name,
+        "panel": str(model.panel or "any"),
+        "subbands": str(model.subbands or f"1-{MAX_SUBBANDS}"),
     }
+    if budgets := model.describe()["bits"]:
+        least, default, most = (budgets[0][name] for name in ("least", "default", "most"))
+        row["ranks"] = "1" if len(budgets) == 1 else f"1-{len(budgets)}"
+        row["rank-1 bits"] = str(most) if least == most else f"{least}-{most}"
+        row["default"] = str(default)
+    return row | {"pairing ID": model.pairing_id}

@@ -4,13 +4,15 @@ from pathlib import Path
 
 import numpy as np
 
-from csilink import read_channels
 from csilink.channel.channels import Channels
 from csilink.channel.eigen import eigenvectors
+from csilink.channel.observation import fit
 from csilink.errors import FileError
 from csilink.formats.pictures import save_picture
 from csilink.panel import Panel
+from csilink.registry import load_model
 from csilink_cli.arguments import Study
+from csilink_cli.common import open_channels
 from csilink_train.data import sets
 from csilink_train.data.paths import Paths, centres
 from csilink_train.study import figures
@@ -30,7 +32,11 @@ def run(args: Study) -> None:
         and not any((folder / name).exists() for name in own)
     ):
         raise FileError(f"{folder} is neither empty nor a study to resume. Choose another folder.")
-    test = read_channels(args.test, **args.reading) if args.test else None
+    test = None
+    if args.test:
+        # The paper's network has one geometry. A file that does not fit it is refused up front.
+        test = open_channels(args.test, args, [load_model("paper")])
+        fit(test, _PANEL, _SUBBANDS)
     folder.mkdir(parents=True, exist_ok=True)
     if test is None:
         unseen = sets.stored("sample") if args.quick else Paths.load(_traced("florence", folder))

@@ -1,16 +1,16 @@
 """`csilink train`."""
 
-from collections.abc import Callable
-from functools import partial
 from pathlib import Path
 
-from csilink import evaluate, read_channels
+from csilink import evaluate
 from csilink.channel.channels import Channels
+from csilink.channel.observation import fit
 from csilink.codecs.base import Codec
-from csilink.codecs.codebooks.base import SUBBAND_COUNTS
-from csilink.codecs.learned import LearnedCodec
-from csilink.registry import load_codec, shipped_names
+from csilink.evaluation.api import shared_geometry
+from csilink.panel import Panel
+from csilink.registry import load_model, shipped_names
 from csilink_cli.arguments import Train
+from csilink_cli.common import open_channels
 from csilink_train.data.paths import centres
 from csilink_train.data.sets import load_lists
 from csilink_train.derive import derive
@@ -22,19 +22,28 @@ _TABLE_LINKS = 1000
 
 
 def run(args: Train) -> None:
-    read: Callable[..., Channels] = partial(read_channels, **args.reading)
-    given = {"panel": args.panel, "minutes": args.minutes, "seed": args.seed}
-    configure = partial(derive, args.output, args.config, args.data, args.start_from, **given)
-    config = configure(subbands=args.subbands)
-    told = args.subbands or args.start_from or args.config or args.subband_size
-    if args.data and not told and load_lists(Path(args.data)) is None:
-        frequencies = read(args.data, panel=config.panel, subbands=1).shape[1]
-        config = configure(subbands=frequencies if frequencies < SUBBAND_COUNTS.stop else None)
+    def read(file: str, panel: Panel, subbands: int) -> Channels:
+        return open_channels(file, args, panel=panel, model_subbands=subbands)
+
+    panel, subbands = _geometry(args)
+    given = {"panel": panel, "subbands": subbands, "minutes": args.minutes, "seed": args.seed}
+    config = derive(args.output, args.config, args.data, args.start_from, **given)
     samples = train(config, args.output, read)
     old = [args.start_from] if args.start_from else shipped_names(samples.panel, samples.subbands)
-    codecs = map(load_codec, [str(args.output.resolve()), *old[:1]])
+    models = map(load_model, [str(args.output.resolve()), *old[:1]])
     print(f"The model is in {args.output}. On the links that were held out to pick its weights:\n")
-    print(_table([codec for codec in codecs if isinstance(codec, LearnedCodec)], samples))
+    learned = [model for model in models if model.learned]
+    print(_table([model.codec_for(samples.panel, samples.subbands) for model in learned], samples))
+
+
+def _geometry(args: Train) -> tuple[str | None, int | None]:
+    """None keeps the config's. A file of channels has its own, which must be known."""
+    if not args.data or args.config or args.data == "cities" or load_lists(Path(args.data)):
+        return args.panel, args.subbands
+    start = [load_model(args.start_from)] if args.start_from else []
+    channels = open_channels(args.data, args, start)
+    geometry = fit(channels, *shared_geometry(start, args.panel))
+    return str(geometry.panel), geometry.subbands
 
 
 def _table(codecs: list[Codec], samples: Samples) -> str:

@@ -34,7 +34,7 @@ class Channels:
     ports: PortOrder = None
     subband_size: int | None = None
     subbands: int | None = None
-    check_shape: "Callable[[Channels, Panel, int | None], None] | None" = None
+    check_shape: "Callable[[Channels, Panel | None, int | None], None] | None" = None
     check_ports: "Callable[[Channels, Panel], None] | None" = None
 
     def __post_init__(self) -> None:

@@ -9,14 +9,26 @@ from csilink.errors import OptionError, quote
 from csilink.panel import Panel
 
 # The way in which the ports run first. Polarisations come one after the other, or in turn at each
-# element where a name ends in `-paired`.
+# element where `-paired` follows. An ending like `-2x1-panels` cuts the array into so many columns
+# and rows of panels, which are numbered one after the other and run the same way as their ports.
 ORDERS = ("up", "down", "across-bottom", "across-top")
 PortOrder = str | Sequence[int] | np.ndarray | None
+_NAME = re.compile(rf"({'|'.join(ORDERS)})(-paired)?(?:-([1-9][0-9]?)x([1-9][0-9]?)-panels)?")
+# Columns and rows of panels.
+_USUAL_SPLITS = ((2, 1), (1, 2), (4, 1), (2, 2))
 
 
 def named_orders(panel: Panel) -> list[str]:
-    paired = [f"{order}-paired" for order in ORDERS] if panel.polarisations == 2 else []
-    return [*ORDERS, *paired]
+    """The orders of one panel, then those of the usual arrays of several."""
+    pairings = ("", "-paired") if panel.polarisations == 2 else ("",)
+    splits = [
+        f"-{across}x{up}-panels"
+        for across, up in _USUAL_SPLITS
+        if panel.columns % across == 0 and panel.rows % up == 0
+    ]
+    return [
+        way + paired + split for split in ["", *splits] for paired in pairings for way in ORDERS
+    ]
 
 
 def permutation(order: PortOrder, panel: Panel) -> list[int] | None:
@@ -28,27 +40,38 @@ def permutation(order: PortOrder, panel: Panel) -> list[int] | None:
         return None
     if not isinstance(order, str):
         ports = np.asarray(order).tolist()
-    elif order.removesuffix("-paired") in ORDERS:
-        ports = _named(order, panel)
+    elif name := _NAME.fullmatch(order):
+        ports = _named(name[1], bool(name[2]), int(name[3] or 1), int(name[4] or 1), panel)
     elif re.fullmatch(r"[0-9]{1,4}(, ?[0-9]{1,4})*", order):
         ports = [int(port) for port in order.split(",")]
     else:
-        names = ", ".join(named_orders(panel))
-        raise OptionError(f"{quote(order)} is not a port order. Give {names} or a list of ports.")
+        raise OptionError(
+            f"{quote(order)} is not a port order. Give {', '.join(ORDERS)}, to which -paired and "
+            "then an ending like -2x1-panels may be added, or a list of ports."
+        )
     own = list(range(panel.ports))
     if np.ndim(ports) != 1 or sorted(ports) != own:
         raise OptionError(f"ports must list each of 0 to {panel.ports - 1} once.")
     return None if ports == own else [int(port) for port in ports]
 
 
-def _named(order: str, panel: Panel) -> list[int]:
+def _named(way: str, paired: bool, across: int, up: int, panel: Panel) -> list[int]:
+    if panel.columns % across or panel.rows % up:
+        raise OptionError(
+            f"{panel} cannot be cut into {across}x{up} panels. Name the whole array as the panel."
+        )
+
+    def count(column: np.ndarray, row: np.ndarray, columns: int, rows: int) -> np.ndarray:
+        return column * rows + row if way in ("up", "down") else row * columns + column
+
     polarisation, column, row = np.indices((panel.polarisations, panel.columns, panel.rows))
-    way = order.removesuffix("-paired")
     if (way in ("down", "across-top")) != panel.top_first:
         row = panel.rows - 1 - row
-    element = column * panel.rows + row if way in ("up", "down") else row * panel.columns + column
-    paired = element * panel.polarisations + polarisation
-    ports: list[int] = (
-        (paired if order != way else polarisation * panel.elements + element).ravel().tolist()
-    )
-    return ports
+    columns, rows = panel.columns // across, panel.rows // up
+    element = count(column % columns, row % rows, columns, rows)
+    if paired:
+        within = element * panel.polarisations + polarisation
+    else:
+        within = polarisation * columns * rows + element
+    before = count(column // columns, row // rows, across, up) * panel.ports // (across * up)
+    return (before + within).ravel().tolist()

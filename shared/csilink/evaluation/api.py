@@ -70,7 +70,7 @@ def evaluate(
         check_picture(Path(plot))
         check_writable(Path(plot))
     chosen = None if models is None else _loaded(models)
-    own_panel, only = _shared_geometry(chosen or [], panel)
+    own_panel, only = shared_geometry(chosen or [], panel)
     batch = Channels.of(channels).told(ports, subbands, subband_size)
     geometry, true = fit(batch, own_panel, only), None
     if truth is not None:
@@ -110,7 +110,7 @@ def _loaded(models: ModelLike | Sequence[ModelLike]) -> list[Model]:
     return [load_model(model) for model in models]
 
 
-def _shared_geometry(
+def shared_geometry(
     models: list[Model], panel: str | Panel | None
 ) -> tuple[Panel | None, int | None]:
     """The panel that was given or that a model has, and the subband count that a model has."""

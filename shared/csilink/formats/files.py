@@ -1,5 +1,6 @@
 """Write a file whole or not at all."""
 
+import errno
 import secrets
 import shutil
 from collections.abc import Iterator
@@ -8,6 +9,8 @@ from pathlib import Path
 from typing import BinaryIO
 
 from csilink.errors import FileError
+
+NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 def check_writable(file: Path) -> Path:
@@ -31,5 +34,9 @@ def atomic_write(file: Path) -> Iterator[BinaryIO]:
         if target.exists():
             shutil.copymode(target, partial)
         partial.replace(target)
+    except OSError as error:
+        if error.filename == str(partial) or (error.errno in NO_ROOM and not error.filename):
+            raise OSError(error.errno, error.strerror, str(file)) from None
+        raise
     finally:
         partial.unlink(missing_ok=True)

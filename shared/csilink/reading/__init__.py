@@ -1,68 +1,85 @@
 """One reader for channels as the field's tools save them."""
 
 import os
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
 from csilink.channel.channels import Channels
-from csilink.channel.ports import PortOrder, permutation
-from csilink.channel.subbands import subband_edges
+from csilink.channel.ports import PortOrder
 from csilink.errors import ChannelError, OptionError, quote
 from csilink.panel import Panel
-from csilink.reading.advice import models_that_fit, options_that_fit
-from csilink.reading.axes import CONTRACT, LAYOUTS, Layout, arranged
+from csilink.reading.advice import options_that_fit
+from csilink.reading.axes import LAYOUTS
 from csilink.reading.containers import open_array
+from csilink.reading.meaning import Reading
 from csilink.reading.port_check import check_port_order
+from csilink.reading.stored import Stored
 
 
 def read_channels(
     file: str | os.PathLike[str],
     *,
-    panel: str | Panel = "8x4",
-    subbands: int = 13,
+    panel: str | Panel | None = None,
+    subbands: int | None = None,
     key: str | None = None,
     layout: str | None = None,
+    shape: str | Sequence[int] | None = None,
     axes: str | None = None,
     ports: PortOrder = None,
     subband_size: int | None = None,
+    model_subbands: int | None = None,
 ) -> Channels:
     """Open a `.npy`, `.npz`, MATLAB or HDF5 file for `Encoder.encode`, which reads it in chunks.
 
-    panel, subbands: those of the model that will take the channels.
+    The shape and the port order are checked once the panel is known, which is when they are used.
+
+    panel: needless, since the encoder's applies. If given, no other is accepted.
+    subbands, subband_size: how many subbands the frequencies make, or how many make one.
     key: which of several arrays.
     layout: the tool that wrote the array, which brings its axes and its port order.
+    shape: unfolds a flat array as `numpy.reshape` does. It may leave the first axis out.
     axes: any other order, such as "report,rx,tx,subband".
     ports: the port order. Without it, one that the channels contradict is refused.
-    subband_size: the frequencies to a subband, where they do not divide evenly.
+    model_subbands: the one count that the model takes, so that no error advises another.
     """
-    panel = Panel.parse(str(panel))
     if layout is not None and layout not in LAYOUTS:
         raise OptionError(f"{quote(layout)} is not a layout. Give {', '.join(LAYOUTS)}.")
-    tool = LAYOUTS[layout] if layout else CONTRACT
-    tool = tool._replace(forms=(axes,)) if axes else tool
-    stored, advice = open_array(Path(file), key), ""
+    stated = None if panel is None else Panel.of(panel)
+    given = Reading(layout, _sizes(shape), axes, ports, subbands, subband_size)
+    stored = open_array(Path(file), key)
+
+    def check_shape(channels: Channels, panel: Panel | None, only: int | None) -> None:
+        if stated and panel != stated:
+            raise OptionError(f"{file} was read for the panel {stated}, not {panel}.")
+        told = given._replace(subbands=channels.subbands, subband_size=channels.subband_size)
+        with _advising(file, stored, told, panel, only):
+            told.check(stored, channels, panel, only)
+
+    with _advising(file, stored, given, stated, model_subbands):
+        channels = given.channels(stored)
+    check_ports = check_port_order if ports is None else None
+    return replace(channels, check_shape=check_shape, check_ports=check_ports)
+
+
+@contextmanager
+def _advising(
+    file: object, stored: Stored, given: Reading, panel: Panel | None, only: int | None
+) -> Iterator[None]:
     try:
-        channels = arranged(stored, _axes(tool, stored.shape, subbands), tool.conjugate)
-        advice = models_that_fit(channels.shape, panel, subbands, file)
-        if channels.shape[3] != panel.ports:
-            raise ChannelError(f"It has {channels.shape[3]} ports, and {panel} has {panel.ports}.")
-        subband_edges(channels.told(subband_size=subband_size), subbands)
+        yield
     except ChannelError as error:
-        advice = options_that_fit(stored, panel, subbands) + advice
+        advice = options_that_fit(stored, given, panel, only)
         raise ChannelError(f"{file} has the shape {stored.shape}. {error}{advice}") from None
-    if not len(channels):
-        raise ChannelError(f"{file} holds no channels: its shape is {stored.shape}.")
-    order = permutation(tool.ports if ports is None else ports, panel)
-    channels = replace(channels, ports=order, subband_size=subband_size)
-    if ports is None:
-        check_port_order(channels, panel)
-    return channels
 
 
-def _axes(tool: Layout, shape: tuple[int, ...], subbands: int) -> tuple[str, ...]:
-    axes = tool.axes(len(shape))
-    if axes is None:
-        raise ChannelError(f"That is not ({tool.forms[0].replace(',', ', ')}).")
-    if tool == CONTRACT and len(shape) == 3 and shape[1] == subbands > 1:
-        raise ChannelError("That could be one channel, or many with one receive antenna.")
-    return axes
+def _sizes(shape: str | Sequence[int] | None) -> tuple[int, ...] | None:
+    if shape is None:
+        return None
+    text = shape if isinstance(shape, str) else ",".join(map(str, shape))
+    sizes = re.split(r"\s*[,x]\s*", text.strip("()[] "))
+    if sizes.count("-1") > 1 or not all(re.fullmatch(r"-1|[1-9][0-9]{0,11}", n) for n in sizes):
+        raise OptionError(f"{quote(shape)} is not a shape. Write it like 12,32,2.")
+    return tuple(map(int, sizes))

@@ -8,7 +8,7 @@ import numpy as np
 
 from csilink.channel.channels import Channels
 from csilink.errors import ChannelError, OptionError, quote
-from csilink.reading.containers import Stored, join
+from csilink.reading.stored import Stored, join
 
 Axes = tuple[str, ...]
 _ALIASES = {"subcarrier": "subband", "frequency": "subband"} | dict.fromkeys(
@@ -21,7 +21,6 @@ class Layout(NamedTuple):
 
     forms: tuple[str, ...]
     ports: str | None = None
-    conjugate: bool = False
 
     def axes(self, count: int) -> Axes | None:
         return next((axes for axes in map(parse_axes, self.forms) if len(axes) == count), None)
@@ -37,8 +36,9 @@ LAYOUTS = {
     ),
     "matlab": Layout(("subcarrier,symbol,rx,tx", "subcarrier,symbol,rx,tx,report"), "down"),
     "quadriga": Layout(("rx,tx,subcarrier,snapshot", "rx,tx,subcarrier"), "up-paired"),
-    # The channel whose eigenvector is v is the row vᴴ.
-    "eigenvectors": Layout(("report,subband,tx",), conjugate=True),
+    "eigenvectors": Layout(("report,subband,tx", "report,subband,tx,part")),
+    # Its ports are angles and its subbands delays, until they are transformed.
+    "csinet": Layout(("report,part,tx,subband",)),
 }
 
 
@@ -53,7 +53,7 @@ def parse_axes(text: str) -> Axes:
     return axes
 
 
-def arranged(stored: Stored, axes: Axes, conjugate: bool) -> Channels:
+def arranged(stored: Stored, axes: Axes) -> Channels:
     """All report axes become one, the last of them running fastest."""
     sizes = dict(zip(axes, stored.shape, strict=True))
     if sizes.get("part", 2) != 2 or stored.is_complex == ("part" in sizes):
@@ -69,6 +69,6 @@ def arranged(stored: Stored, axes: Axes, conjugate: bool) -> Channels:
         block = stored.read(tuple(spans.get(place, slice(None)) for place in range(len(axes))))
         block = block.transpose(order)[tuple(i - i.min() for i in indices[: len(counted)])]
         values = join(block[..., 0], block[..., 1]) if "part" in axes else np.asarray(block)
-        return (values.conj() if conjugate else values).reshape(-1, *shape[1:])
+        return values.reshape(-1, *shape[1:])
 
     return Channels(shape, read)

@@ -1,55 +1,52 @@
-"""The arrays in a `.npy`, `.npz`, MATLAB or HDF5 file, read only as far as they are needed."""
+"""Find the channels' array in a `.npy`, `.npz`, MATLAB or HDF5 file."""
 
+import errno
+import os
 import shutil
 import tempfile
 import weakref
 import zipfile
-import zlib
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from functools import partial
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import cache, partial
 from pathlib import Path
-from typing import IO, Any, NamedTuple
+from typing import IO
 
 import numpy as np
 
 from csilink.errors import CsilinkError, FileError, quote
 from csilink.formats import npy
+from csilink.formats.files import NO_ROOM
+from csilink.reading import mat5
+from csilink.reading.nested import Value, arrays_inside
+from csilink.reading.stored import Box, Stored, numeric, with_pairs
 
-PART_NAMES = (("real", "imag"), ("re", "im"), ("r", "i"))
 MAX_UNPACKED_BYTES = 1 << 36
-Box = tuple[slice, ...]
-
-
-class Stored(NamedTuple):
-    """An array, with axes in the order in which its own tool shows them."""
-
-    shape: tuple[int, ...]
-    is_complex: bool
-    read: Callable[[Box], np.ndarray]
-
-
-# Each array's shape, and how to open it.
-Listing = dict[str, tuple[tuple[int, ...], Callable[[], Stored]]]
+_LISTED_ARRAYS = 20
+_OCTAVE = 'Save it again with -v7, as in save("-v7", "channels.mat", "H").'
+# What a file that cannot be read is, by its first bytes.
+_REFUSED: dict[bytes | tuple[bytes, ...], str] = {
+    b"\x80": "This is a pickle, which could run code if opened. If you trust it, load it yourself "
+    "and save the channels with numpy.save.",
+    (
+        b"# Created by Octave",
+        b"# name: ",
+    ): f"This is text, which Octave writes by default. {_OCTAVE}",
+    b"Octave-1-": f"This is Octave's own binary format. {_OCTAVE}",
+    b"\x1f\x8b": "This file is compressed with gzip. Unpack it first.",
+}
 
 
 def open_array(file: Path, key: str | None) -> Stored:
-    """The array named `key`, or the only one of two axes or more."""
+    """The array named `key`, or the only one that could hold channels."""
     with _naming(file):
-        listing = _with_pairs(_list(file))
-        names = [name for name, (shape, _) in listing.items() if sum(n > 1 for n in shape) > 1]
-        names = names or list(listing)
-        if key is None and len(names) == 1:
-            key = names[0]
-        key = key and key.removeprefix("/")
-        if key is None or key not in listing:
-            found = ", ".join(f"{quote(name)} {listing[name][0]}" for name in names[:20])
-            wanted = "Pick an array with --key." if key is None else f"No array is {quote(key)}."
-            raise FileError(
-                f"{wanted} It holds {found}." if names else "It holds no numeric array."
-            )
-        stored = listing[key][1]()
-    return stored._replace(read=_naming(file)(stored.read))
+        with file.open("rb") as stream:
+            start = stream.read(npy.HEADER_BYTES)
+        stored = _pick(_variables(file, start), key and key.removeprefix("/"))
+        if all(stored.shape):
+            # What is wrong with the array itself comes before any word on its shape.
+            stored.read(tuple(slice(1) for _ in stored.shape))
+    return stored._replace(read=_naming(file)(stored.read), from_matlab=start[:6] == b"MATLAB")
 
 
 @contextmanager
@@ -59,67 +56,83 @@ def _naming(file: Path) -> Iterator[None]:
         yield
     except CsilinkError as error:
         raise FileError(f"{file}: {error}") from None
-    except (
-        OSError,
-        ValueError,
-        TypeError,
-        LookupError,
-        RuntimeError,
-        EOFError,
-        zlib.error,
-        zipfile.BadZipFile,
-    ) as error:
-        if isinstance(error, OSError) and error.filename:
-            raise FileError(f"{file}: {error.strerror}.") from None
+    except MemoryError:
+        raise FileError(f"{file}: there is not enough memory to read it.") from None
+    except Exception as error:
+        # The system has its own faults. Only a seek to nowhere is the file's.
+        if isinstance(error, OSError) and error.errno not in (None, errno.EINVAL):
+            raise FileError(f"{file}: {os.strerror(error.errno or 0)}.") from None
         raise FileError(f"{file} is damaged or cut short: {quote(str(error))}.") from None
 
 
-def _list(file: Path) -> Listing:
-    with file.open("rb") as stream:
-        start = stream.read(1024)
+def _variables(file: Path, start: bytes) -> Iterable[tuple[str, Value]]:
     if not start:
         raise FileError("The file is empty.")
     if start.startswith(b"\x93NUMPY"):
-        stored = _npy(file.open("rb"))
-        return {"array": (stored.shape, lambda: stored)}
+        header = npy.read_header(start, file.stat().st_size)
+        return [("array", _npy(header, lambda: file.open("rb")))]
     if start.startswith(b"PK"):
         return _npz(file)
     if b"\x89HDF\r\n" in (start[:6], start[512:518]):
-        return _hdf5(file)
+        from csilink.reading import hdf5
+
+        return hdf5.variables(file)
     if start[126:128] in (b"IM", b"MI"):
-        return _matlab(file)
-    if start.startswith(b"\x80"):
-        raise FileError(
-            "This is a pickle, which could run code if opened. If you trust it, load it yourself "
-            "and save the channels with numpy.save."
-        )
+        return mat5.variables(file)
+    for signature, cause in _REFUSED.items():
+        if start.startswith(signature):
+            raise FileError(cause)
     raise FileError("This is not a .npy, .npz, MATLAB or HDF5 file.")
 
 
-def _npy(stream: IO[bytes]) -> Stored:
-    """Takes over the stream, and closes it once the array is out of use."""
+def _pick(variables: Iterable[tuple[str, Value]], key: str | None) -> Stored:
+    found: dict[str, Stored] = {}
+    for name, value in variables:
+        if isinstance(value, Stored):
+            found[name] = value
+        elif key is None or key.startswith(name):
+            found |= arrays_inside(name, value)
+    arrays = with_pairs(found)
+    likely = _likely(arrays)
+    if key is None and len(likely) == 1:
+        return arrays[likely[0]]
+    if key in arrays:
+        return arrays[key]
+    if not arrays:
+        raise FileError("It holds no array of numbers that could be channels.")
+    found = ", ".join(f"{quote(name)} {arrays[name].shape}" for name in likely[:_LISTED_ARRAYS])
+    wanted = "Pick an array with --key." if key is None else f"No array is {quote(key)}."
+    raise FileError(f"{wanted} It holds {found}.")
+
+
+def _likely(arrays: dict[str, Stored]) -> list[str]:
+    """The arrays that could be channels. Real ones need an axis for their parts, or are flat."""
+    matrices = [name for name, array in arrays.items() if array.long_axes > 1]
+    channels = [name for name in matrices if arrays[name].long_axes + arrays[name].is_complex > 3]
+    # DeepMIMO keeps the channels between base stations beside its users'.
+    users = [name for name in channels if name.endswith("/user/channel")]
+    return users or channels or matrices or list(arrays)
+
+
+def _npy(header: npy.Header, opener: Callable[[], IO[bytes]]) -> Stored | None:
+    """The stream is opened at the first read, and closed once the array is out of use."""
+    shape, order, dtype, offset = header
+
+    @cache
+    def stream() -> IO[bytes]:
+        opened = opener()
+        weakref.finalize(read, opened.close)
+        return opened
 
     def read(box: Box) -> np.ndarray:
         # A map for each read, so that pages already read do not add up in memory.
-        return np.memmap(stream, dtype, "r", offset, shape, order)[box]
+        return np.memmap(stream(), dtype, "r", offset, shape, order)[box]
 
-    weakref.finalize(read, stream.close)
-    size = stream.seek(0, 2)
-    stream.seek(0)
-    shape, order, dtype, offset = npy.read_header(stream.read(npy.HEADER_BYTES), size)
-    return _numeric(shape, dtype, read)
+    return numeric(shape, dtype, read)
 
 
-def _npz(file: Path) -> Listing:
-    def unpack(member: zipfile.ZipInfo) -> Stored:
-        if member.file_size > MAX_UNPACKED_BYTES:
-            raise FileError(f"The array unpacks to over {MAX_UNPACKED_BYTES >> 30} GiB.")
-        copy = tempfile.TemporaryFile()  # noqa: SIM115
-        with zipfile.ZipFile(file) as archive, archive.open(member) as stream:
-            shutil.copyfileobj(stream, copy)
-        return _npy(copy)
-
-    listing: Listing = {}
+def _npz(file: Path) -> list[tuple[str, Value]]:
+    arrays: list[tuple[str, Value]] = []
     refusal = FileError(
         "This archive holds no NumPy arrays. If it is a PyTorch file, which is a pickle, load it "
         "yourself and save the channels with numpy.save."
@@ -130,79 +143,30 @@ def _npz(file: Path) -> Listing:
                 try:
                     with archive.open(member) as stream:
                         header = npy.read_header(stream.read(npy.HEADER_BYTES), member.file_size)
-                    listing[member.filename[:-4]] = header.shape, partial(unpack, member)
+                    arrays.append(
+                        (member.filename[:-4], _npy(header, partial(_unpack, file, member)))
+                    )
                 except FileError as error:
                     refusal = error
-    if not listing:
+    if not arrays:
         raise refusal
-    return listing
+    return arrays
 
 
-def _hdf5(file: Path) -> Listing:
-    import h5py
-
-    def wrap(dataset: Any) -> Stored:
-        if "MATLAB_class" not in dataset.attrs:
-            return _numeric(dataset.shape, dataset.dtype, dataset.__getitem__)
-        # MATLAB writes its column-major arrays with their axes reversed.
-        return _numeric(dataset.shape[::-1], dataset.dtype, lambda box: dataset[box[::-1]].T)
-
-    def visit(name: str, item: Any) -> None:
-        if isinstance(item, h5py.Dataset) and item.shape and not name.startswith("#"):
-            shape = item.shape[::-1] if "MATLAB_class" in item.attrs else item.shape
-            listing[name] = shape, partial(wrap, item)
-
-    listing: Listing = {}
-    h5py.File(file, rdcc_nbytes=1 << 27, rdcc_nslots=100_003, locking=False).visititems(visit)
-    return listing
-
-
-def _matlab(file: Path) -> Listing:
-    from scipy.io import loadmat, whosmat
-
-    def load(name: str) -> Stored:
-        array = loadmat(str(file), appendmat=False, variable_names=[name])[name]
-        return _numeric(array.shape, array.dtype, array.__getitem__)
-
-    listed = whosmat(str(file), appendmat=False)
-    return {name: (shape, partial(load, name)) for name, shape, kind in listed if kind != "sparse"}
-
-
-def _numeric(shape: tuple[int, ...], dtype: np.dtype, read: Callable[[Box], np.ndarray]) -> Stored:
-    """Numbers as they are, or records with a real and an imaginary field as complex numbers."""
-    if dtype.kind in "cfiu":
-        return Stored(shape, dtype.kind == "c", read)
-    fields = {name.lower(): name for name in dtype.names or () if dtype[name].kind in "fiu"}
-    for real, imag in PART_NAMES:
-        if real in fields and imag in fields:
-            names = fields[real], fields[imag]
-            return Stored(shape, True, lambda box: join(*map(read(box).__getitem__, names)))  # noqa: B023
-    raise FileError(
-        "The array does not hold numbers. Save the channels as one numeric array, "
-        "not as a struct, a cell array or text."
-    )
-
-
-def _with_pairs(listing: Listing) -> Listing:
-    """Two arrays named like `H_real` and `H_imag`, or `H/re` and `H/im`, become the one `H`."""
-
-    def pair(first: Callable[[], Stored], second: Callable[[], Stored]) -> Stored:
-        real, imag = first(), second()
-        return Stored(real.shape, True, lambda box: join(real.read(box), imag.read(box)))
-
-    merged = dict(listing)
-    for name, (shape, real) in listing.items():
-        for real_end, imag_end in PART_NAMES[:2]:
-            stem = name.removesuffix(real_end)
-            other_shape, imag = listing.get(stem + imag_end, (None, real))
-            joint = stem.rstrip("_/.") or f"{real_end}+{imag_end}"
-            if stem != name and other_shape == shape and joint not in listing:
-                del merged[name], merged[stem + imag_end]
-                merged[joint] = shape, partial(pair, real, imag)
-    return merged
-
-
-def join(real: np.ndarray, imag: np.ndarray) -> np.ndarray:
-    values = np.empty(real.shape, np.result_type(real, imag, np.complex64))
-    values.real, values.imag = real, imag
-    return values
+def _unpack(file: Path, member: zipfile.ZipInfo) -> IO[bytes]:
+    if member.file_size > MAX_UNPACKED_BYTES:
+        raise FileError(f"The array unpacks to over {MAX_UNPACKED_BYTES >> 30} GiB.")
+    try:
+        with ExitStack() as unless_done, zipfile.ZipFile(file) as archive:
+            copy = unless_done.enter_context(tempfile.TemporaryFile())
+            shutil.copyfileobj(archive.open(member), copy)
+            copy.flush()
+            unless_done.pop_all()
+    except OSError as error:
+        if error.errno not in NO_ROOM:
+            raise
+        raise FileError(
+            f"Its array takes {member.file_size:,} bytes to unpack into {tempfile.gettempdir()}: "
+            f"{error.strerror}. Make room there, or set TMPDIR to another folder."
+        ) from None
+    return copy

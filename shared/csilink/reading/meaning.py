@@ -1,0 +1,143 @@
+"""One way to read an array as channels, and why it may not be the right one."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from csilink.channel.channels import Channels
+from csilink.channel.ports import PortOrder
+from csilink.channel.subbands import DEFAULT_SUBBANDS, subband_edges
+from csilink.errors import ChannelError
+from csilink.panel import Panel, standard_panels
+from csilink.reading import csinet
+from csilink.reading.axes import CONTRACT, LAYOUTS, Axes, arranged, parse_axes
+from csilink.reading.stored import Stored, reshaped
+
+# An axis longer than this is taken for receive antennas only on the user's word.
+USUAL_RX = 8
+_SUBCARRIERS_PER_BLOCK, _SYMBOLS_PER_SLOT = 12, 14
+_SAMPLED_REPORTS = 8
+# Eigenvectors may have been stored in half precision.
+_NORM_TOLERANCE = 2e-3
+
+
+class Reading(NamedTuple):
+    """The options of `read_channels` that say what an array means."""
+
+    layout: str | None = None
+    shape: tuple[int, ...] | None = None
+    axes: str | None = None
+    ports: PortOrder = None
+    subbands: int | None = None
+    subband_size: int | None = None
+
+    def shaped(self, stored: Stored) -> Stored:
+        flat_csinet = self.layout == "csinet" and len(stored.shape) == 2
+        shape = self.shape or (csinet.SHAPE if flat_csinet else None)
+        return reshaped(stored, shape) if shape else stored
+
+    def named_axes(self, count: int) -> Axes:
+        tool = LAYOUTS[self.layout] if self.layout else CONTRACT
+        axes = parse_axes(self.axes) if self.axes else tool.axes(count)
+        if axes is None or len(axes) != count:
+            raise ChannelError(f"That is not ({(self.axes or tool.forms[0]).replace(',', ', ')}).")
+        return axes
+
+    def channels(self, stored: Stored) -> Channels:
+        """Refuses numbers that are not what this reading takes them for."""
+        stored = self.shaped(stored)
+        axes = self.named_axes(len(stored.shape))
+        channels = arranged(stored, axes)
+        if not len(channels):
+            raise ChannelError("It holds no channels.")
+        first = sample(channels)
+        if csinet.has_offset(first) != (self.layout == "csinet"):
+            raise ChannelError(
+                "Its parts do not all lie in [0, 1] around 0.5, as CsiNet's do."
+                if self.layout == "csinet"
+                else "Its parts all lie in [0, 1] around 0.5, so an offset was added to them, as "
+                "CsiNet adds one. Save them without it, unless they are in CsiNet's form."
+            )
+        unsaid_rx = "rx" not in axes or ("report" not in axes and not self.axes)
+        if unsaid_rx and not self.layout and has_unit_rows(first):
+            raise ChannelError(
+                "Its vectors have unit norm, as eigenvectors do, and would come back conjugated. "
+                "If they are channels, name an rx axis, which --shape can add."
+            )
+        if self.layout == "csinet":
+            channels = csinet.to_channels(channels)
+        elif self.layout == "eigenvectors":
+            # The channel whose eigenvector is v is the row vᴴ.
+            read = channels.read
+            channels = replace(channels, read=lambda start, stop: read(start, stop).conj())
+        tool_ports = LAYOUTS[self.layout].ports if self.layout else None
+        return replace(
+            channels,
+            ports=tool_ports if self.ports is None else self.ports,
+            subbands=self.subbands,
+            subband_size=self.subband_size,
+        )
+
+    def check(
+        self, stored: Stored, channels: Channels, panel: Panel | None, only: int | None
+    ) -> None:
+        """Refuse channels that fit no model of this panel and of `only` subbands, or by chance."""
+        _, frequencies, rx, ports = channels.shape
+        if panel and ports != panel.ports:
+            raise ChannelError(_other_ports(ports, panel, rx <= USUAL_RX))
+        if self.subbands is None and self.subband_size is None:
+            _check_untold(frequencies, only)
+        subbands = len(subband_edges(channels, only)) - 1
+        if self.layout or self.axes:
+            return
+        is_one = len(self.shaped(stored).shape) == 3
+        if is_one and (rx > USUAL_RX or rx == subbands > 1):
+            raise ChannelError("That could be one channel, or many with one receive antenna.")
+        if rx > USUAL_RX and frequencies % subbands:
+            raise ChannelError(f"That would be {rx} receive antennas, which is unusual.")
+        if frequencies != subbands and is_resource_grid(stored):
+            raise ChannelError("Its first axes could be MATLAB's subcarriers and symbols.")
+
+
+def _other_ports(ports: int, panel: Panel, plausible: bool) -> str:
+    cause = f"That is {ports} ports, and {panel} has {panel.ports}."
+    if plausible and (usual := ", ".join(map(str, standard_panels(ports)))):
+        cause += (
+            f" If the axes are right, name your own panel, with a model that takes it. The "
+            f"standard panels of {ports} ports are {usual}."
+        )
+    return cause
+
+
+def _check_untold(frequencies: int, only: int | None) -> None:
+    """Swapped axes would pass for a shape of their own, if any count did."""
+    if only and frequencies % only:
+        raise ChannelError(
+            f"That is {frequencies} frequencies, and the model takes {only} or a multiple of it."
+        )
+    if not only and frequencies % DEFAULT_SUBBANDS:
+        raise ChannelError(
+            f"That is {frequencies} frequencies. A file must be told its subbands, unless it has a "
+            f"multiple of {DEFAULT_SUBBANDS}."
+        )
+
+
+def is_resource_grid(stored: Stored) -> bool:
+    """Whether MATLAB saved it, and its first axes are whole resource blocks and whole slots."""
+    return (
+        stored.from_matlab
+        and len(stored.shape) > 3
+        and stored.shape[0] % _SUBCARRIERS_PER_BLOCK == stored.shape[1] % _SYMBOLS_PER_SLOT == 0
+    )
+
+
+def sample(channels: Channels) -> np.ndarray:
+    return channels.read(0, min(len(channels), channels.chunk_reports, _SAMPLED_REPORTS))
+
+
+def has_unit_rows(values: np.ndarray) -> bool:
+    """Whether each vector over the ports has unit norm, or is zero."""
+    with np.errstate(all="ignore"):
+        norms = np.linalg.norm(values, axis=-1)
+    return bool(norms.any() and np.all(abs(norms[norms != 0] - 1) < _NORM_TOLERANCE))

@@ -1,0 +1,87 @@
+"""An array in a file, which is read only as far as it is needed."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from csilink.errors import ChannelError
+
+PART_NAMES = (("real", "imag"), ("re", "im"), ("r", "i"))
+Box = tuple[slice, ...]
+
+
+class Stored(NamedTuple):
+    """The axes are in the order in which the array's own tool shows them."""
+
+    shape: tuple[int, ...]
+    is_complex: bool
+    read: Callable[[Box], np.ndarray]
+    from_matlab: bool = False
+
+    @property
+    def long_axes(self) -> int:
+        return sum(size > 1 for size in self.shape)
+
+
+def numeric(
+    shape: tuple[int, ...], dtype: np.dtype, read: Callable[[Box], np.ndarray]
+) -> Stored | None:
+    """Numbers as they are, or records with a real and an imaginary field as complex numbers."""
+    if dtype.kind in "cfiu":
+        return Stored(shape, dtype.kind == "c", read)
+    fields = {name.lower(): name for name in dtype.names or () if dtype[name].kind in "fiu"}
+    for real, imag in PART_NAMES:
+        if real in fields and imag in fields:
+            names = fields[real], fields[imag]
+            return Stored(shape, True, lambda box: join(*map(read(box).__getitem__, names)))  # noqa: B023
+    return None
+
+
+def with_pairs(arrays: dict[str, Stored]) -> dict[str, Stored]:
+    """Two arrays named like `H_real` and `H_imag`, or `H/re` and `H/im`, become the one `H`."""
+
+    def pair(real: Stored, imag: Stored) -> Stored:
+        return real._replace(is_complex=True, read=lambda box: join(real.read(box), imag.read(box)))
+
+    merged = dict(arrays)
+    for name, real in arrays.items():
+        for real_end, imag_end in PART_NAMES[:2]:
+            stem = name.removesuffix(real_end)
+            imag = arrays.get(stem + imag_end)
+            joint = stem.rstrip("_/.") or f"{real_end}+{imag_end}"
+            if stem != name and imag and imag.shape == real.shape and joint not in arrays:
+                del merged[name], merged[stem + imag_end]
+                merged[joint] = pair(real, imag)
+    return merged
+
+
+def join(real: np.ndarray, imag: np.ndarray) -> np.ndarray:
+    values = np.empty(real.shape, np.result_type(real, imag, np.complex64))
+    values.real, values.imag = real, imag
+    return values
+
+
+def reshaped(stored: Stored, sizes: Sequence[int]) -> Stored:
+    """As `numpy.reshape`. Sizes that leave out the first axis get it in front."""
+    total, known = math.prod(stored.shape), math.prod(size for size in sizes if size != -1)
+    if not total or total % known:
+        raise ChannelError(f"Its {total:,} numbers cannot take the shape {tuple(sizes)}.")
+    if -1 not in sizes and known != total:
+        if known * stored.shape[0] != total and stored.long_axes > 1:
+            raise ChannelError(
+                f"Each of its rows has {total // stored.shape[0]:,} numbers, and the shape "
+                f"{tuple(sizes)} holds {known:,}."
+            )
+        sizes = [-1, *sizes]
+    shape = tuple(total // known if size == -1 else size for size in sizes)
+    old_row, new_row = total // stored.shape[0], total // shape[0]
+
+    def read(box: Box) -> np.ndarray:
+        start, stop = (new_row * row for row in box[0].indices(shape[0])[:2])
+        rows = slice(start // old_row, -(-stop // old_row))
+        flat = stored.read((rows, *(slice(None) for _ in stored.shape[1:]))).ravel()
+        return flat[start % old_row :][: stop - start].reshape(-1, *shape[1:])[:, *box[1:]]
+
+    return stored._replace(shape=shape, read=read)
