@@ -2,9 +2,7 @@
 # token; set CSILINK_TOKEN before publishing them any further.
 services:
   bs:
-    build:
-      context: .
-      dockerfile: bs_service/Dockerfile
+    build: .
     command: ["serve", "bs", "--host", "0.0.0.0", "--port", "8002", "--allow-open"]
     environment:
       CSILINK_TOKEN: ${CSILINK_TOKEN:-}
@@ -13,12 +11,11 @@ services:
     restart: unless-stopped
 
   ue:
-    build:
-      context: .
-      dockerfile: ue_service/Dockerfile
+    build: .
     command: ["serve", "ue", "--host", "0.0.0.0", "--port", "8001", "--allow-open"]
     environment:
       CSILINK_BS_URL: http://bs:8002
+      CSILINK_PANEL: 8x4
       CSILINK_TOKEN: ${CSILINK_TOKEN:-}
     ports: ["127.0.0.1:8001:8001"]
     cap_drop: [ALL]

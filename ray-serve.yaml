@@ -1,6 +1,8 @@
 # Both services on Ray Serve: serve run ray-serve.yaml
 # Every node needs csilink[ray]. Set CSILINK_TOKEN in each env_vars before you change the host:
 # Ray, and not csilink, opens the port here.
+# A replica is handed more requests than its own CSILINK_MAX_REQUESTS_IN_FLIGHT, so that it is the
+# one to refuse them. Ray's queue is bounded too, for when no replica answers.
 http_options:
   host: 127.0.0.1
   port: 8000
@@ -17,7 +19,8 @@ applications:
     deployments:
       - name: service
         num_replicas: 2
-        max_ongoing_requests: 64
+        max_ongoing_requests: 288
+        max_queued_requests: 256
         ray_actor_options:
           num_cpus: 0.5
         logging_config:
@@ -35,7 +38,8 @@ applications:
     deployments:
       - name: service
         num_replicas: 1
-        max_ongoing_requests: 64
+        max_ongoing_requests: 288
+        max_queued_requests: 256
         ray_actor_options:
           num_cpus: 0.5
         logging_config:

@@ -25,6 +25,8 @@ from csilink.formats import npy
 from csilink_cli.processes import Running, free_port, service
 
 CONNECTIONS, SECONDS = 32, 4.0
+PANEL = "8x4"
+SETTINGS = {"CSILINK_PANEL": PANEL}
 PEER_BATCHES = (1, 16, 32)
 NPY = {"Content-Type": npy.MEDIA_TYPE}
 JSON = {"Content-Type": "application/json", "Accept": npy.MEDIA_TYPE}
@@ -32,7 +34,7 @@ JSON = {"Content-Type": "application/json", "Accept": npy.MEDIA_TYPE}
 
 def run(peers_python: Path | None) -> None:
     some = channels(256)
-    reports = Encoder.load().encode(some)
+    reports = Encoder.load(panel=PANEL).encode(some)
     bodies = {
         "ue": [npy.dumps(channel) for channel in some],
         "bs": [orjson.dumps(reports.to_dict() | {"reports": [report]}) for report in reports],
@@ -41,7 +43,7 @@ def run(peers_python: Path | None) -> None:
     for end, route, headers in (("ue", "/v1/encode", NPY), ("bs", "/v1/decode", JSON)):
         loads, memory = {}, 0.0
         for name, workers in (("csilink", 1), ("csilink, 2 workers on both cores", 2)):
-            with service(end, "--workers", str(workers)) as running:
+            with service(end, "--workers", str(workers), settings=SETTINGS) as running:
                 running.wait_for()
                 pin(running.process.pid, *[server_core, client_core][:workers])
                 os.sched_setaffinity(0, [client_core])
@@ -88,8 +90,8 @@ def _round_trip(bodies: list[bytes]) -> None:
     port = free_port()
     uvicorn = [sys.executable, "-m", "uvicorn", "benchmarks.empty:app", "--no-access-log"]
     with (
-        service("bs") as bs,
-        service("ue", "--bs-url", bs.url) as ue,
+        service("bs", settings=SETTINGS) as bs,
+        service("ue", "--bs-url", bs.url, settings=SETTINGS) as ue,
         _started([*uvicorn, "--port", str(port)], port) as empty,
         httpx.Client(trust_env=False, headers=NPY) as client,
     ):

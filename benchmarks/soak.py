@@ -1,13 +1,16 @@
-"""64 clients, a tenth of their requests malformed, and a BS that is killed and restarted twice.
+"""64 clients that also send nonsense and hang up, and a BS that freezes, dies and restarts.
 
-Run `python -m benchmarks.soak [MINUTES]`. It fails on a wrong precoder, a hang or growing memory.
+Run `python -m benchmarks.soak [MINUTES]`. It fails on a wrong precoder, a hang, growing memory, or
+a link that does not answer once the faults are over.
 """
 
 import http.client
+import signal
 import sys
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import httpx
 import numpy as np
@@ -17,67 +20,115 @@ from benchmarks.load import resident_mb
 from benchmarks.timing import channels, show
 from csilink import Decoder, Encoder
 from csilink.formats import npy
-from csilink_cli.processes import free_port, service
+from csilink_cli.processes import Running, free_port, service
 
 CLIENTS = 64
 HANG_S = 30
 MOST_GROWTH = 1.1
+MALFORMED_SHARE, HANG_UP_SHARE = 0.1, 0.02
+# Of the requests that are hung up on, those that ask for many seconds of work.
+LONG_SHARE, LONG_QUERY, LONG_REPORTS = 0.1, "?effort=2&rank=2", 64
+# The BS freezes for longer than the UE waits, at this spacing.
+BS_TIMEOUT_S, FREEZE_S, AWAKE_S = 1.0, 2.0, 6.0
+NPY = {"Content-Type": npy.MEDIA_TYPE}
 Case = tuple[bytes, np.ndarray]
 
 
-def client(port: int, cases: list[Case], seed: int, end: float) -> tuple[Counter[str], list[float]]:
-    rng, outcomes, seconds = np.random.default_rng(seed), Counter[str](), []
-    connection = http.client.HTTPConnection("127.0.0.1", port, timeout=HANG_S)
-    while (started := time.monotonic()) < end:
-        body, expected = cases[rng.integers(len(cases))]
-        malformed = rng.random() < 0.1
-        if malformed:
-            body = [body[:-9], rng.bytes(999), body[:-8] + b"\xff" * 8][rng.integers(3)]
-        connection.request("POST", "/v1/feedback", body, {"Content-Type": npy.MEDIA_TYPE})
-        response = connection.getresponse()
-        reply = orjson.loads(response.read())
-        if malformed:
-            outcome = "malformed, refused" if response.status == 422 else "WRONG"
-        elif response.status == 200:
-            seconds.append(time.monotonic() - started)
-            found = np.array(reply["real"]) + 1j * np.array(reply["imag"])
-            outcome = "right" if np.allclose(found, expected, atol=1e-5) else "WRONG"
-        else:
-            outcome = "BS away" if response.status in (502, 504) else "WRONG"
-        outcomes[outcome] += 1
-    return outcomes, seconds
+class Caller:
+    def __init__(self, port: int, cases: list[Case], long_body: bytes, seed: int) -> None:
+        self._connection = http.client.HTTPConnection("127.0.0.1", port, timeout=HANG_S)
+        self._cases, self._long_body, self._rng = cases, long_body, np.random.default_rng(seed)
+        self.outcomes = Counter[str]()
+        self.seconds: list[float] = []
+
+    def run(self, end: float) -> None:
+        acts = self.send_nonsense, self.hang_up, self.ask
+        shares = MALFORMED_SHARE, HANG_UP_SHARE, 1 - MALFORMED_SHARE - HANG_UP_SHARE
+        with closing(self._connection):
+            while time.monotonic() < end:
+                self.outcomes[acts[self._rng.choice(len(acts), p=shares)]()] += 1
+
+    def ask(self) -> str:
+        (body, expected), started = self._case(), time.monotonic()
+        status, reply = self._post(body)
+        if status != 200:
+            return "BS away" if status in (502, 504) else f"WRONG: {status}"
+        self.seconds.append(time.monotonic() - started)
+        found = np.array(reply["real"]) + 1j * np.array(reply["imag"])
+        return "right" if np.allclose(found, expected, atol=1e-5) else "WRONG: the precoder"
+
+    def send_nonsense(self) -> str:
+        body = self._case()[0]
+        bodies = body[:-9], self._rng.bytes(999), body[:-8] + b"\xff" * 8
+        status, _ = self._post(bodies[self._rng.integers(len(bodies))])
+        return "malformed, refused" if status == 422 else f"WRONG: {status} to nonsense"
+
+    def hang_up(self) -> str:
+        long = self._rng.random() < LONG_SHARE
+        query, body = (LONG_QUERY, self._long_body) if long else ("", self._case()[0])
+        self._connection.request("POST", f"/v1/feedback{query}", body, NPY)
+        time.sleep(self._rng.exponential(0.1 if long else 0.01))
+        self._connection.close()
+        return "hung up on a long job" if long else "hung up"
+
+    def _case(self) -> Case:
+        return self._cases[self._rng.integers(len(self._cases))]
+
+    def _post(self, body: bytes) -> tuple[int, dict]:
+        self._connection.request("POST", "/v1/feedback", body, NPY)
+        response = self._connection.getresponse()
+        return response.status, orjson.loads(response.read())
+
+
+def freeze_until(bs: Running, end: float) -> None:
+    while time.monotonic() + AWAKE_S + FREEZE_S < end:
+        time.sleep(AWAKE_S)
+        bs.process.send_signal(signal.SIGSTOP)
+        time.sleep(FREEZE_S)
+        bs.process.send_signal(signal.SIGCONT)
+    time.sleep(max(end - time.monotonic(), 0))
 
 
 def main(minutes: float) -> None:
-    encoder, decoder, bs_port = Encoder.load(), Decoder.load(), free_port()
-    cases = [(npy.dumps(one), decoder.decode(encoder.encode(one))) for one in channels(512)]
+    encoder, decoder, some = Encoder.load(panel="8x4"), Decoder.load(), channels(512)
+    cases = [(npy.dumps(one), decoder.decode(encoder.encode(one))) for one in some]
     memory: dict[str, list[float]] = {"UE": [], "BS": []}
+    bs_port = free_port()
+    settings = {"CSILINK_PANEL": "8x4", "CSILINK_BS_TIMEOUT_S": str(BS_TIMEOUT_S)}
     with (
-        service("ue", "--bs-url", f"http://127.0.0.1:{bs_port}") as ue,
+        service("ue", "--bs-url", f"http://127.0.0.1:{bs_port}", settings=settings) as ue,
         ThreadPoolExecutor(CLIENTS) as pool,
     ):
+        port, long_body = httpx.URL(ue.url).port, npy.dumps(some[:LONG_REPORTS])
+        callers = [Caller(port, cases, long_body, seed) for seed in range(CLIENTS)]
         for life in (1, 2, 3):
-            with service("bs", port=bs_port) as bs:
+            with service("bs", port=bs_port, settings=settings) as bs:
                 ue.wait_for()
                 if life == 1:
-                    start, port = time.monotonic(), httpx.URL(ue.url).port
-                    jobs = [
-                        pool.submit(client, port, cases, n, start + 60 * minutes)
-                        for n in range(CLIENTS)
-                    ]
-                for moment in (life - 0.8, life):
-                    time.sleep(max(start + moment * 20 * minutes - time.monotonic(), 0))
+                    start = time.monotonic()
+                    jobs = [pool.submit(caller.run, start + 60 * minutes) for caller in callers]
+                for moment in (life - 0.6, life):
+                    freeze_until(bs, start + moment * 20 * minutes)
                     memory["UE"].append(resident_mb(ue.process.pid))
                     memory["BS"].append(resident_mb(bs.process.pid))
+                if life == 3:
+                    for job in jobs:
+                        job.result()
+                    afterwards = Counter(caller.ask() for caller in callers)
                 bs.process.kill()
-        results = [job.result() for job in jobs]
-    outcomes = sum((counts for counts, _ in results), Counter[str]())
-    p50, p99, most = 1e3 * np.percentile(np.concatenate([s for _, s in results]), [50, 99, 100])
+    outcomes = sum((caller.outcomes for caller in callers), Counter[str]())
+    seconds = np.concatenate([caller.seconds for caller in callers])
+    p50, p99, most = 1e3 * np.percentile(seconds, [50, 99, 100])
     show("Requests", [{"outcome": name, "count": f"{n:,}"} for name, n in outcomes.most_common()])
     print(f"\nRight answers took {p50:.0f} ms (p50), {p99:.0f} ms (p99), {most:.0f} ms at most.")
+    print(f"Afterwards, {afterwards['right']} of {CLIENTS} answers were right.")
     for name, sizes in memory.items():
         print(f"{name} MB, early and late in each life of the BS:", *(f"{mb:.0f}" for mb in sizes))
-    if outcomes["WRONG"] or any(max(sizes) > MOST_GROWTH * sizes[0] for sizes in memory.values()):
+    if (
+        any(outcome.startswith("WRONG") for outcome in outcomes)
+        or afterwards["right"] < CLIENTS
+        or any(max(sizes) > MOST_GROWTH * sizes[0] for sizes in memory.values())
+    ):
         sys.exit("The soak failed.")
 
 

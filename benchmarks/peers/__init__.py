@@ -15,6 +15,8 @@ from csilink.formats import npy
 
 BATCH_WAIT_S = 0.002
 _calls = itertools.count()
+_encoder = Encoder.load(panel="8x4")
+_decoder = Decoder(_encoder.codec)
 
 
 def answer(end: str, bodies: list[bytes]) -> list[bytes]:
@@ -23,8 +25,7 @@ def answer(end: str, bodies: list[bytes]) -> list[bytes]:
         # As csilink's own services do once they are warm.
         gc.freeze()
     if end == "ue":
-        reports = Encoder.load().encode(np.stack([npy.loads(body) for body in bodies]))
+        reports = _encoder.encode(np.stack([npy.loads(body) for body in bodies]))
         return [orjson.dumps(reports.to_dict() | {"reports": [report]}) for report in reports]
-    each = [Reports.from_json(body) for body in bodies]
-    joined = Reports(each[0].pairing_id, 1, [reports[0] for reports in each])
-    return [npy.dumps(precoder[None]) for precoder in Decoder.load().decode(joined)]
+    joined = Reports.join(Reports.from_json(body) for body in bodies)
+    return [npy.dumps(precoder[None]) for precoder in _decoder.decode(joined)]

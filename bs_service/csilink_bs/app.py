@@ -1,67 +1,93 @@
 """The BS app."""
 
-from functools import partial
+from typing import Any
 
+import numpy as np
 from fastapi import FastAPI, Request, Response
 
-from csilink import Decoder, Reports
+from csilink import Decoder, Encoder, Reports
+from csilink.codecs import batches
 from csilink.codecs.base import Codec
+from csilink.errors import MalformedReportError
 from csilink.formats import npy
+from csilink.formats.per_report import largest, with_layers
 from csilink.formats.reports import ReportsDocument
-from csilink_web.bodies import json_response, parse_reports, parts
-from csilink_web.gate import Gate, claim_reports
+from csilink_web.bodies import (
+    JSON,
+    join_parts,
+    json_response,
+    parse_reports,
+    write_parts,
+)
+from csilink_web.cost import read_json_s
+from csilink_web.gate import Gate, claim_of
 from csilink_web.metrics import count_reports
 from csilink_web.schemas import BINARY, PrecoderParts, request_body
 from csilink_web.service import Service
-from csilink_web.work import split
+from csilink_web.warm import noise
+from csilink_web.work import Job, split
+
+_ROUTE = "/v1/decode"
 
 
 class BsService(Service):
     title = "csilink BS"
 
     def add_routes(self, app: FastAPI) -> None:
-        codec = self.catalog.default
-        example = _example(codec, codec.budget(1).default).to_dict()
         app.post(
-            "/v1/decode",
+            _ROUTE,
             response_model=PrecoderParts,
             responses={200: {"content": BINARY}},
-            openapi_extra=request_body(ReportsDocument, example, binary=False),
+            openapi_extra=request_body(ReportsDocument, binary=False),
         )(self.decode)
 
-    def warm_up(self, codec: Codec) -> None:
-        for bits in codec.budget(1):
-            Decoder(codec).decode(_example(codec, bits))
+    def add_examples(self, paths: dict[str, Any], codec: Codec) -> None:
+        reports = Encoder(codec).encode(noise(codec, rx=1))
+        paths[_ROUTE]["post"]["requestBody"]["content"][JSON]["example"] = reports.to_dict()
 
     async def decode(self, request: Request) -> Response:
         """Reports to precoders: as JSON, or as `.npy` under `Accept: application/x-npy`."""
         body, as_npy = await request.body(), npy.MEDIA_TYPE in request.headers.get("accept", "")
-        parse = partial(parse_reports, body, self.settings)
-        reports = await self.dispatcher.run("parse", len(body), parse)
-        claim_reports(request, len(reports))
-        ports = None if reports.ports is None else tuple(reports.ports)
-        stated = (
-            reports.pairing_id,
-            reports.panel,
-            reports.subbands,
-            str((reports.rank, reports.bits)),
-        )
-        kind = stated, ports, as_npy, max(map(len, reports), default=0)
-        job = partial(self._decode_all, as_npy)
-        return await self.dispatcher.run_together(kind, len(reports), reports, job)
+        reports = await self.dispatcher.run(read_json_s(body), parse_reports, body, self.settings)
+        count, layers, claim = len(reports), largest(reports.rank), claim_of(request)
+        claim.reports(count)
+        stated = reports.pairing_id, reports.panel, reports.subbands
+        costs = await self.codecs.get(stated, self._find, reports)
+        codec = costs.codec
+        bits = batches.Request.checked(codec, count, reports.bits, reports.rank, 0).bits
+        claim.precoders(count * costs.precoder_bytes(layers))
+        longest = max(map(len, reports), default=0) if reports.bits is None else largest(bits)
+        each_s = costs.decode(longest, layers) + (0 if as_npy else costs.write_json(layers))
+        job = self.start(request, count, each_s)
+        slices = [with_layers(await _decode(job, codec, reports, s), layers) for s in job.slices]
+        if not as_npy:
+            return json_response(join_parts([await job.run(write_parts, one) for one in slices]))
+        shape = count, codec.subbands, codec.panel.ports, layers
+        pieces = npy.header_bytes(shape, np.dtype(np.complex64)), *(one.tobytes() for one in slices)
+        return Response(b"".join(pieces), media_type=npy.MEDIA_TYPE)
 
-    def _decode_all(self, as_npy: bool, requests: list[Reports]) -> list[Response]:
-        reports = Reports.join(requests)
-        codec = self.catalog.by_pairing_id(reports.pairing_id)
-        shares = split(Decoder(codec).decode(reports), [len(some) for some in requests])
-        count_reports(codec, reports)
-        if as_npy:
-            return [Response(npy.dumps(share), media_type=npy.MEDIA_TYPE) for share in shares]
-        return [json_response(parts(share)) for share in shares]
+    def _find(self, reports: Reports) -> Codec:
+        return Decoder(self.catalog).codec_of(reports)
 
 
-def _example(codec: Codec, bits: int) -> Reports:
-    return Reports(codec.pairing_id, 1, [codec.example(bits)])
+async def _decode(job: Job, codec: Codec, reports: Reports, span: slice) -> np.ndarray:
+    ports = None if reports.ports is None else tuple(reports.ports)
+    kind = codec.pairing_id, ports, reports.bits is None
+    some = reports[span] if job.slices[1:] else reports
+    try:
+        return await job.run_together(kind, _decode_all, (codec, some))
+    except MalformedReportError as error:
+        raise MalformedReportError(span.start + error.position, error.cause) from None
+
+
+def _decode_all(requests: list[tuple[Codec, Reports]]) -> list[np.ndarray]:
+    """The requests are for one codec."""
+    codec, reports = requests[0]
+    if requests[1:]:
+        reports = Reports.join(some for _, some in requests)
+    precoders = Decoder(codec).decode(reports)
+    count_reports(codec, reports)
+    return split(precoders, [len(some) for _, some in requests])
 
 
 def create_app() -> Gate:

@@ -15,6 +15,8 @@ import httpx
 
 from csilink.errors import CsilinkError
 
+_given: set[int] = set()
+
 
 @dataclass(frozen=True)
 class Running:
@@ -38,24 +40,36 @@ class Running:
 
 
 def free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return int(probe.getsockname()[1])
+    """A port on loopback that is free now, and that no earlier call gave."""
+    while True:
+        with socket.create_server(("127.0.0.1", 0)) as probe:
+            # Closing first leaves the port in TIME_WAIT. A server may then bind it by its number,
+            # but the system hands it to no other process that asks for any port.
+            with socket.create_connection(probe.getsockname()):
+                probe.accept()[0].close()
+            port: int = probe.getsockname()[1]
+        if port not in _given:
+            _given.add(port)
+            return port
 
 
 @contextmanager
 def service(
     end: str, *options: str, port: int | None = None, settings: Mapping[str, str] | None = None
 ) -> Iterator[Running]:
-    """Start `csilink serve` with only these `settings`, and stop it when the block ends."""
+    """Start `csilink serve` with only these `settings`, until the block or this process ends."""
     port = port or free_port()
     command = [sys.executable, "-m", "csilink_cli", "serve", end, "--port", str(port), *options]
     inherited = {
         name: value for name, value in os.environ.items() if not name.startswith("CSILINK_")
     }
-    with tempfile.TemporaryFile("a+b") as log:
-        process = subprocess.Popen(
-            command, stdout=log, stderr=log, env={**inherited, **(settings or {})}
-        )
+    environment = {**inherited, "CSILINK_STOP_WITH_STDIN": "1", **(settings or {})}
+    with (
+        tempfile.TemporaryFile("a+b") as log,
+        subprocess.Popen(
+            command, stdin=subprocess.PIPE, stdout=log, stderr=log, env=environment
+        ) as process,
+    ):
         try:
             yield Running(f"http://127.0.0.1:{port}", process, log)
         finally:
@@ -64,4 +78,3 @@ def service(
                 process.wait(10)
             except subprocess.TimeoutExpired:
                 process.kill()
-                process.wait()

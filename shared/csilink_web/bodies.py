@@ -1,5 +1,6 @@
 """Read and write the bodies of requests, within the service's limits."""
 
+from collections.abc import Sequence
 from http import HTTPStatus
 from typing import Any
 
@@ -15,14 +16,18 @@ from csilink.formats.reports import Reports
 from csilink_web.settings import Settings
 
 JSON = "application/json"
+_NUMPY = orjson.OPT_SERIALIZE_NUMPY
 _OPENING, _CLOSING = b"[{", b"]}"
 _AS_STEPS = bytes.maketrans(_OPENING + _CLOSING, b"\x01\x01\xff\xff")
 _NOT_BRACKETS = bytes(set(range(256)) - set(_OPENING + _CLOSING))
 
 
-def parse_channels(body: bytes, content_type: str, settings: Settings) -> Channels:
-    is_npy = content_type.lower().startswith(npy.MEDIA_TYPE)
-    return Channels.of(npy.loads(body) if is_npy else _complex_array(body, settings))
+def is_npy(content_type: str) -> bool:
+    return content_type.lower().startswith(npy.MEDIA_TYPE)
+
+
+def parse_channels(body: bytes, as_npy: bool, settings: Settings) -> Channels:
+    return Channels.of(npy.loads(body) if as_npy else _complex_array(body, settings))
 
 
 def parse_reports(body: bytes, settings: Settings) -> Reports:
@@ -34,9 +39,22 @@ def parts(precoders: np.ndarray) -> dict[str, np.ndarray]:
     return {"real": precoders.real.copy(), "imag": precoders.imag.copy()}
 
 
+def write_parts(precoders: np.ndarray) -> dict[str, bytes]:
+    """The JSON of one slice's precoders, for `join_parts`."""
+    written = parts(precoders).items()
+    return {name: orjson.dumps(part, option=_NUMPY)[1:-1] for name, part in written}
+
+
+def join_parts(slices: Sequence[dict[str, bytes]]) -> dict[str, orjson.Fragment]:
+    return {
+        name: orjson.Fragment(b"[%b]" % b",".join(written[name] for written in slices))
+        for name in ("real", "imag")
+    }
+
+
 def json_response(content: dict[str, Any]) -> Response:
     """Arrays become nested lists, and NaN null."""
-    return Response(orjson.dumps(content, option=orjson.OPT_SERIALIZE_NUMPY), media_type=JSON)
+    return Response(orjson.dumps(content, option=_NUMPY), media_type=JSON)
 
 
 def _complex_array(body: bytes, settings: Settings) -> np.ndarray:

@@ -1,110 +1,134 @@
-"""Before any `/v1` route: the token, the limits on bodies and on work in flight, and the clock."""
+"""Around every `/v1` route: the token, the quotas, the caller who leaves, and the clock."""
 
 import asyncio
 import hmac
 import time
+from collections.abc import Awaitable
 from http import HTTPStatus
 
-from fastapi import FastAPI
+from fastapi import FastAPI, Request, Response
 from fastapi.routing import APIRoute
 from starlette.exceptions import HTTPException
-from starlette.requests import Request
+from starlette.requests import ClientDisconnect
 from starlette.types import Message, Receive, Scope, Send
 
 from csilink_web.metrics import count_request
-from csilink_web.problems import from_error
+from csilink_web.problems import from_error, problem
+from csilink_web.quotas import Claim, Quotas
 from csilink_web.settings import Settings
 
-_BUSY = "The service is at its limit of work in flight. Try again shortly."
 _CLAIM = "csilink.claim"
+# Most requests are answered sooner, and so never pay for a task that watches their caller.
+_WATCH_AFTER_S = 0.05
 
 
-def claim_reports(request: Request, reports: int) -> None:
-    """Count a request's reports as work in flight until it is answered, or refuse them."""
-    request.scope[_CLAIM](reports)
+def claim_of(request: Request) -> Claim:
+    claim: Claim = request.scope[_CLAIM]
+    return claim
 
 
 class Gate:
-    """An ASGI app in front of FastAPI's. Its counts belong to one worker.
+    """An ASGI app in front of FastAPI's.
 
-    It calls the POST routes itself. They read their own bodies, and FastAPI's way to them takes
-    longer than a report does.
+    It calls the POST routes itself, with the request alone. FastAPI's way to them takes longer
+    than a report does, and would halve the requests a second.
     """
 
     def __init__(self, app: FastAPI, settings: Settings) -> None:
-        self._app, self._settings = app, settings
+        self._app, self._quotas = app, Quotas(settings)
         routes = (route for route in app.routes if isinstance(route, APIRoute))
         self._direct = {route.path: route for route in routes if route.methods == {"POST"}}
         self._token = settings.token.get_secret_value().encode() if settings.token else None
-        self._requests = self._bytes = self._reports = 0
+        self._body_timeout_s = settings.body_timeout_s
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http" or "/v1" not in scope["path"]:
             return await self._app(scope, receive, send)
-        settings, started = self._settings, time.perf_counter()
-        status, received, claimed = 0, 0, 0
+        started, status = time.perf_counter(), 0
 
         async def watched_send(message: Message) -> None:
             nonlocal status
             status = message.get("status", status)
             await send(message)
 
-        async def counted_receive() -> Message:
-            nonlocal received
-            try:
-                async with asyncio.timeout(started + settings.body_timeout_s - time.perf_counter()):
-                    message = await receive()
-            except TimeoutError:
-                detail = f"The body did not arrive within {settings.body_timeout_s:g} s."
-                raise HTTPException(HTTPStatus.REQUEST_TIMEOUT, detail) from None
-            size = len(message.get("body", b""))
-            received, self._bytes = received + size, self._bytes + size
-            self._check_size(received)
-            if self._bytes > max(settings.max_bytes_in_flight, received):
-                raise HTTPException(HTTPStatus.SERVICE_UNAVAILABLE, _BUSY)
-            return message
-
-        def claim(reports: int) -> None:
-            nonlocal claimed
-            if reports > settings.max_reports:
-                detail = f"{reports:,} reports are over the limit of {settings.max_reports:,}."
-                raise HTTPException(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, detail)
-            if self._reports + reports > max(settings.max_reports_in_flight, reports):
-                raise HTTPException(HTTPStatus.SERVICE_UNAVAILABLE, _BUSY)
-            claimed, self._reports = reports, self._reports + reports
-
-        scope[_CLAIM] = claim
-        self._requests += 1
         try:
-            self._admit(dict(scope["headers"]))
-            if scope["method"] == "POST" and (route := self._direct.get(scope["path"])):
-                scope["route"] = route
-                answer = await route.endpoint(Request(scope, counted_receive))
-            else:
-                answer = self._app
-            await answer(scope, counted_receive, watched_send)
-        except Exception as error:
+            await self._answer(scope, receive, watched_send)
+        except (Exception, asyncio.CancelledError) as error:
             if status:
                 raise
-            await from_error(error)(scope, receive, watched_send)
+            await _refusal(error)(scope, receive, watched_send)
         finally:
-            self._requests, self._bytes = self._requests - 1, self._bytes - received
-            self._reports -= claimed
             # The route's pattern and not the path, so that callers cannot mint labels.
             pattern = getattr(scope.get("route"), "path", "other")
             count_request(pattern, status, time.perf_counter() - started)
 
-    def _admit(self, headers: dict[bytes, bytes]) -> None:
+    async def _answer(self, scope: Scope, receive: Receive, send: Send) -> None:
+        route = self._direct.get(scope["path"]) if scope["method"] == "POST" else None
+        scope["route"], headers = route, dict(scope["headers"])
+        self._check_token(headers.get(b"authorization", b""))
+        scope[_CLAIM] = claim = Claim(self._quotas)
+        claim.expect(int(headers.get(b"content-length", 0)))
+        with claim:
+            if route is None:
+                return await self._app(scope, receive, send)
+            request = await self._read(scope, receive, claim)
+            response = await _unless_hung_up(route.endpoint(request), receive)
+            await response(scope, receive, send)
+
+    def _check_token(self, authorization: bytes) -> None:
         if self._token:
-            scheme, _, token = headers.get(b"authorization", b"").partition(b" ")
+            scheme, _, token = authorization.partition(b" ")
             if scheme.lower() != b"bearer" or not hmac.compare_digest(token, self._token):
                 detail = "This route needs the service's bearer token."
                 raise HTTPException(HTTPStatus.UNAUTHORIZED, detail, {"WWW-Authenticate": "Bearer"})
-        self._check_size(int(headers.get(b"content-length", 0)))
-        if self._requests > self._settings.max_requests_in_flight:
-            raise HTTPException(HTTPStatus.SERVICE_UNAVAILABLE, _BUSY)
 
-    def _check_size(self, size: int) -> None:
-        if size > self._settings.max_body_bytes:
-            detail = f"The body is over the limit of {self._settings.max_body_bytes:,} bytes."
-            raise HTTPException(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, detail)
+    async def _read(self, scope: Scope, receive: Receive, claim: Claim) -> Request:
+        """A request that holds its whole body."""
+
+        async def counted_receive() -> Message:
+            message = await receive()
+            claim.body(len(message.get("body", b"")))
+            return message
+
+        request = Request(scope, counted_receive)
+        try:
+            async with asyncio.timeout(self._body_timeout_s):
+                await request.body()
+        except TimeoutError:
+            detail = f"The body did not arrive within {self._body_timeout_s:g} s."
+            raise HTTPException(HTTPStatus.REQUEST_TIMEOUT, detail) from None
+        return request
+
+
+async def _unless_hung_up(answer: Awaitable[Response], receive: Receive) -> Response:
+    """Cancel the work on an answer if its caller leaves."""
+    loop, task = asyncio.get_running_loop(), asyncio.current_task()
+    assert task is not None
+    hung_up = False
+    watcher: asyncio.Handle | asyncio.Task[None]
+
+    async def watch() -> None:
+        nonlocal hung_up
+        while (await receive())["type"] != "http.disconnect":
+            pass
+        hung_up = task.cancel()
+
+    def start_watching() -> None:
+        nonlocal watcher
+        watcher = loop.create_task(watch())
+
+    watcher = loop.call_later(_WATCH_AFTER_S, start_watching)
+    try:
+        return await answer
+    except asyncio.CancelledError:
+        if hung_up and not task.uncancel():
+            raise ClientDisconnect from None
+        raise
+    finally:
+        watcher.cancel()
+
+
+def _refusal(error: Exception | asyncio.CancelledError) -> Response:
+    if isinstance(error, asyncio.CancelledError):
+        return problem(HTTPStatus.SERVICE_UNAVAILABLE, "The service is shutting down. Try again.")
+    return from_error(error)

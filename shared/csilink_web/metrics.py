@@ -34,7 +34,10 @@ _SGCS = Histogram(
     registry=_REGISTRY,
 )
 # Looking a label up costs more than counting does.
-_requests, _latency = cache(_REQUESTS.labels), cache(_LATENCY.labels)
+_requests, _latency, _sgcs = cache(_REQUESTS.labels), cache(_LATENCY.labels), cache(_SGCS.labels)
+# A codebook's name holds its geometry, so callers could mint labels by the thousand.
+_MOST_MODELS = 64
+_labelled: set[str] = set()
 
 
 def count_request(route: str, status: int, seconds: float) -> None:
@@ -44,13 +47,13 @@ def count_request(route: str, status: int, seconds: float) -> None:
 
 def count_reports(codec: Codec, reports: Reports) -> None:
     counts = len(reports), sum(map(len, reports)), codec.fallbacks(reports)
-    for counter, count in zip(_counters(codec.name), counts, strict=True):
+    for counter, count in zip(_counters(_label(codec)), counts, strict=True):
         if count:
             counter.inc(count)
 
 
 def count_sgcs(codec: Codec, scores: Iterable[float]) -> None:
-    histogram = _SGCS.labels(codec.name)
+    histogram = _sgcs(_label(codec))
     for score in scores:
         if not math.isnan(score):
             histogram.observe(score)
@@ -62,6 +65,12 @@ def exposition() -> bytes:
     every_worker = CollectorRegistry()
     MultiProcessCollector(every_worker)
     return generate_latest(every_worker)
+
+
+def _label(codec: Codec) -> str:
+    if len(_labelled) < _MOST_MODELS:
+        _labelled.add(codec.name)
+    return codec.name if codec.name in _labelled else "other"
 
 
 @cache

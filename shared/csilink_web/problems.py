@@ -5,13 +5,16 @@ from collections.abc import Mapping
 from http import HTTPStatus
 
 from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
 from pydantic import BaseModel
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
-from csilink.errors import CsilinkError, PairingError, UnknownModelError
+from csilink.errors import CsilinkError, PairingError, UnknownModelError, quote
 
 MEDIA_TYPE = "application/problem+json"
+# As nginx logs it. No caller sees it, but the metrics do.
+_HUNG_UP = 499
 _STATUS: dict[type, int] = {
     UnknownModelError: HTTPStatus.NOT_FOUND,
     PairingError: HTTPStatus.CONFLICT,
@@ -36,8 +39,12 @@ def from_error(error: Exception) -> Response:
         return problem(_STATUS.get(type(error), HTTPStatus.UNPROCESSABLE_ENTITY), str(error))
     if isinstance(error, HTTPException):
         return problem(error.status_code, error.detail, error.headers)
+    if isinstance(error, RequestValidationError):
+        fault = error.errors()[0]
+        detail = f"The query is wrong: {quote(fault['loc'][-1])}: {fault['msg']}."
+        return problem(HTTPStatus.UNPROCESSABLE_ENTITY, detail)
     if isinstance(error, ClientDisconnect):
-        return problem(HTTPStatus.BAD_REQUEST, "The caller hung up before its body ended.")
+        return Response(status_code=_HUNG_UP)
     logging.getLogger("uvicorn.error").error("A request failed.", exc_info=error)
     return problem(HTTPStatus.INTERNAL_SERVER_ERROR, "The service failed. Its log says how.")
 
@@ -46,5 +53,5 @@ def answer_with_problems(app: FastAPI) -> None:
     async def answer(_: Request, error: Exception) -> Response:
         return from_error(error)
 
-    for kind in (CsilinkError, HTTPException, ClientDisconnect, Exception):
+    for kind in (CsilinkError, HTTPException, RequestValidationError, Exception):
         app.add_exception_handler(kind, answer)

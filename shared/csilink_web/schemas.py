@@ -4,7 +4,7 @@ from typing import Any, Self
 
 from pydantic import BaseModel
 
-from csilink.codecs.base import Codec
+from csilink.codecs.base import Model
 from csilink.formats import npy
 from csilink_web import problems
 from csilink_web.bodies import JSON
@@ -28,7 +28,7 @@ class ChannelParts(BaseModel):
 
 
 class PrecoderParts(BaseModel):
-    """(report, subband, tx, layer), with unit-norm columns and the strongest layer first."""
+    """(report, subband, tx, layer), with unit-norm columns, the strongest first, up to its rank."""
 
     real: list[Matrices]
     imag: list[Matrices]
@@ -46,24 +46,29 @@ class RankBits(BaseModel):
 
 
 class ModelInfo(BaseModel):
+    """Null stands for any panel or subband count. `bits` is empty until both are known."""
+
     name: str
     pairing_id: str
-    panel: str
-    port_order: str
-    subbands: int
+    panel: str | None
+    port_order: str | None
+    subbands: int | None
     bits: list[RankBits]
 
     @classmethod
-    def of(cls, codec: Codec) -> Self:
-        return cls.model_validate(codec.describe())
+    def of(cls, model: Model) -> Self:
+        return cls.model_validate(model.describe())
 
 
 class ModelList(BaseModel):
+    """`panel` is the one that the service gives a model which takes any."""
+
     default: str
+    panel: str | None
     models: list[ModelInfo]
 
 
-def request_body(model: type[BaseModel], example: Any, binary: bool) -> dict[str, Any]:
+def request_body(model: type[BaseModel], binary: bool) -> dict[str, Any]:
     """For routes that parse their own bodies, which is many times faster on arrays."""
-    content = {JSON: {"schema": model.model_json_schema(), "example": example}}
+    content = {JSON: {"schema": model.model_json_schema()}}
     return {"requestBody": {"required": True, "content": content | (BINARY if binary else {})}}

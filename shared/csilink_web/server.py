@@ -2,17 +2,16 @@
 
 import ipaddress
 import os
-import signal
 import socket
-import sys
-import tempfile
 
 import orjson
 import uvicorn
 from pydantic import ValidationError
 
 from csilink.errors import OptionError, explain, quote
+from csilink.panel import Panel
 from csilink.registry import Catalog
+from csilink_web.lifetime import supervising
 from csilink_web.settings import Settings
 
 
@@ -24,6 +23,7 @@ def serve(
     models: list[str],
     bs_url: str | None,
     allow_open: bool,
+    panel: str | None = None,
 ) -> None:
     """Check all that could be wrong, then serve the app that `factory` makes until a signal."""
     # Workers are new processes, and take their settings from the environment.
@@ -31,6 +31,8 @@ def serve(
         os.environ["CSILINK_MODELS"] = orjson.dumps(models).decode()
     if bs_url:
         os.environ["CSILINK_BS_URL"] = bs_url
+    if panel:
+        os.environ["CSILINK_PANEL"] = str(Panel.of(panel))
     try:
         settings = Settings()
     except ValidationError as error:
@@ -39,9 +41,7 @@ def serve(
         raise OptionError('CSILINK_MODELS must be a JSON list, like ["paper"].') from None
     Catalog(settings.models)
     _check_address(host, port, guarded=allow_open or bool(settings.token))
-    # uvicorn raises the signal again once it has drained, and the folder must still go.
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
-    with tempfile.TemporaryDirectory(prefix="csilink-metrics-") as folder:
+    with supervising(settings.stop_with_stdin) as folder:
         os.environ["PROMETHEUS_MULTIPROC_DIR"] = folder
         uvicorn.run(
             factory,
@@ -53,6 +53,7 @@ def serve(
             server_header=False,
             proxy_headers=False,
             timeout_keep_alive=30,
+            timeout_graceful_shutdown=settings.shutdown_timeout_s,
             # Compiling on a busy machine can keep a sound worker from answering its parent.
             timeout_worker_healthcheck=60,
         )

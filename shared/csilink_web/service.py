@@ -1,28 +1,37 @@
 """What both services are: an app with a gate, models, health, readiness and metrics."""
 
+import asyncio
 import gc
-import threading
+import logging
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from http import HTTPStatus
 from importlib.metadata import version
+from typing import Any
 
-from fastapi import FastAPI, HTTPException, Response
+from fastapi import FastAPI, HTTPException, Request, Response
 from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_LATEST
 
-from csilink.codecs.base import Codec
-from csilink.registry import Catalog
-from csilink_web.gate import Gate
+from csilink.codecs.base import Codec, Model
+from csilink.errors import OptionError
+from csilink.panel import Panel
+from csilink.registry import Catalog, load_codec
+from csilink_web.gate import Gate, claim_of
+from csilink_web.lifetime import follow_parent, give_up
 from csilink_web.metrics import exposition
 from csilink_web.problems import answer_with_problems
 from csilink_web.schemas import PROBLEMS, ModelInfo, ModelList, Status
 from csilink_web.settings import Settings
-from csilink_web.work import Dispatcher
+from csilink_web.warm import WarmCodecs
+from csilink_web.work import Dispatcher, Job
+
+# A model for any panel compiles the same kernels on each. No caller is ever given this one.
+_WARM_UP_PANEL = "8x4"
 
 
 class Service:
-    """A subclass adds its routes, and says how to warm a codec up."""
+    """A subclass adds its routes, and their examples."""
 
     title: str
 
@@ -30,12 +39,14 @@ class Service:
         self.settings = settings or Settings()
         self.catalog = Catalog(self.settings.models)
         self.dispatcher = Dispatcher()
-        self._warm = threading.Event()
+        self.codecs = WarmCodecs()
+        self._warm = False
 
     def add_routes(self, app: FastAPI) -> None:
         raise NotImplementedError
 
-    def warm_up(self, codec: Codec) -> None:
+    def add_examples(self, paths: dict[str, Any], codec: Codec) -> None:
+        """Put requests that run on the OpenAPI pages, once the default model is warm."""
         raise NotImplementedError
 
     async def check_peer(self) -> None:
@@ -45,9 +56,21 @@ class Service:
         """Let go of connections."""
 
     @property
-    def required(self) -> list[Codec]:
-        """The codecs that `/ready` vouches for."""
+    def required(self) -> list[Model]:
+        """The models that `/ready` vouches for."""
         return self.catalog.chosen or [self.catalog.default]
+
+    def panel_for(self, model: Model, asked: str | None = None) -> Panel | None:
+        """The request's, or else the model's only one, or else the service's."""
+        panel = asked or model.panel or self.settings.panel
+        model.check_geometry(found := Panel.of(panel) if panel else None, None)
+        return found
+
+    def start(self, request: Request, reports: int, each_s: float) -> Job:
+        """The work on a request, unless it is over a limit."""
+        job = Job(self.dispatcher, reports, each_s)
+        claim_of(request).work(job.seconds)
+        return job
 
     def app(self) -> Gate:
         app = FastAPI(
@@ -69,12 +92,18 @@ class Service:
 
     def models(self) -> ModelList:
         """The models served. Codebooks for other panels and subband counts are served unlisted."""
-        listed = [ModelInfo.of(codec) for codec in self.catalog.listed()]
-        return ModelList(default=self.catalog.default.name, models=listed)
+        listed = [ModelInfo.of(model) for model in self.catalog.listed()]
+        return ModelList(
+            default=self.catalog.default.name, panel=self.settings.panel, models=listed
+        )
 
-    def model(self, model: str) -> ModelInfo:
-        """One model, by its name or its pairing ID."""
-        return ModelInfo.of(self.catalog.by_name(model))
+    def model(self, model: str, panel: str | None = None, subbands: int | None = None) -> ModelInfo:
+        """One model, by its name or its pairing ID; or its codec for a panel and subband count."""
+        found = self.catalog.by_name(model)
+        if panel or subbands is not None:
+            found.check_geometry(None, subbands)
+            found = load_codec(found, self.panel_for(found, panel), subbands)
+        return ModelInfo.of(found)
 
     async def health(self) -> Status:
         """The process answers."""
@@ -82,7 +111,7 @@ class Service:
 
     async def ready(self) -> Status:
         """The default model is warm and, on a UE that was given a BS, that BS holds it."""
-        if not self._warm.is_set():
+        if not self._warm:
             raise HTTPException(HTTPStatus.SERVICE_UNAVAILABLE, "The models are still warming up.")
         await self.check_peer()
         return Status(status="ready")
@@ -93,16 +122,30 @@ class Service:
 
     @asynccontextmanager
     async def _lifespan(self, app: FastAPI) -> AsyncIterator[None]:
-        threading.Thread(target=self._warm_up_all, daemon=True).start()
+        follow_parent()
+        warming = asyncio.create_task(self._warm_up(app))
         yield
+        warming.cancel()
+        await self.dispatcher.drain()
         await self.close()
 
-    def _warm_up_all(self) -> None:
-        for codec in self.required:
-            self.warm_up(codec)
+    async def _warm_up(self, app: FastAPI) -> None:
+        for model in self.required:
+            panel = self.panel_for(model)
+            try:
+                costs = await self.codecs.get(
+                    model.pairing_id, load_codec, model, panel or _WARM_UP_PANEL
+                )
+                if model is self.required[0]:
+                    self.add_examples(app.openapi()["paths"], costs.codec)
+            except Exception as error:
+                if panel is None and isinstance(error, OptionError):
+                    continue  # The model is free to refuse a panel that nobody asked for.
+                logging.getLogger("uvicorn.error").exception("The warm-up failed.")
+                return give_up(f"{model.name} failed to warm up: {error!r}")
         # Numba leaves a great many objects, and each full collection of them would stall requests.
         gc.freeze()
-        self._warm.set()
+        self._warm = True
 
 
 def _declare_token(app: FastAPI) -> None:
@@ -111,4 +154,5 @@ def _declare_token(app: FastAPI) -> None:
     schema["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
     for path, operations in schema["paths"].items():
         for operation in operations.values():
-            operation["security"] = [{"token": []}] * path.startswith("/v1")
+            if path.startswith("/v1"):
+                operation["security"] = [{"token": []}]

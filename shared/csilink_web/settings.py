@@ -6,6 +6,7 @@ from pydantic import Field, HttpUrl, PositiveFloat, PositiveInt, SecretStr, fiel
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from csilink.codecs.base import MAX_EFFORT
+from csilink.panel import Panel
 
 UE_PORT, BS_PORT = 8001, 8002
 
@@ -14,18 +15,28 @@ class Settings(BaseSettings):
     model_config = SettingsConfigDict(env_prefix="CSILINK_", env_ignore_empty=True)
 
     models: list[str] = []
+    panel: str | None = None
     token: SecretStr | None = None
     bs_url: HttpUrl | None = None
     bs_timeout_s: PositiveFloat = 10.0
     body_timeout_s: PositiveFloat = 60.0
+    shutdown_timeout_s: PositiveInt = 5
+    stop_with_stdin: bool = False
     max_body_bytes: PositiveInt = 128 << 20
     max_reports: PositiveInt = 4096
+    max_work_s: PositiveFloat = 60.0
     max_json_depth: PositiveInt = 8
     max_json_values: PositiveInt = 8_000_000
     max_effort: Annotated[int, Field(ge=0, le=MAX_EFFORT)] = MAX_EFFORT
     max_requests_in_flight: PositiveInt = 256
     max_reports_in_flight: PositiveInt = 16384
     max_bytes_in_flight: PositiveInt = 256 << 20
+    max_work_in_flight_s: PositiveFloat = 120.0
+
+    @field_validator("panel")
+    @classmethod
+    def _names_a_panel(cls, panel: str | None) -> str | None:
+        return panel and str(Panel.of(panel))
 
     @field_validator("token")
     @classmethod

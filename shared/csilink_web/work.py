@@ -2,88 +2,130 @@
 
 import asyncio
 import itertools
-import time
-from collections.abc import Callable, Hashable
+import math
+import threading
+from collections import defaultdict
+from collections.abc import Awaitable, Callable, Hashable
+from concurrent.futures import Future
+from functools import partial
+from queue import SimpleQueue
 from typing import Any, TypeVar
-
-from starlette.concurrency import run_in_threadpool
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
-_QUICK_S = 0.002
-_REMEMBERED = 4096
+# A hop to a thread takes longer than one report does, but a long job would stall `/health`.
+QUICK_S = 0.002
+# Long enough to keep a batch's speed, and short enough that a hang-up is soon noticed.
+SLICE_S = 0.05
 
 
-class Dispatcher:
-    """A hop to a thread takes longer than one report does, but a long job would stall `/health`.
+class Lane:
+    """One thread, which does its jobs in turn and skips those that were cancelled.
 
-    So a job runs on the loop only if the last one of its kind and size succeeded quickly. The
-    first of a kind, which may load a model or compile, always gets a thread.
+    Unlike a pool's, it does not hold up the process's exit, as half a minute of compiling would.
     """
 
     def __init__(self) -> None:
-        self._quick: set[Hashable] = set()
+        self._jobs: SimpleQueue[tuple[Future[Any], Callable[[], Any]]] = SimpleQueue()
+        threading.Thread(target=self._work, daemon=True).start()
+
+    async def run(self, job: Callable[[], Result]) -> Result:
+        future: Future[Result] = Future()
+        self._jobs.put((future, job))
+        return await asyncio.wrap_future(future)
+
+    def _work(self) -> None:
+        while True:
+            _settle(*self._jobs.get())
+
+
+def _settle(future: Future[Result], job: Callable[[], Result]) -> None:
+    if future.set_running_or_notify_cancel():
+        try:
+            future.set_result(job())
+        except Exception as error:
+            future.set_exception(error)
+
+
+class Dispatcher:
+    """Places work by `seconds`, the estimated cost of the whole request that it is part of.
+
+    Requests within a power of ten of each other share a lane, and take turns in it slice by slice.
+    So none waits behind one that is far larger, and none starves.
+    """
+
+    def __init__(self) -> None:
+        self._lanes: dict[int, Lane] = defaultdict(Lane)
         self._waiting: dict[Hashable, list[tuple[Any, asyncio.Future[Any]]]] = {}
 
-    async def run(self, kind: Hashable, size: int, job: Callable[[], Result]) -> Result:
-        key = kind, size.bit_length()
-        if key in self._quick:
-            return self._timed(key, job)
-        return await run_in_threadpool(self._timed, key, job)
+    async def run(self, seconds: float, work: Callable[..., Result], *arguments: Any) -> Result:
+        if seconds <= QUICK_S:
+            return work(*arguments)
+        return await self._lanes[math.ceil(math.log10(seconds))].run(partial(work, *arguments))
 
     async def run_together(
-        self, kind: Hashable, size: int, item: Item, job: Callable[[list[Item]], list[Result]]
+        self, seconds: float, kind: Hashable, work: Callable[[list[Item]], list[Result]], item: Item
     ) -> Result:
         """As `run`, but quick items of one kind that arrive in one turn of the loop share a call.
 
-        None waits for others to come. Every job of one kind must do the same.
+        None waits for others to come. All of one kind must come with the same `work`.
         """
-        key = kind, size.bit_length()
-        if key not in self._quick:
-            return (await self.run(kind, size, lambda: job([item])))[0]
+        if seconds > QUICK_S:
+            return (await self.run(seconds, work, [item]))[0]
         loop = asyncio.get_running_loop()
-        if key not in self._waiting:
-            self._waiting[key] = []
-            loop.call_soon(lambda: self._answer(key, self._waiting.pop(key), job))
+        if (waiting := self._waiting.get(kind)) is None:
+            waiting = self._waiting[kind] = []
+            loop.call_soon(lambda: _answer(self._waiting.pop(kind), work))
         future: asyncio.Future[Result] = loop.create_future()
-        self._waiting[key].append((item, future))
+        waiting.append((item, future))
         return await future
 
-    def _answer(
-        self,
-        key: Hashable,
-        waiting: list[tuple[Item, "asyncio.Future[Result]"]],
-        job: Callable[[list[Item]], list[Result]],
-    ) -> None:
-        waiting = [(item, future) for item, future in waiting if not future.cancelled()]
-        if not waiting:
-            return
-        try:
-            results = self._timed(key, lambda: job([item for item, _ in waiting]), len(waiting))
-        except Exception as error:
-            if len(waiting) == 1:
-                waiting[0][1].set_exception(error)
-            else:
-                # One caller's bad input must neither fail the others nor be shown to them.
-                for one in waiting:
-                    self._answer(key, [one], job)
-        else:
-            for (_, future), result in zip(waiting, results, strict=True):
-                future.set_result(result)
+    async def drain(self) -> None:
+        """Wait for the slices that have begun."""
+        for lane in list(self._lanes.values()):
+            await lane.run(lambda: None)
 
-    def _timed(self, key: Hashable, job: Callable[[], Result], items: int = 1) -> Result:
-        started = time.thread_time()
-        result = job()
-        if time.thread_time() - started > _QUICK_S * items:
-            self._quick.discard(key)
-        elif len(self._quick) < _REMEMBERED:
-            self._quick.add(key)
+
+class Job:
+    """One request's work on so many reports, of which `slices` marks off a few at a time."""
+
+    def __init__(self, dispatcher: Dispatcher, reports: int, each_s: float) -> None:
+        self._dispatcher, self.seconds = dispatcher, reports * each_s
+        step = max(1, int(SLICE_S / each_s))
+        self.slices = [slice(at, min(at + step, reports)) for at in range(0, reports, step)]
+
+    def run(self, work: Callable[..., Result], *arguments: Any) -> Awaitable[Result]:
+        return self._dispatcher.run(self.seconds, work, *arguments)
+
+    def run_together(
+        self, kind: Hashable, work: Callable[[list[Item]], list[Result]], item: Item
+    ) -> Awaitable[Result]:
+        return self._dispatcher.run_together(self.seconds, kind, work, item)
+
+
+def _answer(
+    waiting: list[tuple[Item, "asyncio.Future[Result]"]], job: Callable[[list[Item]], list[Result]]
+) -> None:
+    waiting = [(item, future) for item, future in waiting if not future.cancelled()]
+    if not waiting:
+        return
+    try:
+        results = job([item for item, _ in waiting])
+    except Exception as error:
+        if len(waiting) == 1:
+            waiting[0][1].set_exception(error)
         else:
-            self._quick.clear()
-        return result
+            # One caller's bad input must neither fail the others nor be shown to them.
+            for one in waiting:
+                _answer([one], job)
+    else:
+        for (_, future), result in zip(waiting, results, strict=True):
+            future.set_result(result)
 
 
 def split(whole: Any, sizes: list[int]) -> list[Any]:
-    """The slices of a joint result that belong to each item."""
+    """The parts of a joint result that belong to each item."""
+    if len(sizes) == 1:
+        return [whole]
     ends = itertools.accumulate(sizes)
     return [whole[end - size : end] for size, end in zip(sizes, ends, strict=True)]

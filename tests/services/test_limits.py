@@ -6,7 +6,8 @@ import httpx
 import numpy as np
 import pytest
 
-from csilink.client import Client
+from csilink import Encoder
+from csilink.client import Client, ServiceError
 from csilink_cli.processes import service
 from tests.services.calls import NPY, detail, send
 
@@ -42,7 +43,7 @@ def stalled(running, sent=b""):
 def test_the_defaults_admit_1024_reports_as_json(link, http, city):
     channels = np.resize(city, (1024, 13, 4, 32))
     body = {"real": channels.real.tolist(), "imag": channels.imag.tolist()}
-    assert len(http.post(f"{link[0].url}/v1/feedback", json=body).json()["sgcs"]) == 1024
+    assert len(http.post(f"{link[0].url}/v1/feedback?panel=8x4", json=body).json()["sgcs"]) == 1024
 
 
 def test_each_limit_is_named(small, http, city):
@@ -53,6 +54,26 @@ def test_each_limit_is_named(small, http, city):
     assert "1,000 values" in detail(http.post(url, json=[0] * 2000), 413)
     assert "at most 1" in detail(send(http, small, "/v1/encode", city[0], effort=2), 422)
     assert send(http, small, "/v1/encode", city[:3], effort=1).status_code == 200
+
+
+def test_the_client_halves_a_batch_that_is_over_a_limit(small, city):
+    bits = list(range(40, 50))
+    with Client(small.url) as ue:
+        reports = ue.encode(city[:10], panel="8x4", bits=bits)
+        assert reports == Encoder.load(panel="8x4").encode(city[:10], bits)
+        with pytest.raises(ServiceError, match=r"413.*100,000 bytes"):
+            ue.encode(city[:2].repeat(8, axis=1), panel="8x4")
+
+
+def test_a_few_bits_cannot_ask_for_any_amount_of_precoders(http):
+    channel = np.ones((13, 1, 128), complex)
+    one = Encoder.load("beam-16x8").encode(channel).to_dict()
+    many = one | {"reports": one["reports"] * 4096}
+    with service(
+        "bs", "--model", "beam-16x8", settings={"CSILINK_MAX_BODY_BYTES": "1000000"}
+    ) as bs:
+        bs.wait_for()
+        assert "54,525,952 bytes" in detail(http.post(f"{bs.url}/v1/decode", json=many), 413)
 
 
 def test_too_many_requests_are_told_to_retry_and_stalled_ones_time_out(small, http, city):
@@ -90,7 +111,7 @@ def test_too_many_reports_in_flight_are_told_to_retry(http, city):
 
 def test_health_answers_while_a_long_job_runs(link, http, city):
     with ThreadPoolExecutor() as pool, Client(link[0].url) as client:
-        job, answered = pool.submit(client.encode, city[:128], effort=2), 0
+        job, answered = pool.submit(client.encode, city[:128], panel="8x4", effort=2), 0
         while not job.done():
             answered += http.get(f"{link[0].url}/health").is_success
             time.sleep(0.01)

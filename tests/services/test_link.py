@@ -18,10 +18,8 @@ from csilink import Decoder, Encoder
 from csilink.client import Client, ServiceError
 from csilink.formats import npy
 from csilink_cli.processes import free_port, service
-from tests.channels import macro, plain_sgcs, through
-from tests.services.calls import NPY, detail, send
-
-ROOT = Path(__file__).parents[2]
+from tests.channels import macro, noise, plain_sgcs, through
+from tests.services.calls import NPY, ROOT, detail, send
 
 
 @pytest.mark.parametrize(
@@ -32,7 +30,7 @@ ROOT = Path(__file__).parents[2]
         ("urban-8x4", {"effort": 1}, 0.95),
         ("macro-8x2-dualpol", {"rank": 4, "bits": 140}, 0.45),
         ("etype2-c3-8x2-dualpol", {"rank": 2}, 0.65),
-        ("auto", {"ports": "down"}, 0.90),
+        ("auto:urban-8x4", {"ports": "down"}, 0.90),
     ],
 )
 def test_http_and_python_give_the_same_bits_and_precoders(link, city, model, options, least):
@@ -55,6 +53,71 @@ def test_http_and_python_give_the_same_bits_and_precoders(link, city, model, opt
     assert feedback.sgcs.mean() > least
 
 
+@pytest.mark.parametrize("batch", [1, 7, 1024])
+def test_each_report_has_its_own_bits_and_rank(link, city, rng, batch):
+    """A batch of 1,024 is worked on in slices, and the first ones lack the largest rank."""
+    count = min(4 * batch, 600)
+    channels = np.resize(city, (count, 13, 4, 32))
+    # Noise gives every channel all its layers.
+    channels += (
+        0.03 * abs(channels).max(axis=(1, 2, 3), keepdims=True) * noise(rng, count, 13, 4, 32)
+    )
+    channels[1] = 0
+    rank, bits = 1 + 3 * np.arange(count) // count, 100 + np.arange(count) % 5
+    with Client(link[0].url, batch=batch) as ue, Client(link[1].url, batch=batch) as bs:
+        feedback = ue.feedback(channels, panel="8x4", bits=bits, rank=rank, ports="down")
+        reports = feedback.reports
+        assert (reports.bits, reports.rank) == (bits.tolist(), rank.tolist())
+        assert [len(report) for report in reports] == [100, 0, *bits[2:]]
+        precoders = Decoder.load().decode(reports)
+        np.testing.assert_allclose(bs.decode(reports), precoders, atol=1e-5)
+    np.testing.assert_allclose(feedback.precoders, precoders, atol=1e-5)
+    expected = np.where(
+        channels.any(axis=(1, 2, 3)), plain_sgcs(channels, precoders).sum(1), np.nan
+    )
+    np.testing.assert_allclose(feedback.sgcs, expected / rank, atol=2e-3)
+    assert np.nanmean(feedback.sgcs) > 0.4
+
+
+def test_a_batch_of_none_gives_none(link, city):
+    with Client(link[0].url) as ue, Client(link[1].url) as bs:
+        feedback = ue.feedback(city[:0], panel="8x4")
+        assert (len(feedback.reports), len(feedback.sgcs)) == (0, 0)
+        assert feedback.precoders.shape == bs.decode(feedback.reports).shape == (0, 13, 32, 1)
+
+
+def test_errors_count_from_the_start_of_a_request_that_is_done_in_slices(link, http, city):
+    channels = np.resize(city, (3000, 13, 4, 32))
+    channels[2999, 1, 2, 3] = np.inf
+    assert "(2999, 1, 2, 3)" in detail(send(http, link[0], "/v1/encode", channels), 422)
+    one = through("paper", city[0])[0]
+    reports = one.to_dict() | {"reports": [one[0]] * 2999 + ["01"]}
+    assert "Report 2999 has" in detail(http.post(f"{link[1].url}/v1/decode", json=reports), 422)
+
+
+def test_a_padded_or_cut_report_is_refused_and_format_1_is_still_taken(link, http, city):
+    url, (reports, precoders) = f"{link[1].url}/v1/decode", through("urban-8x4", city[0], bits=45)
+    for changed in (reports[0] + "000", reports[0][:40]):
+        response = http.post(url, json=reports.to_dict() | {"reports": [changed]})
+        assert f"{len(changed)} bits, not 45" in detail(response, 422)
+    old = {"pairing_id": reports.pairing_id, "rank": 1, "reports": list(reports)}
+    np.testing.assert_allclose(http.post(url, json=old).json()["real"], precoders.real, atol=1e-6)
+
+
+def test_channels_near_the_largest_float_get_their_own_report_and_not_the_last_callers(
+    link, http, city, rng
+):
+    def ask(channels):
+        return send(http, link[0], "/v1/encode", channels, rank=2).json()["reports"]
+
+    parts = rng.uniform(-1, 1, (52, 4, 64)).astype(np.float32)
+    plain, huge = (parts * np.float32(2.0**power) for power in (0, 127))
+    expected = ask(2 * plain.view(np.complex64))
+    for other in city[:3]:
+        assert ask(other.repeat(4, axis=0)) != expected
+        assert ask((2 * huge).view(np.complex64)) == expected
+
+
 def test_requests_that_wait_together_each_get_their_own_answer(link, city):
     def ask(number):
         channels = city[number : number + 2 + number % 2].copy()
@@ -73,11 +136,20 @@ def test_requests_that_wait_together_each_get_their_own_answer(link, city):
 def test_json_goes_from_the_ue_to_the_bs_unchanged(link, http, city):
     channels = np.stack([city[0], 0 * city[0]])
     body = {"real": channels.real.tolist(), "imag": channels.imag.tolist()}
-    encoded = http.post(f"{link[0].url}/v1/encode?model=&bits=", json=body)
+    encoded = http.post(f"{link[0].url}/v1/encode?model=&bits=&panel=8x4", json=body)
     decoded = http.post(f"{link[1].url}/v1/decode", content=encoded.content).json()
-    feedback = http.post(f"{link[0].url}/v1/feedback", json=body).json()
-    reports, precoders = through("urban-8x4", channels)
-    assert encoded.json() == {"pairing_id": reports.pairing_id, "rank": 1, "reports": list(reports)}
+    feedback = http.post(f"{link[0].url}/v1/feedback?panel=8x4", json=body).json()
+    reports = Encoder.load(panel="8x4").encode(channels)
+    precoders = Decoder.load().decode(reports)
+    assert encoded.json() == {
+        "format": 2,
+        "pairing_id": reports.pairing_id,
+        "panel": "8x4",
+        "subbands": 13,
+        "bits": reports.bits,
+        "rank": 1,
+        "reports": list(reports),
+    }
     np.testing.assert_allclose(
         decoded["real"] + 1j * np.array(decoded["imag"]), precoders, atol=1e-6
     )
@@ -87,17 +159,21 @@ def test_json_goes_from_the_ue_to_the_bs_unchanged(link, http, city):
 def test_subcarriers_are_grouped_over_http_too(link, city):
     channels = city[:4].repeat(4, axis=1)[:, :51]
     with Client(link[0].url) as ue:
-        assert ue.feedback(channels, subband_size=4).reports == through("urban-8x4", city[:4])[0]
+        for grouping in ({"subband_size": 4}, {"subbands": 13}):
+            reports = ue.feedback(channels, model="urban-8x4", **grouping).reports
+            assert reports == through("urban-8x4", city[:4])[0]
         with pytest.raises(ServiceError, match=r"422.*subband size of 4"):
-            ue.encode(channels)
+            ue.encode(channels, model="urban-8x4")
 
 
 def test_the_examples_of_the_openapi_pages_run(link, http):
     for running, routes in zip(link, (["/v1/encode", "/v1/feedback"], ["/v1/decode"]), strict=True):
         paths = http.get(f"{running.url}/openapi.json").json()["paths"]
         for route in routes:
-            example = paths[route]["post"]["requestBody"]["content"]["application/json"]["example"]
-            assert http.post(running.url + route, json=example).status_code == 200
+            operation = paths[route]["post"]
+            example = operation["requestBody"]["content"]["application/json"]["example"]
+            query = {one["name"]: one.get("example") for one in operation.get("parameters", [])}
+            assert http.post(running.url + route, json=example, params=query).status_code == 200
 
 
 @pytest.mark.parametrize(
@@ -115,7 +191,11 @@ def test_the_examples_of_the_openapi_pages_run(link, http):
             404,
             "No",
         ),
-        (npy.dumps(np.ones((13, 1, 32), complex)), "bits=8", 422, "21 to 1024"),
+        (npy.dumps(np.ones((13, 1, 32), complex)), "model=urban-8x4&bits=8", 422, "21 to 1024"),
+        (npy.dumps(np.ones((3, 13, 1, 32), complex)), "bits=64,96", 422, "2 values for 3"),
+        (npy.dumps(np.ones((3, 13, 1, 32), complex)), "rank=1&rank=2", 422, "2 values for 3"),
+        (npy.dumps(np.ones((2, 13, 1, 32), complex)), "bits=64,many", 422, "'bits.1'"),
+        (npy.dumps(np.ones((13, 1, 32), complex)), "rank=0", 422, "not 0"),
         (npy.dumps(np.ones((13, 1, 32), complex)), "bit=80", 422, "'bit'"),
         (
             json.dumps({"real": [[[1, np.nan] * 16]] * 13, "imag": [[[0] * 32]] * 13}),
@@ -134,7 +214,9 @@ def test_bad_channels_name_the_cause_and_the_ue_goes_on(
     link, http, city, content, query, status, cause
 ):
     headers = NPY if isinstance(content, bytes) else {}
-    response = http.post(f"{link[0].url}/v1/feedback?{query}", content=content, headers=headers)
+    response = http.post(
+        f"{link[0].url}/v1/feedback?panel=8x4&{query}", content=content, headers=headers
+    )
     assert cause in detail(response, status)
     assert send(http, link[0], "/v1/feedback", city[0]).status_code == 200
 
@@ -145,6 +227,9 @@ def test_bad_channels_name_the_cause_and_the_ue_goes_on(
         ({"reports": ["0" * 44]}, 422, "44 bits, not 45"),
         ({"reports": ["0" * 44 + "x"]}, 422, "character 'x'"),
         ({"reports": ["1" * 45]}, 422, "control bits out of range"),
+        ({"reports": ["0" * 48]}, 422, "48 bits, not 45"),
+        ({"format": 3}, 422, "format 3"),
+        ({"cqi": [1]}, 422, "'cqi'"),
         ({"rank": 2}, 422, "rank 1 only"),
         ({"ports": [1, 2]}, 422, "ports must list"),
         ({"reports": None}, 422, "'reports'"),
@@ -192,4 +277,5 @@ def test_the_compose_files_own_commands_and_environment_make_a_link(http, city):
             port = int(ports[published[-4:]])
             running = stack.enter_context(service(end, *options, port=port, settings=settings))
             running.wait_for()
-        assert send(http, running, "/v1/feedback", city[0]).json()["sgcs"][0] > 0.5
+        assert send(http, running, "/v1/feedback", city[0], panel="").json()["sgcs"][0] > 0.5
+        assert http.get(f"{running.url}/v1/models").json()["panel"] == "8x4"

@@ -1,17 +1,22 @@
 import os
 import signal
+import socket
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from pathlib import Path
 from threading import Event
 
+import httpx
 import numpy as np
 import pytest
 import yaml
 
 from csilink.client import Client, ServiceError
 from csilink_cli.processes import free_port
+from csilink_web.settings import Settings
 from tests.channels import through
+from tests.services.calls import detail, wait_until
 
 pytestmark = [pytest.mark.ray, pytest.mark.filterwarnings("ignore")]
 
@@ -59,7 +64,7 @@ def test_the_link_stays_right_while_a_bs_replica_is_killed_under_load(url, city)
             while not done.is_set():
                 try:
                     np.testing.assert_allclose(
-                        client.feedback(city[:8]).precoders, expected, atol=1e-5
+                        client.feedback(city[:8], model="urban-8x4").precoders, expected, atol=1e-5
                     )
                     statuses.append(200)
                 except ServiceError as error:
@@ -79,3 +84,16 @@ def test_the_link_stays_right_while_a_bs_replica_is_killed_under_load(url, city)
         assert set(statuses) <= {200, 502, 504}
         assert statuses[-1] == 200
         assert statuses.count(200) > 0.9 * len(statuses)
+
+
+def test_a_replica_refuses_requests_past_its_limit_in_flight(url):
+    """Requests whose bodies never end hold their places."""
+    running_replicas("ue", 1)
+    head = b"POST /ue/v1/encode HTTP/1.1\r\nHost: x\r\nContent-Length: 9\r\n\r\n"
+    with ExitStack() as callers, httpx.Client(trust_env=False, timeout=60) as http:
+        wait_until(lambda: http.get(f"{url}/ue/v1/models").is_success)
+        for _ in range(Settings().max_requests_in_flight + 8):
+            caller = socket.create_connection(("127.0.0.1", httpx.URL(url).port))
+            callers.enter_context(caller).sendall(head)
+        wait_until(lambda: not http.get(f"{url}/ue/v1/models").is_success)
+        assert "requests in flight" in detail(http.get(f"{url}/ue/v1/models"), 503)

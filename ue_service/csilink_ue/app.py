@@ -1,40 +1,53 @@
 """The UE app."""
 
-from functools import partial
 from http import HTTPStatus
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-from fastapi import FastAPI, HTTPException, Request, Response
+from fastapi import Depends, FastAPI, HTTPException, Request, Response
 
-from csilink import Encoder, Reports, sgcs
+from csilink import Encoder, Reports
 from csilink.channel.channels import Channels
-from csilink.channel.metrics import mean_present
+from csilink.channel.metrics import layer_sgcs, mean_present
+from csilink.channel.observation import fit, observe
 from csilink.codecs.base import Codec
 from csilink.errors import OptionError, PairingError
+from csilink.formats.per_report import largest, with_layers
 from csilink.formats.reports import ReportsDocument
-from csilink_ue.options import Options, parse_options, query_parameters
+from csilink.link import Plan
+from csilink_ue.options import Options, declare_options, parse_options
 from csilink_ue.uplink import Uplink
-from csilink_web.bodies import json_response, parse_channels, parts
-from csilink_web.gate import Gate, claim_reports
+from csilink_web.bodies import (
+    JSON,
+    is_npy,
+    join_parts,
+    json_response,
+    parse_channels,
+    parts,
+    write_parts,
+)
+from csilink_web.cost import Costs, read_json_s
+from csilink_web.gate import Gate, claim_of
 from csilink_web.metrics import count_reports, count_sgcs
 from csilink_web.schemas import ChannelParts, PrecoderParts, request_body
 from csilink_web.service import Service
 from csilink_web.settings import Settings
-from csilink_web.work import split
+from csilink_web.work import Job, split
+
+_ROUTES = "/v1/encode", "/v1/feedback"
 
 
 class Feedback(ReportsDocument, PrecoderParts):
-    """`sgcs` is each report's mean over layers, and null for an empty report."""
+    """`sgcs` is each report's mean over its layers, and null for an empty report."""
 
     sgcs: list[float | None]
 
 
 class Encoded(NamedTuple):
-    options: Options
-    codec: Codec
-    channels: Channels
+    """Reports, and the eigenvectors that they describe: (report, layer, subband, tx)."""
+
     reports: Reports
+    vectors: np.ndarray
 
 
 class UeService(Service):
@@ -45,22 +58,26 @@ class UeService(Service):
         self._uplink = Uplink(self.settings)
 
     def add_routes(self, app: FastAPI) -> None:
-        wave = _plane_wave(self.catalog.default)
-        example = {name: part.round(3).tolist() for name, part in parts(wave).items()}
-        extra = request_body(ChannelParts, example, binary=True) | {
-            "parameters": query_parameters()
-        }
-        app.post("/v1/encode", response_model=ReportsDocument, openapi_extra=extra)(self.encode)
-        app.post("/v1/feedback", response_model=Feedback, openapi_extra=extra)(self.feedback)
+        answers = (self.encode, ReportsDocument), (self.feedback, Feedback)
+        for path, (endpoint, reply) in zip(_ROUTES, answers, strict=True):
+            app.post(
+                path,
+                response_model=reply,
+                dependencies=[Depends(declare_options)],
+                openapi_extra=request_body(ChannelParts, binary=True),
+            )(endpoint)
 
-    def warm_up(self, codec: Codec) -> None:
-        for bits in codec.budget(1):
-            Encoder(codec).encode(_plane_wave(codec), bits)
+    def add_examples(self, paths: dict[str, Any], codec: Codec) -> None:
+        wave = {name: part.round(3).tolist() for name, part in parts(_plane_wave(codec)).items()}
+        for operation in (paths[path]["post"] for path in _ROUTES):
+            operation["requestBody"]["content"][JSON]["example"] = wave
+            panel = next(one for one in operation["parameters"] if one["name"] == "panel")
+            panel["example"] = str(codec.panel)
 
     async def check_peer(self) -> None:
         try:
-            for codec in self.required if self.settings.bs_url else []:
-                await self._uplink.require(codec)
+            for model in self.required if self.settings.bs_url else []:
+                await self._uplink.require(model)
         except (HTTPException, PairingError) as error:
             detail = getattr(error, "detail", str(error))
             raise HTTPException(HTTPStatus.SERVICE_UNAVAILABLE, detail) from None
@@ -70,56 +87,83 @@ class UeService(Service):
 
     async def encode(self, request: Request) -> Response:
         """Channels to reports. The reply is what the BS's `/v1/decode` takes."""
-        return json_response((await self._encode(request)).reports.to_dict())
+        plan, costs = await self._plan(request)
+        job = self.start(request, len(plan.channels), costs.encode_plan(plan))
+        reports = [(await _encode(job, plan, span)).reports for span in job.slices]
+        return json_response(_joined(plan, reports).to_dict())
 
     async def feedback(self, request: Request) -> Response:
         """The whole link: the reports, the precoders that the BS made of them, and their SGCS."""
-        options, codec, channels, reports = await self._encode(request)
-        precoders = await self._uplink.decode(codec, reports)
+        plan, costs = await self._plan(request)
+        count, layers = len(plan.channels), largest(plan.request.rank)
+        claim_of(request).precoders(count * costs.precoder_bytes(layers))
+        job = self.start(request, count, costs.encode_plan(plan) + costs.write_json(layers))
+        reports, written, scores = [], [], []
+        for span in job.slices:
+            encoded = await _encode(job, plan, span)
+            precoders = await self._uplink.decode(plan.codec, encoded.reports)
+            reports.append(encoded.reports)
+            scores += await job.run(_score, plan, encoded, precoders)
+            written.append(await job.run(write_parts, with_layers(precoders, layers)))
+        fields = _joined(plan, reports).to_dict()
+        return json_response({**fields, **join_parts(written), "sgcs": scores})
 
-        def answer() -> Response:
-            scores = mean_present(sgcs(channels, precoders, options.subband_size), axis=1)
-            count_sgcs(codec, scores.tolist())
-            return json_response({**reports.to_dict(), **parts(precoders), "sgcs": scores})
-
-        return await self.dispatcher.run((options, channels.shape[1:]), len(channels), answer)
-
-    async def _encode(self, request: Request) -> Encoded:
+    async def _plan(self, request: Request) -> tuple[Plan, Costs]:
+        """Check all that can be checked without doing the work."""
         options = parse_options(request.scope["query_string"])
         if options.effort > self.settings.max_effort:
             raise OptionError(f"effort is at most {self.settings.max_effort} on this service.")
-        body, content_type = await request.body(), request.headers.get("content-type", "")
-        run = self.dispatcher.run
-        channels = await run(
-            content_type, len(body), lambda: parse_channels(body, content_type, self.settings)
-        )
-        claim_reports(request, len(channels))
-        kind, job = ("encode", options, channels.shape[1:]), partial(self._encode_all, options)
-        return await self.dispatcher.run_together(kind, len(channels), channels, job)
+        body, as_npy = await request.body(), is_npy(request.headers.get("content-type", ""))
+        seconds = 0 if as_npy else read_json_s(body)
+        channels = await self.dispatcher.run(seconds, parse_channels, body, as_npy, self.settings)
+        channels = channels.told(options.ports, options.subbands, options.subband_size)
+        claim_of(request).reports(len(channels))
+        asked = options.model, options.panel, options.subbands, options.subband_size
+        costs = await self.codecs.get((asked, channels.shape[1:]), self._find, options, channels)
+        rank = 1 if options.rank is None else options.rank
+        return Encoder(costs.codec).plan(channels, options.bits, rank, options.effort), costs
 
-    def _encode_all(self, options: Options, requests: list[Channels]) -> list[Encoded]:
-        codec = self.catalog.by_name(options.model)
-        reports = Encoder(codec).encode(
-            np.concatenate([np.asarray(channels) for channels in requests])
-            if requests[1:]
-            else requests[0],
-            options.bits,
-            options.rank,
-            options.effort,
-            ports=options.ports,
-            subband_size=options.subband_size,
-        )
-        count_reports(codec, reports)
-        shares = split(reports, [len(channels) for channels in requests])
-        return [
-            Encoded(
-                options,
-                codec,
-                channels,
-                share,
-            )
-            for channels, share in zip(requests, shares, strict=True)
-        ]
+    def _find(self, options: Options, channels: Channels) -> Codec:
+        model = self.catalog.by_name(options.model)
+        geometry = fit(channels, self.panel_for(model, options.panel), model.subbands)
+        return model.codec_for(geometry.panel, geometry.subbands)
+
+
+async def _encode(job: Job, plan: Plan, span: slice) -> Encoded:
+    codec, channels, geometry, request = plan
+    order = geometry.order and tuple(geometry.order)
+    kind = codec.pairing_id, channels.shape[1:], geometry.edges, order, request
+    # Options for each report belong to one request, so it shares no call.
+    alone = any(isinstance(option, list) for option in request)
+    return await job.run_together(object() if alone else kind, _encode_all, (plan, span))
+
+
+def _encode_all(spans: list[tuple[Plan, slice]]) -> list[Encoded]:
+    """The plans differ in nothing but their channels."""
+    chunks = [plan.channels.chunk(span.start, span.stop) for plan, span in spans]
+    plan, span = spans[0]
+    rank = largest(plan.request.part(span.start, span.stop).rank)
+    seen = observe(np.concatenate(chunks) if chunks[1:] else chunks[0], plan.geometry, rank)
+    reports = plan.report(seen, span.start)
+    count_reports(plan.codec, reports)
+    sizes = [len(chunk) for chunk in chunks]
+    return list(map(Encoded, split(reports, sizes), split(seen.vectors, sizes)))
+
+
+def _joined(plan: Plan, slices: list[Reports]) -> Reports:
+    if len(slices) == 1:
+        return slices[0]
+    return Reports.join(slices) if slices else plan.encode()
+
+
+def _score(plan: Plan, encoded: Encoded, precoders: np.ndarray) -> list[float]:
+    """Each report's mean SGCS over the layers that it holds."""
+    scores = layer_sgcs(encoded.vectors, plan.geometry.ordered(precoders.transpose(0, 3, 1, 2)))
+    if isinstance(ranks := encoded.reports.rank, list):
+        scores[np.arange(scores.shape[1]) >= np.array(ranks)[:, None]] = np.nan
+    means: list[float] = mean_present(scores, axis=1).tolist()
+    count_sgcs(plan.codec, means)
+    return means
 
 
 def _plane_wave(codec: Codec) -> np.ndarray:

@@ -1,42 +1,53 @@
 """The query of `/v1/encode` and `/v1/feedback`."""
 
 from functools import lru_cache
-from typing import Any
-from urllib.parse import parse_qsl
+from typing import Annotated
+from urllib.parse import parse_qs
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from fastapi import Query
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    WithJsonSchema,
+)
 
 from csilink.errors import OptionError, explain
+
+# One number for all reports, or one for each with commas between.
+Numbers = Annotated[
+    list[int],
+    BeforeValidator(lambda text: text.split(",")),
+    AfterValidator(lambda values: values if len(values) > 1 else values[0]),
+    WithJsonSchema({"type": "string", "pattern": "^[0-9]+(,[0-9]+)*$"}),
+]
 
 
 class Options(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
     model: str | None = Field(None, description="A served model's name or pairing ID, or `auto`.")
-    bits: int | None = Field(None, description="The budget for all layers of a report.")
-    rank: int = Field(1, description="Layers, from 1 to 4.")
+    panel: str | None = Field(None, description="The BS's antennas, like 8x4 or 8x2-dualpol.")
+    bits: Numbers | None = Field(None, description="The budget for all layers; or one a report.")
+    rank: Numbers | None = Field(None, description="Layers, 1 unless given; or one a report.")
     effort: int = Field(0, description="0 is the quickest; 1 and 2 search for better bits.")
     ports: str | None = Field(None, description="The port order: a name, or a list with commas.")
-    subband_size: int | None = Field(None, description="Frequencies to a subband, where uneven.")
+    subbands: int | None = Field(None, description="How many subbands the frequencies make.")
+    subband_size: int | None = Field(None, description="Or how many frequencies make one.")
+
+
+def declare_options(_: Annotated[Options, Query()]) -> None:
+    """As a route's dependency, this puts the options on the OpenAPI pages."""
 
 
 @lru_cache(maxsize=256)
 def parse_options(query: bytes) -> Options:
-    """An option without a value keeps its default."""
+    """An option without a value keeps its default, and one that is repeated is a list."""
+    given = parse_qs(query.decode("latin-1"))
     try:
-        return Options.model_validate(dict(parse_qsl(query.decode("latin-1"))))
+        return Options.model_validate({name: ",".join(values) for name, values in given.items()})
     except ValidationError as error:
         raise OptionError(f"The query is wrong: {explain(error)}.") from None
-
-
-def query_parameters() -> list[dict[str, Any]]:
-    """For the OpenAPI pages."""
-    return [
-        {
-            "name": name,
-            "in": "query",
-            "description": field["description"],
-            "schema": {"type": field.get("anyOf", [field])[0]["type"]},
-        }
-        for name, field in Options.model_json_schema()["properties"].items()
-    ]

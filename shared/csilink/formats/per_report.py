@@ -37,3 +37,11 @@ def part(value: PerReport, start: int, stop: int) -> PerReport:
 
 def largest(value: PerReport) -> int:
     return max(value, default=1) if isinstance(value, list) else value
+
+
+def with_layers(precoders: np.ndarray, layers: int) -> np.ndarray:
+    """Precoders of some reports, cut or filled with zeros to the layers of the whole batch."""
+    missing = layers - precoders.shape[-1]
+    return (
+        np.pad(precoders, [(0, 0)] * 3 + [(0, missing)]) if missing > 0 else precoders[..., :layers]
+    )

@@ -1,0 +1,64 @@
+"""What one report costs, in seconds of one core, from what its request says of it.
+
+The figures are fits to the default model, good to a small factor. Nothing that a caller sent
+before enters them, since one that is quick to answer says nothing of the next.
+"""
+
+from dataclasses import dataclass
+
+from csilink.codecs.base import Codec
+from csilink.formats.per_report import largest
+from csilink.link import Plan
+
+_FITTED_ENTRIES = 13 * 32
+_ENCODE_LAYER_S, _ENCODE_BIT_S = 25e-6, 0.4e-6
+_DECODE_LAYER_S, _DECODE_BIT_S = 15e-6, 0.1e-6
+# At each effort, the trials for each layer, each of which costs what effort 0 does.
+_TRIALS = (0, 12, 450)
+_SEARCH_S = 2e-3
+# To read an entry of a channel; to solve for one of the smaller of HHᴴ and HᴴH; to add to that.
+_ENTRY_S, _GRAM_ENTRY_S, _GRAM_PRODUCT_S = 2e-9, 50e-9, 0.1e-9
+_JSON_ENTRY_S, _JSON_BYTE_S = 40e-9, 5e-9
+
+
+@dataclass(frozen=True)
+class Costs:
+    """A pace says how many times slower than the fit this codec is, on this machine."""
+
+    codec: Codec
+    encode_pace: float = 1.0
+    decode_pace: float = 1.0
+
+    def encode_plan(self, plan: Plan) -> float:
+        """From its channel to its bits, at the plan's largest rank and budget."""
+        (*_, rx, tx), (bits, rank, effort) = plan.channels.shape, plan.request
+        rows = plan.geometry.edges[1] * rx
+        gram_s = min(rows, tx) ** 2 * (_GRAM_ENTRY_S + _GRAM_PRODUCT_S * max(rows, tx))
+        observe_s = self.codec.subbands * (_ENTRY_S * rows * tx + gram_s)
+        return observe_s + self.encode(largest(bits), largest(rank), effort)
+
+    def encode(self, bits: int, rank: int, effort: int) -> float:
+        once = self.encode_pace * self._size * (_ENCODE_LAYER_S * rank + _ENCODE_BIT_S * bits)
+        return _SEARCH_S + once * (1 + _TRIALS[effort] * rank) if effort else once
+
+    def decode(self, bits: int, rank: int) -> float:
+        return self.decode_pace * self._size * (_DECODE_LAYER_S * rank + _DECODE_BIT_S * bits)
+
+    def write_json(self, rank: int) -> float:
+        """Of its precoder."""
+        return _JSON_ENTRY_S * self._entries * rank
+
+    def precoder_bytes(self, rank: int) -> int:
+        return 8 * self._entries * rank
+
+    @property
+    def _entries(self) -> int:
+        return self.codec.subbands * self.codec.panel.ports
+
+    @property
+    def _size(self) -> float:
+        return max(1, self._entries / _FITTED_ENTRIES)
+
+
+def read_json_s(body: bytes) -> float:
+    return _JSON_BYTE_S * len(body)

@@ -1,0 +1,83 @@
+"""Load codecs beside the event loop, and run each once before any request does."""
+
+import itertools
+import threading
+import timeit
+from collections import OrderedDict
+from collections.abc import Callable, Hashable
+from typing import Any
+
+import numpy as np
+
+from csilink import Decoder, Encoder
+from csilink.codecs.base import Codec
+from csilink_web.cost import Costs
+from csilink_web.work import Lane
+
+# Enough for every subband count of a panel, and for many ways to ask for each.
+_KEPT_CODECS, _KEPT_KEYS = 32, 1024
+# What a call to a codec costs before its first report.
+_CALL_S = 500e-6
+# A subband of many frequencies has kernels of its own.
+_MANY_ROWS = 16
+
+
+class WarmCodecs:
+    """The codecs that were last asked for. A key holds all of a request that picks its codec."""
+
+    def __init__(self) -> None:
+        self._ids: OrderedDict[Hashable, str] = OrderedDict()
+        self._costs: OrderedDict[str, Costs] = OrderedDict()
+        self._lock, self._lane = threading.Lock(), Lane()
+
+    async def get(self, key: Hashable, find: Callable[..., Codec], *arguments: Any) -> Costs:
+        """`find` may take seconds, to read a model or to bind it to a geometry."""
+        return self._recall(key) or await self._lane.run(lambda: self._load(key, find(*arguments)))
+
+    def _recall(self, key: Hashable) -> Costs | None:
+        with self._lock:
+            if costs := self._costs.get(self._ids.get(key, "")):
+                self._ids.move_to_end(key)
+                self._costs.move_to_end(costs.codec.pairing_id)
+            return costs
+
+    def _load(self, key: Hashable, codec: Codec) -> Costs:
+        costs = self._costs.get(codec.pairing_id) or warm_up(codec)
+        with self._lock:
+            _keep(self._ids, key, codec.pairing_id, _KEPT_KEYS)
+            _keep(self._costs, codec.pairing_id, costs, _KEPT_CODECS)
+        return costs
+
+
+def _keep(recent: OrderedDict[Any, Any], key: Hashable, value: object, most: int) -> None:
+    recent[key] = value
+    recent.move_to_end(key)
+    if len(recent) > most:
+        recent.popitem(last=False)
+
+
+def warm_up(codec: Codec) -> Costs:
+    """Compile and load all that a quick request could need, and time the codec against the fit."""
+    encoder, decoder, fit = Encoder(codec), Decoder(codec), Costs(codec)
+    channels = noise(codec, rx=codec.max_rank)
+    for rank, count in itertools.product({1, codec.max_rank}, (1, 2)):
+        for bits in set(codec.budget(rank)):
+            decoder.decode(encoder.encode(channels[:count], bits, rank))
+    encoder.encode(noise(codec, rx=_MANY_ROWS)[0])
+    reports, bits = encoder.encode(channels), codec.budget(1).default
+    return Costs(
+        codec,
+        _pace(lambda: encoder.encode(channels), len(channels), fit.encode(bits, 1, 0)),
+        _pace(lambda: decoder.decode(reports), len(channels), fit.decode(bits, 1)),
+    )
+
+
+def noise(codec: Codec, rx: int) -> np.ndarray:
+    """Two channels for this codec."""
+    shape = 2, codec.subbands, rx, 2 * codec.panel.ports
+    return np.random.default_rng(0).standard_normal(shape, np.float32).view(np.complex64)
+
+
+def _pace(job: Callable[[], object], reports: int, fitted_s: float) -> float:
+    seconds = min(timeit.repeat(job, number=1, repeat=5))
+    return max(1.0, (seconds - _CALL_S) / (reports * fitted_s))
