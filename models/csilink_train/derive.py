@@ -1,12 +1,15 @@
 """The config of a run on a user's own data, derived from a shipped model's."""
 
 import re
+from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
 
 from csilink.errors import OptionError, explain
+from csilink.formats.manifest import Manifest
 from csilink.registry import DEFAULT_MODEL
 from csilink_train.config import Config
 from csilink_train.run import starting_model
@@ -15,6 +18,8 @@ DEFAULT_MINUTES = 10.0
 # Short rounds, so that a run of a few minutes validates often.
 _ROUND_SPLIT = 4
 _GOING_ON_RATE = 0.25
+# The shipped config of each kind of model.
+_USUAL = {"paper": "paper", "aligned": "urban-8x4"}
 
 
 def derive(
@@ -24,7 +29,7 @@ def derive(
     if config and start_from:
         raise OptionError("--from brings its model's own config, so it cannot go with --config.")
     if start_from:
-        base = Config.model_validate(starting_model(start_from).manifest.training["config"])
+        base = inherited(starting_model(start_from).manifest)
     else:
         base = Config.load(config or DEFAULT_MODEL)
     fields = base.model_dump()
@@ -50,6 +55,32 @@ def derive(
         return Config.model_validate(fields)
     except ValidationError as error:
         raise OptionError(f"An option is wrong: {explain(error)}.") from None
+
+
+def inherited(manifest: Manifest) -> Config:
+    """The config to go on from: the usual one, with all of the model's record that still fits it.
+
+    The record decides nothing about the model, so whatever else it holds is passed over, and the
+    manifest itself has the last word.
+    """
+    config = Config.load(_USUAL[manifest.kind])
+    stated = {"panel": manifest.panel, "subbands": manifest.subbands, "recipe": manifest.parameters}
+    for path, value in [*_leaves(manifest.training.get("config")), *_leaves(stated)]:
+        section = fields = config.model_dump()
+        with suppress(KeyError, TypeError, IndexError, ValidationError):
+            for key in path[:-1]:
+                section = section[key]
+            section[path[-1]] = value
+            config = Config.model_validate(fields)
+    return config
+
+
+def _leaves(value: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], Any]]:
+    if not isinstance(value, dict):
+        yield path, value
+        return
+    for key, part in value.items():
+        yield from _leaves(part, (*path, key))
 
 
 def _schedules(section: dict[str, Any]) -> list[dict[str, Any]]:

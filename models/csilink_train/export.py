@@ -14,6 +14,7 @@ from onnx import TensorProto, helper, numpy_helper
 from torch import Tensor, nn
 
 from csilink.codecs.network import Network
+from csilink.errors import ModelError
 
 # Of the output's largest value. Both sides have the same rounded weights.
 TOLERANCE = 2e-3
@@ -49,9 +50,15 @@ def restore(network: nn.Module, content: bytes) -> None:
         for tensor in onnx.load_from_string(content).graph.initializer
     }
     counters = {name: value for name, value in network.state_dict().items() if not value.ndim}
-    network.load_state_dict(
-        {name: stored.get(name, counters.get(name)) for name in network.state_dict()}
-    )
+    try:
+        network.load_state_dict(
+            {name: stored.get(name, counters.get(name)) for name in network.state_dict()}
+        )
+    except RuntimeError:
+        raise ModelError(
+            "The model's networks have other sizes than its training record says, so training "
+            "cannot go on from it."
+        ) from None
 
 
 def _trace(network: nn.Module, example: Tensor) -> onnx.ModelProto:

@@ -91,11 +91,13 @@ def _delay(weights: np.ndarray, taps: float) -> None:
 
 @kernel
 def _keep(layers: Layers, source: int, target: int) -> None:
-    layers.strongest[target] = layers.strongest[source]
-    layers.reference[target] = layers.reference[source]
-    copy(layers.taps[source], layers.taps[target])
-    copy(layers.amplitude[source], layers.amplitude[target])
-    copy(layers.phase[source], layers.phase[target])
+    taps, strongest, reference, amplitude, phase = layers
+    strongest[target], reference[target] = strongest[source], reference[source]
+    for slot in range(taps.shape[1]):
+        taps[target, slot] = taps[source, slot]
+        for row in range(amplitude.shape[1]):
+            amplitude[target, row, slot] = amplitude[source, row, slot]
+            phase[target, row, slot] = phase[source, row, slot]
 
 
 @kernel

@@ -63,8 +63,9 @@ def quantise(
     taps, amplitude, phase = layers.taps[layer], layers.amplitude[layer], layers.phase[layer]
     spectrum, energy = _spectrum(target, waves)
     # The strongest coefficient's tap becomes tap 0, which only turns each subband's phase.
-    origin, strongest = divmod(int(energy.argmax()), rows)
-    _choose_taps(energy, origin, count, taps)
+    origin, strongest = divmod(_largest(energy), rows)
+    threshold = _threshold(energy.reshape(-1), energy[origin, strongest], count)
+    _choose_taps(energy, origin, _THRESHOLD_SHARE * threshold, taps)
     unsent = np.empty((rows, len(taps)))
     for row in range(rows):
         for slot in range(len(taps)):
@@ -73,7 +74,7 @@ def quantise(
     phase.fill(0)
     amplitude[strongest, 0], unsent[strongest, 0], reference = TOP_AMPLITUDE, -1, 0
     for _ in range(count - 1 if energy[origin, strongest] > _NO_ENERGY else 0):
-        row, slot = divmod(int(unsent.argmax()), len(taps))
+        row, slot = divmod(_largest(unsent), len(taps))
         octaves = np.log2(max(unsent[row, slot] / energy[origin, strongest], _LEAST_RATIO)) / 2
         unsent[row, slot] = -1
         if row // beams != strongest // beams:
@@ -95,14 +96,15 @@ def quantise(
 def reconstruct(layers: Layers, layer: int, waves: np.ndarray, beams: int, out: np.ndarray) -> None:
     """One layer's weights a[t, i], as (subband, row)."""
     out.fill(0)
-    strong_half = layers.strongest[layer] // beams
+    taps, strongest, weaker, amplitude, phase = layers
     for row in range(out.shape[1]):
-        reference = 1.0 if row // beams == strong_half else _REFERENCES[layers.reference[layer]]
-        for slot in range(layers.taps.shape[1]):
-            level, tap = layers.amplitude[layer, row, slot], layers.taps[layer, slot]
+        leading = row // beams == strongest[layer] // beams
+        reference = 1.0 if leading else _REFERENCES[weaker[layer]]
+        for slot in range(taps.shape[1]):
+            level, tap = amplitude[layer, row, slot], np.uint64(taps[layer, slot])
             if level != ABSENT:
-                phasor = _PHASORS[layers.phase[layer, row, slot]]
-                value = np.complex64(reference * _AMPLITUDES[level] * phasor)
+                size = reference * _AMPLITUDES[level]
+                value = np.complex64(size * _PHASORS[phase[layer, row, slot]])
                 for subband in range(len(out)):
                     out[subband, row] += value * waves[tap, subband]
 
@@ -117,23 +119,29 @@ def reconstruct_all(layers: Layers, waves: np.ndarray, beams: int, out: np.ndarr
 def _spectrum(weights: np.ndarray, waves: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """X[n, i] = Σ_t a[t, i] · exp(-2πj t n / N3), and |X|²."""
     subbands, rows = weights.shape
-    spectrum, energy = np.zeros((subbands, rows), np.complex64), np.empty((subbands, rows))
-    for tap in range(subbands):
+    spectrum, energy = np.empty((subbands, rows), np.complex64), np.empty((subbands, rows))
+    # Planar and with the taps innermost, which vectorises. `waves` is symmetric.
+    real, imag = np.empty(subbands, np.float32), np.empty(subbands, np.float32)
+    for row in range(rows):
+        real.fill(0)
+        imag.fill(0)
         for subband in range(subbands):
-            wave = waves[tap, subband].conjugate()
-            for row in range(rows):
-                spectrum[tap, row] += wave * weights[subband, row]
-        for row in range(rows):
-            value = spectrum[tap, row]
-            energy[tap, row] = value.real * value.real + value.imag * value.imag
+            weight = weights[subband, row]
+            for tap in range(subbands):
+                term = waves[subband, tap].conjugate() * weight
+                real[tap] += term.real
+                imag[tap] += term.imag
+        for tap in range(subbands):
+            spectrum[tap, row] = complex(real[tap], imag[tap])
+            energy[tap, row] = real[tap] * real[tap] + imag[tap] * imag[tap]
     return spectrum, energy
 
 
 @kernel
-def _choose_taps(energy: np.ndarray, origin: int, count: int, taps: np.ndarray) -> None:
+def _choose_taps(energy: np.ndarray, origin: int, threshold: float, taps: np.ndarray) -> None:
     """The taps, counted from `origin`, that hold most in coefficients large enough to be kept."""
     subbands, rows = energy.shape
-    threshold, credit = _THRESHOLD_SHARE * _threshold(energy.reshape(-1), count), np.zeros(subbands)
+    credit = np.zeros(subbands)
     for tap in range(subbands):
         for row in range(rows):
             own = energy[tap, row]
@@ -148,12 +156,22 @@ def _choose_taps(energy: np.ndarray, origin: int, count: int, taps: np.ndarray) 
 
 
 @kernel
-def _threshold(energies: np.ndarray, count: int) -> float:
+def _threshold(energies: np.ndarray, peak: float, count: int) -> float:
     """About the largest energy that more than `count` exceed, or 0 if none is found."""
-    low, high = 0.0, energies.max()
+    low, high = 0.0, peak
     for _ in range(_THRESHOLD_STEPS):
         middle, above = (low + high) / 2 if low else high / _THRESHOLD_DROP, 0
-        for energy in energies:
-            above += energy > middle
+        for index in range(len(energies)):
+            above += energies[index] > middle
         low, high = (middle, high) if above > count else (low, middle)
     return low
+
+
+@kernel
+def _largest(energies: np.ndarray) -> int:
+    """`argmax`, without its care for NaN, which takes most of its time."""
+    flat, best, most = energies.reshape(-1), 0, -np.inf
+    for index in range(len(flat)):
+        if flat[index] > most:
+            best, most = index, flat[index]
+    return best
