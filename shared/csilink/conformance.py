@@ -1,5 +1,6 @@
 """What every codec owes the link. `csilink check` runs these, and all that is shipped passes."""
 
+import json
 import pickle
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -94,7 +95,7 @@ def _budgets(trial: _Trial) -> None:
         for bits in (least, (least + default + 1) // 2, default, most):
             reports = trial.encoder.encode(trial.channels, bits, rank)
             _require(all(reports), "a channel that is not zero has an empty report", reports)
-            trial.decoder.decode(reports)
+            trial.decoder.decode(Reports.from_json(json.dumps(reports.to_dict())))
 
 
 def _unit_columns(trial: _Trial) -> None:

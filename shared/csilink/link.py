@@ -74,8 +74,12 @@ class Csi:
 
 
 class _End:
-    model: Model
+    _models: Model | Catalog
     panel: Panel | None
+
+    @property
+    def model(self) -> Model:
+        return self._models.default if isinstance(self._models, Catalog) else self._models
 
     @property
     def codec(self) -> Codec:
@@ -93,8 +97,10 @@ class _End:
 class Encoder(_End):
     """The UE's end: channels in, reports out. The panel is `panel`, or the model's only one."""
 
+    _models: Model
+
     def __init__(self, model: Model, panel: str | Panel | None = None) -> None:
-        self.model, self.panel = model, model.panel if panel is None else Panel.of(panel)
+        self._models, self.panel = model, model.panel if panel is None else Panel.of(panel)
         model.check_geometry(self.panel, None)
 
     @classmethod
@@ -133,8 +139,8 @@ class Encoder(_End):
         effort: int = 0,
     ) -> Plan:
         """All of `encode` but the work: check the channels and the options, and bind the model."""
-        geometry = fit(channels, self.panel, self.model.subbands)
-        codec = self.model.codec_for(geometry.panel, geometry.subbands)
+        geometry = fit(channels, self.panel, self._models.subbands)
+        codec = self._models.codec_for(geometry.panel, geometry.subbands)
         request = Request.checked(codec, len(channels), bits, rank, effort)
         return Plan(codec, channels, geometry, request)
 
@@ -151,10 +157,6 @@ class Decoder(_End):
     def load(cls, model: ModelLike | None = None, panel: str | Panel | None = None) -> Self:
         """One model, as for `Encoder.load`; or without it, whichever installed one wrote them."""
         return cls(Catalog() if model is None else load_model(model), panel)
-
-    @property
-    def model(self) -> Model:  # type: ignore[override]
-        return self._models.default if isinstance(self._models, Catalog) else self._models
 
     def read(self, reports: Reports) -> Csi:
         """All that the reports say."""

@@ -1,11 +1,9 @@
 """Find models by name, by folder and by pairing ID."""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
-from functools import cache, lru_cache
-from itertools import chain
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache, lru_cache, partial
 from pathlib import Path
-from typing import TypeVar
 
 from csilink.channel.subbands import DEFAULT_SUBBANDS
 from csilink.codecs.auto import AUTO, auto, auto_entry
@@ -19,7 +17,6 @@ from csilink.panel import Panel
 DEFAULT_MODEL = "urban-8x4"
 ModelLike = str | os.PathLike[str] | Model
 _AUTO_PREFIX = f"{AUTO}:"
-Known = TypeVar("Known", Model, Entry)
 
 
 def load_model(model: ModelLike | None = None) -> Model:
@@ -74,10 +71,11 @@ class Catalog:
 
     def __init__(self, models: Sequence[ModelLike] = ()) -> None:
         self.chosen = [load_model(model) for model in models]
-        autos = [auto(model) for model in self.chosen if model.learned]
-        self._held = {model.pairing_id: model for model in [*self.chosen, *autos]}
-        self._names = {model.name: model for model in reversed(self._held.values())}
-        wrapped = [model for model in self._held.values() if model.wraps]
+        served = [*self.chosen, *(auto(model) for model in self.chosen if model.learned)]
+        self._served = list({(model.name, model.pairing_id): model for model in served}.values())
+        self._ids = {model.pairing_id: model for model in reversed(self._served)}
+        self._names = {model.name: model for model in reversed(self._served)}
+        wrapped = [model for model in self._served if model.wraps]
         self._names |= {AUTO: wrapped[0]} if wrapped else {}
 
     @property
@@ -89,7 +87,8 @@ class Catalog:
         if name is None:
             return self.default
         model = self._names.get(name) if self.chosen else _installed(name)
-        if model := model or self._with_id(name) or self._find(name, None, None):
+        own = (load() for known, load in self._candidates(name) if known.pairing_id == name)
+        if model := model or next(own, None) or self._find(name, None, None):
             return model
         raise UnknownModelError(f"No model named {quote(name)} is served. /v1/models lists them.")
 
@@ -108,57 +107,64 @@ class Catalog:
     def listed(self) -> list[Model]:
         """The default first. Codebooks are listed only for the channels of shipped models."""
         if self.chosen:
-            return list(self._held.values())
+            return self._served
         entries = [entry for entry in _entries() if entry.listed]
         entries += [auto_entry(entry) for entry in entries if entry.learned]
         return [load_model(entry.name) for entry in entries]
 
-    def _with_id(self, pairing_id: str) -> Model | None:
-        if self.chosen:
-            return self._held.get(pairing_id)
-        named = (_index(library)[0].get(pairing_id) for library in libraries())
-        return next((load_model(entry.name) for entry in named if entry), None)
-
     def _find(self, pairing_id: str, panel: Panel | None, subbands: int | None) -> Codec | None:
-        for one in self._candidates(pairing_id):
-            if geometry := paired(one, pairing_id, panel, subbands):
-                return (load_model(one.name) if isinstance(one, Entry) else one).codec_for(
-                    *geometry
-                )
+        for known, load in self._candidates(pairing_id):
+            if geometry := paired(known, pairing_id, panel, subbands):
+                return load().codec_for(*geometry)
         return None
 
-    def _candidates(self, pairing_id: str) -> Iterator[Model | Entry]:
-        """The model with this very ID, and those whose codecs have an ID for each geometry."""
+    def _candidates(self, pairing_id: str) -> Iterator[tuple[Model | Entry, Callable[[], Model]]]:
+        """Each model that may have this ID, or a codec that has, and how to get it."""
         if self.chosen:
-            yield from filter(None, [self._held.get(pairing_id)])
-            yield from _of_many_geometries(self._held.values())
+            held = self._ids.get(pairing_id)
+            for model in [held] if held else filter(_has_many_codecs, self._served):
+                yield model, partial(load_model, model)
             return
         for library in libraries():
             by_id, general = _index(library)
-            yield from filter(None, [by_id.get(pairing_id)])
-            yield from general
+            for entry in [by_id[pairing_id]] if pairing_id in by_id else general:
+                yield entry, partial(_listed_in, library, entry.name)
 
 
-@lru_cache(maxsize=64)
 def _installed(name: str) -> Model | None:
     name = _AUTO_PREFIX + DEFAULT_MODEL if name == AUTO else name
-    plain = name.removeprefix(_AUTO_PREFIX)
-    model = next(filter(None, (library.find(plain) for library in libraries(plain))), None)
-    return auto(model) if model and plain != name else model
+    found = (_found_in(library, name) for library in libraries(name.removeprefix(_AUTO_PREFIX)))
+    return next(filter(None, found), None)
+
+
+@lru_cache(maxsize=128)
+def _found_in(library: Library, name: str) -> Model | None:
+    model = library.find(name.removeprefix(_AUTO_PREFIX))
+    return auto(model) if model and name.startswith(_AUTO_PREFIX) else model
+
+
+def _listed_in(library: Library, name: str) -> Model:
+    if model := _found_in(library, name):
+        return model
+    raise UnknownModelError(f"{type(library).__name__} lists {name}, but does not find it.")
 
 
 def _entries() -> list[Entry]:
-    every = chain.from_iterable(library.entries() for library in libraries())
-    return sorted(every, key=lambda entry: entry.name != DEFAULT_MODEL)
+    """Of two with one name, the first has it."""
+    named: dict[str, Entry] = {}
+    for library in libraries():
+        for entry in library.entries():
+            named.setdefault(entry.name, entry)
+    return sorted(named.values(), key=lambda entry: entry.name != DEFAULT_MODEL)
 
 
 @cache
 def _index(library: Library) -> tuple[dict[str, Entry], list[Entry]]:
-    """A library's models and their `auto` forms by ID, and those of them for many geometries."""
+    """A library's models and their `auto` forms by ID, and those of them that have many codecs."""
     entries = list(library.entries())
     entries += [auto_entry(entry) for entry in entries if entry.learned]
-    return {entry.pairing_id: entry for entry in entries}, _of_many_geometries(entries)
+    return {entry.pairing_id: entry for entry in entries}, list(filter(_has_many_codecs, entries))
 
 
-def _of_many_geometries(models: Iterable[Known]) -> list[Known]:
-    return [model for model in models if not (model.panel and model.subbands)]
+def _has_many_codecs(model: Model | Entry) -> bool:
+    return not (model.panel and model.subbands)

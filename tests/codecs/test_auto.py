@@ -43,7 +43,7 @@ def test_a_report_is_the_choice_and_the_chosen_report_filled_out_with_zeros(city
     [
         ("auto:paper", "0" * 50 + "1", "not filled out with zeros"),
         ("auto:macro-8x2-dualpol", "1" + "0" * 21, "none fits"),
-        ("auto", "0" * 21, "wrong length"),
+        ("auto:urban-8x4", "0" * 21, "wrong length"),
     ],
 )
 def test_what_no_encoder_sends_is_refused(model, report, cause):

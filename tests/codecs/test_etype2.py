@@ -1,4 +1,5 @@
 import itertools
+import math
 
 import numpy as np
 import pytest
@@ -113,6 +114,41 @@ def test_the_longest_reports_are_the_standards_plus_the_k_indicator(family, rank
     for number, (bits, limit) in enumerate(zip(most, limits, strict=False), 1):
         indicator = int(np.ceil(np.log2(min(rank, 2) * limit)))
         assert load_codec(f"{family}-c{number}-8x4").budget(rank).most == bits + indicator
+
+
+@pytest.mark.parametrize(
+    ("panels", "most"),
+    [
+        (("16x2", "8x4"), [64, 93, 116, 173, 230, 284, 250, 335]),
+        (("16x4", "8x8"), [66, 95, 120, 177, 234, 288, 257, 342]),
+    ],
+)
+def test_the_longest_reports_on_64_and_128_ports(panels, most):
+    indicators = [2, 3, 3, 4, 5, 5, 5, 6]
+    for panel in panels:
+        found = [load_codec(f"etype2-c{n}-{panel}-dualpol").budget(1).most for n in range(1, 9)]
+        assert found == np.add(most, indicators).tolist()
+
+
+@pytest.mark.parametrize(("n", "k"), [(24, 6), (64, 6), (128, 6)])
+def test_large_sets_of_beams_are_numbered_exactly(rng, n, k):
+    drawn = [np.sort(rng.choice(n, k, replace=False)) for _ in range(50)]
+    subsets = np.array([range(k), range(n - k, n), *drawn])
+    exact = [sum(math.comb(n - 1 - s, k - i) for i, s in enumerate(row)) for row in subsets]
+    assert subset_index(subsets, n).tolist() == exact
+    assert exact[:2] == [math.comb(n, k) - 1, 0]
+    np.testing.assert_array_equal(subset_members(np.array(exact), n, k), subsets)
+
+
+@pytest.mark.parametrize("panel", ["8x3", "6x4", "16x2", "8x4", "16x4", "8x8"])
+def test_the_search_recovers_the_codebooks_own_precoders_on_large_panels(panel, rng):
+    name = f"etype2-c3-{panel}-dualpol-sb18"
+    layout = load_codec(name).layouts[1]
+    reports = [fields.write(layout, legal_indices(layout, rng))[0] for _ in range(8)]
+    channels = np.stack([decode(report, name=name).conj().mT for report in reports])
+    quick_scores, best = (scores(name, channels, effort=effort) for effort in (0, 2))
+    assert best.mean() > 0.99
+    assert (best >= quick_scores - 1e-6).all()
 
 
 def test_subsets_are_numbered_one_to_one():

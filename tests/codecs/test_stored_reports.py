@@ -37,6 +37,13 @@ def test_stored_reports_decode_to_stored_precoders(case):
     np.testing.assert_allclose(precoders[:, SUBBANDS], np.load(f"{stem(*case)}.npy"), atol=1e-4)
 
 
+def test_a_stored_file_of_format_2_with_mixed_ranks_and_budgets():
+    stored = channels.STORED / "reports" / "mixed"
+    csi = Decoder.load().read(Reports.load(f"{stored}.json"))
+    assert csi.rank.tolist() == [1, 3, 2]
+    np.testing.assert_allclose(csi.precoders[:, SUBBANDS], np.load(f"{stored}.npy"), atol=1e-4)
+
+
 if __name__ == "__main__":
     for model, bits, rank in CASES:
         if not stem(model, bits, rank).with_suffix(".json").exists():

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from csilink import Reports
 from csilink.bits import from_text, pack, to_text, unpack
 from csilink.codecs.quantiser import dequantise, quantise
-from csilink.errors import FileError, ReportError
+from csilink.errors import FileError
 from tests.channels import quick
 
 bitstrings = st.lists(st.text("01", max_size=70))
@@ -29,19 +29,6 @@ def test_the_quantiser_errs_by_half_a_cell_at_most(bits):
     cells = quantise(latent, bits)
     assert set(cells) == set(range(2**bits))
     assert abs(dequantise(cells, bits) - latent).max() <= 2.0**-bits + 1e-6
-
-
-@quick
-@given(bitstrings)
-def test_reports_survive_as_packed_bytes(strings):
-    reports = Reports("id", 2, strings, bits=2048)
-    assert Reports.from_bytes(reports.to_bytes(), "id", 2, bits=2048) == reports
-
-
-def test_packed_bytes_are_a_length_and_then_the_bits():
-    assert Reports("id", 1, ["101000001", ""]).to_bytes() == [b"\x00\x09\xa0\x80", b"\x00\x00"]
-    with pytest.raises(ReportError, match="Packet 0 has 3 bytes for 9 bits"):
-        Reports.from_bytes([b"\x00\x09\xa0"], "id")
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])

@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from csilink.channel.eigen import eigenvectors
+from csilink.channel.eigen import eigenpairs, eigenvectors
 from tests.channels import noise, quick, singular_vectors
 
 
@@ -51,3 +51,53 @@ def test_layers_that_a_channel_lacks_are_zero(rng):
     channels[0, 1] = 0
     norms = np.linalg.norm(eigenvectors(channels, 3)[0], axis=-1)
     np.testing.assert_allclose(norms, [[1, 0], [1, 0], [0, 0]], atol=1e-5)
+
+
+def with_gains(rng, rows, ports, gains):
+    """A channel whose HᴴH has these eigenvalues, and their eigenvectors as rows."""
+    left, right = (
+        np.linalg.qr(noise(rng, n, len(gains)).astype(complex))[0] for n in (rows, ports)
+    )
+    return ((left * np.sqrt(gains)) @ right.conj().T).astype(np.complex64), right.T
+
+
+SHAPES = [(4, 32), (16, 32), (32, 32), (84, 32), (40, 6), (64, 128)]
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_layers_count_down_to_60_db_under_the_subband(rng, shape):
+    matrix, true = with_gains(rng, *shape, [1, 1e-3, 1e-5, 3e-7])
+    values, vectors = eigenpairs(matrix[None, None], (0, 1), 4)
+    np.testing.assert_allclose(values.ravel(), [1, 1e-3, 1e-5, 0], rtol=0.01)
+    np.testing.assert_allclose(abs(np.vecdot(true, vectors[0, :, 0])), [1, 1, 1, 0], atol=1e-4)
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize("rank", [1, 4])
+def test_ties_are_settled_alike_at_every_size(rng, shape, rank):
+    matrix = with_gains(rng, *shape, [2, 2, 2, 1])[0]
+    layers = eigenvectors(matrix[None, None], rank)[0, :, 0]
+    np.testing.assert_allclose(layers[0], projection(matrix, 0, tied=3), atol=1e-5)
+    np.testing.assert_allclose(layers @ layers.conj().T, np.eye(rank), atol=1e-5)
+
+
+@pytest.mark.parametrize("rows", [16, 40])
+def test_sparse_and_flat_channels_have_orthonormal_eigenvectors(rows):
+    diagonal, single = np.zeros((2, rows, 32), np.complex64)
+    diagonal[range(8), range(8, 16)], single[-1, -1] = np.arange(8) // 2, 1j
+    channels = np.stack([diagonal, single, np.eye(rows, 32), np.ones((rows, 32))]).astype("c8")
+    values, vectors = (part[:, :, 0] for part in eigenpairs(channels[:, None], (0, 1), 4))
+    np.testing.assert_allclose(values, np.linalg.svd(channels)[1][:, :4] ** 2, rtol=1e-5, atol=1e-5)
+    heard = channels @ vectors.mT
+    np.testing.assert_allclose(heard.conj().mT @ heard, values[..., None] * np.eye(4), atol=2e-3)
+
+
+@pytest.mark.parametrize("rows", [4, 16, 48])
+@pytest.mark.parametrize("exponent", [-140, -70, 64, 125])
+def test_no_scale_of_complex64_changes_the_vectors(rng, rows, exponent):
+    parts = rng.integers(-7, 8, (2, 3, rows, 64)).astype(np.float32)
+    scaled = np.ldexp(parts, np.array([exponent, 0])[:, None, None, None]).view(np.complex64)
+    values, vectors = eigenpairs(scaled, (0, 1, 2, 3), 2)
+    usual = eigenpairs(parts.view(np.complex64), (0, 1, 2, 3), 2)
+    np.testing.assert_allclose(vectors, usual[1], atol=1e-6)
+    np.testing.assert_allclose(values[0], usual[0][0] * 4.0**exponent, rtol=1e-6)

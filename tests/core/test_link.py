@@ -10,7 +10,7 @@ from csilink import Decoder, Encoder, Reports, sgcs
 from csilink.errors import ChannelError, OptionError, PairingError, ReportError
 from tests.channels import noise, plain_sgcs, scores, through
 
-MODELS = ["paper", "urban-8x4", "etype2-c3-8x4", "type1-8x4", "beam-8x4", "auto"]
+MODELS = ["paper", "urban-8x4", "etype2-c3-8x4", "type1-8x4", "beam-8x4", "auto:urban-8x4"]
 
 
 def test_the_public_names():
@@ -145,3 +145,20 @@ def test_a_rank_above_the_channels_still_gives_unit_columns(city, model):
     found = sgcs(city[:16, :, :1], precoders)
     assert np.isnan(found[:, 1:]).all()
     assert found[:, 0].mean() > (0.15 if model == "type1-8x4" else 0.8)
+
+
+@pytest.mark.parametrize("dtype", ["c8", ">c8", "c16", ">c16", "G"])
+def test_a_channel_at_the_top_of_its_range_gets_its_own_report(rng, dtype):
+    parts = rng.integers(-15, 16, (52, 4, 64))
+    top = np.ldexp(parts.astype(np.finfo(dtype).dtype), np.finfo(dtype).maxexp - 4)
+    channel = top.view(np.dtype(dtype).newbyteorder("=")).astype(dtype)
+    encoder = Encoder.load("urban-8x4")
+    expected = encoder.encode(parts.astype("f4").view("c8"), rank=2)
+    encoder.encode(noise(rng, 52, 4, 32), rank=2)
+    assert encoder.encode(channel, rank=2) == expected
+
+
+def test_a_decoder_with_no_name_takes_whatever_is_shipped(city):
+    for model in MODELS:
+        reports, precoders = through(model, city[:2])
+        np.testing.assert_array_equal(Decoder.load().decode(reports), precoders)

@@ -55,12 +55,20 @@ def test_a_catalog_takes_no_paths_and_only_its_own_models(folder):
 
 
 def test_everything_shipped_is_found_by_a_pairing_id_of_its_own():
-    codecs = [*Catalog().listed(), load_codec("etype2-c2-4x1-dualpol-sb7")]
+    codecs = [load_codec(model, model.panel or "4x2") for model in Catalog().listed()]
+    codecs += [load_codec("etype2-c2-4x1-dualpol-sb7"), load_codec("etype2-c8-8x8-dualpol-sb18")]
     assert [Catalog().by_pairing_id(c.pairing_id).name for c in codecs] == [c.name for c in codecs]
 
 
 @pytest.mark.parametrize(
-    "name", ["etype2-c7-4x2-dualpol", "etype2-c1-8x4-sb20", "type1-5x1-dualpol", "auto:beam-8x4"]
+    "name",
+    [
+        "etype2-c7-4x2-dualpol",
+        "etype2-c1-8x4-sb20",
+        "type1-5x1-dualpol",
+        "type1-8x4-dualpol",
+        "auto:beam-8x4",
+    ],
 )
 def test_what_the_standard_lacks_is_unknown(name):
     with pytest.raises(UnknownModelError):

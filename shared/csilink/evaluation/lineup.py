@@ -13,8 +13,8 @@ from csilink.evaluation.schemes import CodecScheme, Precoders, Scheme, StoredSch
 from csilink.link import Plan
 from csilink.registry import load_model, shipped_names
 
-# A codec at a budget, under its pairing ID and that budget.
-_Rows = dict[tuple[str, int], Codec]
+# A codec at a budget, under its name, its pairing ID and that budget.
+_Rows = dict[tuple[str, str, int], Codec]
 
 
 class Lineup(NamedTuple):
@@ -53,12 +53,12 @@ def line_up(
     geometry, rank = (setup.geometry.panel, setup.geometry.subbands), setup.rank
 
     def row(codec: Codec, bits: int | None) -> _Rows:
-        return {(codec.pairing_id, codec.check_options(bits, rank, effort)): codec}
+        return {(codec.name, codec.pairing_id, codec.check_options(bits, rank, effort)): codec}
 
     def schemes(rows: _Rows) -> list[Scheme]:
         return [
             CodecScheme(Plan(codec, setup.channels, setup.geometry, Request(bits, rank, effort)))
-            for (_, bits), codec in rows.items()
+            for (*_, bits), codec in rows.items()
         ]
 
     asked: _Rows = {}
@@ -77,7 +77,7 @@ def line_up(
         )
 
     usual = {
-        (book.pairing_id, book.budget(rank).most): book
+        (book.name, book.pairing_id, book.budget(rank).most): book
         for book in codebooks(*geometry)
         if book.baseline and rank <= book.max_rank
     }

@@ -1,0 +1,77 @@
+import numpy as np
+import pytest
+
+from csilink import evaluate
+from csilink.errors import CsilinkError
+from csilink.formats.tables import tabulate
+from tests import channels
+from tests.channels import plain_sgcs, scores, singular_vectors, through
+from tests.plugins import Ports, PortsCodec
+
+
+def test_any_two_rows_get_the_interval_of_a_paired_bootstrap(city, rng):
+    pairs = [("urban-8x4@73", "paper"), (0, "urban-8x4@45")]
+    summary = evaluate(city, ["urban-8x4", "paper"], bits=[45, 73], compare=pairs, baselines=False)
+    ours, theirs = scores("urban-8x4", city, bits=73), scores("paper", city)
+    picks = rng.integers(len(city), size=(4000, len(city)))
+    gains = 100 * (ours[picks].mean(axis=1) / theirs[picks].mean(axis=1) - 1)
+    first, same = summary.comparisons
+    assert (first.scheme, first.reference) == ("urban-8x4@73", "paper@45")
+    assert first.gain_percent_ci95 == pytest.approx(np.percentile(gains, [2.5, 97.5]), abs=0.15)
+    assert same.gain_percent_ci95 == pytest.approx((0, 0), abs=1e-4)
+    assert f"urban-8x4@73      paper@45  {first.gain_percent:+.1f}% +-" in str(summary)
+
+
+def test_precoders_are_taken_in_the_channels_own_port_order(city, rng):
+    shuffle = rng.permutation(32)
+    own = {"best": (singular_vectors(city[..., shuffle]), 100)}
+    summary = evaluate(city[..., shuffle], "paper", ports=shuffle.argsort(), precoders=own)
+    found = [result.sgcs for result in summary.results]
+    assert found == pytest.approx([scores("paper", city).mean(), 1], abs=1e-5)
+
+
+def test_a_model_of_any_geometry_meets_etype2_on_128_ports():
+    some = channels.city("16x8", 18)[:12]
+    summary = evaluate(some, Ports(), panel="16x8", rank=2, snr_db=10)
+    assert (summary.subbands, summary.results[0].versus_etype2.combination) == (18, 1)
+    row = {result.model: result for result in summary.baselines}["etype2-c7-16x8-sb18"]
+    expected = plain_sgcs(some, through(row.model, some, rank=2)[1])
+    assert row.layers[0].sgcs == pytest.approx(expected[:, 0].mean(), abs=1e-5)
+
+
+def test_a_codec_that_works_in_place_spoils_no_other_row(city):
+    class InPlace(PortsCodec):
+        def encode(self, vectors, bits, effort):
+            vectors[..., 1:] = 0
+            return super().encode(vectors, bits, effort)
+
+    model = Ports()
+    model.bind = lambda panel, subbands: InPlace()
+    spoiler, paper = evaluate(city, [model, "paper"], baselines=False).results
+    assert spoiler.sgcs < 0.1
+    assert paper.sgcs == pytest.approx(scores("paper", city).mean(), abs=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"compare": [("urban-8x4", 0)], "bits": [45, 73]}, "urban-8x4@45, urban-8x4@73"),
+        ({"compare": [(0, 99)]}, "99 is not a row"),
+        ({"precoders": {"=SUM(A1)": (None, 9)}}, "cannot name precoders"),
+        ({"precoders": {"mine": (np.ones(3), 9)}}, "must hold complex precoders"),
+        ({"snr_db": np.nan}, "snr_db"),
+        ({"truth": np.ones((13, 4, 32), complex)}, "The truth has 1 channels"),
+        ({"plot": "scores.txt"}, "A picture is"),
+    ],
+)
+def test_a_bad_option_is_named_before_any_work(city, options, cause):
+    with pytest.raises(CsilinkError, match=cause):
+        evaluate(city, "urban-8x4", progress=pytest.fail, **options)
+
+
+def test_a_table_shows_text_as_it_is_however_narrow_the_terminal(monkeypatch):
+    monkeypatch.setenv("COLUMNS", "20")
+    monkeypatch.setenv("FORCE_COLOR", "1")
+    name = "[red]:smile: " + "long " * 40 + "[/]"
+    lines = tabulate([{"[b]name": name}, {"[b]name": "a", "bits": "5"}]).splitlines()
+    assert lines == [f"{'[b]name':{len(name)}}  bits", name, f"{'a':{len(name)}}     5"]
