@@ -7,7 +7,7 @@ A class's name is its command's, and its docstring is the help. The module of th
 from dataclasses import dataclass
 from inspect import Signature, get_annotations, signature
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Literal, dataclass_transform
+from typing import Annotated, Any, ClassVar, Literal, dataclass_transform, get_args
 
 from typer import Argument, Option, Typer
 
@@ -33,6 +33,10 @@ app = Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
+Scene = Literal[
+    "cities", "sample", "study", "florence", "uma", "uma-19.2", "umi", "rma", "uma-train", "indoor",
+    "cdl-a", "cdl-b", "cdl-c", "cdl-d", "cdl-e",
+]  # fmt: skip
 _BUDGET = "the budget for all layers (default: 45 a layer, or a codebook's own most)"
 
 
@@ -51,7 +55,7 @@ class Command:
 
 
 class Demo(Command, Coding, Array):
-    """Start both services and send ray-traced channels through."""
+    """Send ray-traced channels through both services."""
 
     model: Annotated[tuple[str, ...], text("MODEL", f"{MODEL}; may be repeated")] = ()
     bits: Annotated[int | None, text("N", _BUDGET)] = None
@@ -156,21 +160,21 @@ class Check(Command, Array):
 
 
 class Data(Command, Array):
-    """Make channels with Sionna."""
+    """Make channels with Sionna, for any panel and band."""
 
     scene: Annotated[
-        Literal["cities", "florence", "sample", "study", "uma", "uma-19.2", "uma-train"],
-        Option(help="sample needs no Sionna"),
+        Scene, text("NAME", f"{', '.join(get_args(Scene))}; sample needs no Sionna")
     ] = "cities"
     output: Annotated[
         Path | None, writes("FILE", ".npy for channels, or .npz for lists to train on")
     ] = None
     sites: Annotated[int | None, number(1, 10**5, "in each city")] = None
-    ues: Annotated[int | None, number(1, 10**6, "for each site, or drops in all")] = None
+    ues: Annotated[int | None, number(1, 10**6, "for each traced site, or links in all")] = None
     seed: Seed = None
     subbands: Annotated[int, number(1, 4096, "how many")] = 13
     subband_khz: Annotated[float, number(1, 100_000, "how wide each is")] = 720.0
     points: Annotated[int, number(1, 64, "frequencies in each subband")] = 1
+    delay_spread_ns: Annotated[float | None, number(1, 10_000, "of CDL (default: 100)")] = None
 
 
 class Train(Command, Reading):

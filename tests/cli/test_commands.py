@@ -1,5 +1,6 @@
 import json
 import re
+from typing import get_args
 
 import numpy as np
 import pytest
@@ -7,6 +8,8 @@ from scipy.io import loadmat, savemat
 
 from csilink import Reports
 from csilink.registry import DEFAULT_MODEL
+from csilink_cli.arguments import Scene
+from csilink_train.data import sets
 from tests import channels
 from tests.channels import STORED, macro, noise, through
 
@@ -142,3 +145,21 @@ def test_evaluate_compares_any_two_rows(cli, cli_error, city_file):
     assert re.search(r"urban-8x4@73 +urban-8x4@21 +\+\d", by_name)
     assert cli(*words, "--compare", "1,0") == by_name
     assert "two rows" in cli_error(*words, "--compare", "urban-8x4")
+
+
+def test_data_offers_every_set():
+    assert set(get_args(Scene)) == set(sets.NAMES)
+
+
+def test_the_traced_sample_has_two_polarisations_too(cli, tmp_path):
+    cli("data", "--scene", "sample", "--panel", "8x2-dualpol", "-o", tmp_path / "h.npy")
+    dual = np.load(tmp_path / "h.npy").reshape(229, 13, 2, 2, 2, 8, 2)
+    # The UE's vertical elements hear both slants of a pair as they would one vertical element.
+    vertical = (dual[:, :, 0, 0, 0] + dual[:, :, 0, 0, 1]) / np.sqrt(2)
+    single = channels.city("8x2")[:, :, 0].reshape(229, 13, 8, 2)
+    level_db = 20 * np.log10(np.linalg.norm(vertical.reshape(229, -1), axis=1))
+    expected_db = 20 * np.log10(np.linalg.norm(single.reshape(229, -1), axis=1))
+    assert np.median(abs(level_db - expected_db)) < 0.5
+    assert "etype2-c1-8x2-dualpol" in cli(
+        "evaluate", tmp_path / "h.npy", "--model", "etype2-c1-8x2-dualpol"
+    )

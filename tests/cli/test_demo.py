@@ -6,6 +6,8 @@ import sys
 import httpx
 import pytest
 
+from tests.cli.test_plugins import MODULE
+
 DEMO = [sys.executable, "-m", "csilink_cli", "demo"]
 
 
@@ -32,3 +34,10 @@ def test_an_interrupted_demo_stops_both_services(stop):
         demo.send_signal(stop)
         assert demo.wait(60) == 128 + stop
     assert_stopped(printed)
+
+
+def test_the_demo_serves_another_panel_with_a_model_of_any(tmp_path):
+    (tmp_path / "my_ports.py").write_text(MODULE)
+    words = "--panel", "3x2-dualpol", "--model", "my_ports:BestPort"
+    done = subprocess.run([*DEMO, *words], cwd=tmp_path, capture_output=True, text=True, check=True)
+    assert re.search(r"^best-port +8 +0\.1", done.stdout, re.MULTILINE)

@@ -93,3 +93,13 @@ def test_there_is_no_false_alarm(city, rng):
     plain = [noise(rng, 99, 13, 4, 32), 0 * city, snapshots, 1e-200 * city.astype(complex)]
     for channels, panel in [*few, *((one, "8x4") for one in plain), (indoors(rng), "8x2-dualpol")]:
         check_port_order(Channels.of(channels), Panel.parse(panel))
+
+
+@pytest.mark.parametrize("rx", [1, 4])
+def test_clusters_far_above_and_below_raise_no_false_alarm(rng, rx):
+    # Two rows then differ as two polarisations do, and fit a little better in their place.
+    polarisation, column, row = np.indices((2, 4, 2)).reshape(3, -1)
+    across, up = (rng.normal(centre, 0.1, (400, 20, 2)) for centre in ([0.1, -0.5], [2.5, -1.0]))
+    waves = np.exp(1j * (across[..., None] * column + up[..., None] * row)).reshape(400, 40, 16)
+    channels = noise(rng, 400, rx, 40) @ (waves * noise(rng, 400, 40, 2)[..., polarisation])
+    check_port_order(Channels.of(channels[:, None]), Panel(4, 2, 2))

@@ -4,8 +4,11 @@ import numpy as np
 import pytest
 
 from csilink import read_channels
+from csilink.channel.channels import Channels
 from csilink.channel.ports import permutation
 from csilink.panel import Panel
+from csilink.reading.port_check import check_port_order
+from csilink_train.data import sets
 from csilink_train.data.paths import SUBBAND_HZ, Paths, centres, sector_gain_db
 from csilink_train.data.sets import stored
 from tests.channels import plain_sgcs, scores, through
@@ -79,11 +82,82 @@ def test_sionna(tmp_path):
     assert_read_as(paths, array, "sionna", tmp_path)
 
 
-@pytest.mark.parametrize("options", [["--sites", 1, "--ues", 8], ["--scene", "uma", "--ues", 8]])
+@pytest.mark.parametrize(
+    "options", [["--sites", 1], *(["--scene", scene] for scene in ("uma", "indoor", "cdl-a"))]
+)
 def test_data_is_seeded(cli, tmp_path, options):
     for name, seed in (("a", 5), ("b", 5), ("c", 6)):
-        cli("data", *options, "--seed", seed, "-o", tmp_path / f"{name}.npy")
+        cli("data", *options, "--ues", 8, "--seed", seed, "-o", tmp_path / f"{name}.npy")
     first, again, other = (np.load(tmp_path / f"{name}.npy") for name in "abc")
     assert first.shape[1:] == (13, 4, 32)
     np.testing.assert_array_equal(first, again)
     assert not np.array_equal(first, other)
+
+
+@pytest.mark.parametrize("polarisations", ["single", "dual"])
+def test_the_order_of_several_panels_is_sionnas(polarisations):
+    from sionna.phy.channel.tr38901 import PanelArray
+
+    kind = {"single": "V", "dual": "cross"}[polarisations]
+    array = PanelArray(2, 3, polarisations, kind, "omni", 2e9, num_rows=2, num_cols=2)
+    panel = Panel(6, 4, 1 + (polarisations == "dual"))
+    order = permutation("down-2x2-panels", panel)
+    _, across, up = array.ant_pos.numpy()[order].T / (0.5 * 299_792_458 / 2e9)
+    polarisation, column, row = np.indices((panel.polarisations, 6, 4)).reshape(3, -1)
+    np.testing.assert_allclose(across, column - 2.5, atol=1e-4)
+    np.testing.assert_allclose(-up if panel.top_first else up, row - 1.5, atol=1e-4)
+    np.testing.assert_array_equal(np.isin(order, array.ant_ind_pol1.numpy()), polarisation == 0)
+
+
+def correlations(channels):
+    """Between the ports, and between the frequencies, each over its mean power."""
+    by_port = np.einsum("nfrp,nfrq->pq", channels, channels.conj())
+    by_frequency = np.einsum("nfrp,ngrp->fg", channels, channels.conj())
+    return [matrix / matrix.diagonal().mean() for matrix in (by_port, by_frequency)]
+
+
+@pytest.mark.parametrize("profile", "ABCDE")
+def test_cdl_correlates_as_sionnas_own(profile):
+    from sionna.phy import config
+    from sionna.phy.channel.tr38901 import CDL, PanelArray
+
+    config.seed = 0
+    bs = PanelArray(2, 4, "single", "V", "38.901", 2e9)
+    ue = PanelArray(1, 2, "dual", "VH", "omni", 2e9)
+    gains, delays = CDL(profile, 300e-9, 2e9, ue, bs, spec_version="16.1")(1000, 1, 1.0)
+    delayed = np.exp(-2j * np.pi * centres(5)[:, None] * delays.numpy()[0, 0, 0])
+    theirs = np.einsum("nrpc,fc->nfrp", gains.numpy()[:, 0, :, 0, :, :, 0], delayed)
+    rays = sets.make(f"cdl-{profile.lower()}", delay_spread_ns=300)
+    ours = rays.channels(Panel(4, 2), centres(5))
+    theirs = theirs[..., permutation("down", Panel(4, 2))]
+    for own, other in zip(correlations(ours), correlations(theirs), strict=True):
+        np.testing.assert_allclose(own, other, atol=0.06)
+
+
+def test_the_office_serves_each_ue_from_the_sector_before_it():
+    rays = sets.make("indoor", ues=300)
+    azimuth, zenith = np.degrees([rays.aod[:, 0, 0], rays.zod[:, 0, 0]], dtype=float)
+    assert abs(azimuth).max() == pytest.approx(60, abs=2)
+    # The ceiling is 2 m over the UEs, and no corner is 20 m from a site.
+    assert 90 + np.degrees(np.arctan(2 / 20)) < zenith.min() < zenith.max() < 180
+
+
+@pytest.mark.parametrize("scene", ["uma", "uma-19.2", "umi", "rma", "indoor", "cdl-d"])
+def test_every_statistical_scene_gives_any_panel_and_band(cli, tmp_path, scene):
+    options = "--scene", scene, "--ues", 70, "--panel", "6x2-dualpol"
+    cli("data", *options, "--subbands", 5, "--points", 2, "-o", tmp_path / "h.npy")
+    channels = np.load(tmp_path / "h.npy")
+    assert (channels.shape, channels.dtype) == ((70, 10, 4, 24), np.complex64)
+    np.testing.assert_allclose(np.mean(abs(channels) ** 2, axis=(1, 2, 3)), 1, rtol=1e-4)
+    assert "etype2" in cli("evaluate", tmp_path / "h.npy", *options[-2:], "--subbands", 5)
+    cli("data", *options, "-o", tmp_path / "lists.npz")
+    assert len(sets.load_lists(tmp_path / "lists.npz")) == 70
+
+
+@pytest.mark.parametrize("scene", [*sets.DELAY_LINES, "indoor"])
+def test_the_port_check_passes_every_scene_in_its_right_order(scene):
+    rays = sets.make(scene, ues=250)
+    for panel in map(Panel.parse, ("8x2-dualpol", "2x2-dualpol", "2x1-dualpol", "8x4")):
+        channels = np.concatenate(list(sets.channels(scene, rays, panel, centres(13))))
+        for rx in (1, 4):
+            check_port_order(Channels.of(channels[:, :, :rx]), panel)

@@ -1,17 +1,18 @@
 """`csilink data`."""
 
 import sys
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
 
-from csilink.errors import FileError, OptionError
+from csilink.errors import FileError
 from csilink.formats import npy
 from csilink.formats.files import atomic_write
 from csilink.panel import Panel
 from csilink_cli.arguments import Data
 from csilink_cli.common import check_outputs, output_or_default
-from csilink_train.data import clusters, sets
+from csilink_train.data import sets
 from csilink_train.data.paths import SUBBAND_HZ, centres
 
 _TRAINING_SETS = ("cities", "study", "uma-train")
@@ -23,13 +24,11 @@ def run(args: Data) -> None:
     check_outputs([output], [])
     if output.suffix not in (".npy", ".npz"):
         raise FileError(f"Channels are written as .npy and lists as .npz; {output} is neither.")
-    usual = Panel(8, 4) if args.scene in sets.TRACED else clusters.PANEL
-    panel = Panel.parse(args.panel) if args.panel else usual
-    if panel != usual and (usual.polarisations, panel.polarisations) != (1, 1):
-        raise OptionError(f"{args.scene} cannot give the panel {panel}.")
-    changes = args.sites, args.ues, args.seed
-    is_stored = args.scene == "sample" and changes == (None, None, None)
-    links = sets.stored("sample") if is_stored else sets.make(args.scene, *changes)
+    panel = Panel.of(args.panel or sets.usual_panel(args.scene))
+    if args.scene == "sample" and (args.sites, args.ues, args.seed) == (None, None, None):
+        links: sets.Lists = sets.stored("sample")
+    else:
+        links = sets.make(args.scene, args.sites, args.ues, args.seed, panel, args.delay_spread_ns)
     if output.suffix == ".npz":
         links.save(output)
         print(f"{output}: {len(links):,} links", file=sys.stderr)
@@ -38,10 +37,11 @@ def run(args: Data) -> None:
     frequencies = (
         (centres(args.subbands)[:, None] / SUBBAND_HZ + within).ravel() * args.subband_khz * 1e3
     )
-    shape = len(links), *links[:1].channels(panel, frequencies).shape[1:]
-    step = max(1, 4096 // len(frequencies))
+    chunks = sets.channels(args.scene, links, panel, frequencies)
+    first = next(chunks)
+    shape = len(links), *first.shape[1:]
     with atomic_write(output) as stream:
         stream.write(npy.header_bytes(shape, np.dtype(np.complex64)))
-        for start in range(0, len(links), step):
-            stream.write(links[start : start + step].channels(panel, frequencies).tobytes())
+        for chunk in chain([first], chunks):
+            stream.write(chunk.astype(np.complex64, copy=False).tobytes())
     print(f"{output}: channels (report, subband, rx, tx) = {shape}, panel {panel}", file=sys.stderr)

@@ -5,33 +5,31 @@ from contextlib import ExitStack
 
 import numpy as np
 
+from csilink.channel.subbands import DEFAULT_SUBBANDS
 from csilink.client import Client
 from csilink.codecs.base import Codec
 from csilink.errors import OptionError
 from csilink.formats.tables import tabulate
 from csilink.panel import Panel
-from csilink.registry import DEFAULT_MODEL, load_codec
+from csilink.registry import load_codec, load_model, shipped_names
 from csilink_cli.arguments import Demo
 from csilink_cli.processes import service
+from csilink_train.data import sets
 from csilink_train.data.paths import centres
-from csilink_train.data.sets import stored
 
-_SHOWN = (
-    DEFAULT_MODEL,
-    "paper",
-    "adapted-etype2-c2-8x4",
-    "etype2-c1-8x4",
-    "etype2-c3-8x4",
-    "beam-8x4",
-)
-_PANEL, _SUBBANDS = Panel(8, 4), 13
+_SCENE = "sample"
+# Shown beside the learned models, where the panel has them.
+_CODEBOOKS = ("adapted-etype2-c2", "etype2-c1", "etype2-c3", "beam")
 _TIMED_REPORTS = 25
 
 
 def run(args: Demo) -> None:
-    models = _models(args)
+    panel = Panel.of(args.panel or sets.usual_panel(_SCENE))
+    models = _models(args, panel)
     served = [option for model in models for option in ("--model", model)]
-    channels = stored("sample").channels(_PANEL, centres(_SUBBANDS))
+    served += ["--panel", str(panel)]
+    chunks = sets.channels(_SCENE, sets.stored(_SCENE), panel, centres(DEFAULT_SUBBANDS))
+    channels = np.concatenate(list(chunks))
     print("Starting both services. The first start compiles for a minute or so.", flush=True)
     with ExitStack() as stack:
         bs = stack.enter_context(service("bs", *served))
@@ -40,7 +38,8 @@ def run(args: Demo) -> None:
         ue.wait_for()
         print(f"UE on {ue.url}, BS on {bs.url}")
         print(
-            f"Sending {len(channels)} channels, ray-traced at sites that no model trained on.\n",
+            f"Sending {len(channels)} channels of the panel {panel}, ray-traced at sites that no "
+            "model trained on.\n",
             flush=True,
         )
         client = stack.enter_context(Client(ue.url))
@@ -50,13 +49,11 @@ def run(args: Demo) -> None:
     print("here to the UE, on to the BS and back. Both services have stopped.")
 
 
-def _models(args: Demo) -> dict[str, Codec]:
+def _models(args: Demo, panel: Panel) -> dict[str, Codec]:
     """Of the usual models, those that can meet the options; of the user's own, all or an error."""
     models = {}
-    for number, model in enumerate(args.model or _SHOWN):
-        codec = load_codec(model)
-        if (codec.panel, codec.subbands) != (_PANEL, _SUBBANDS):
-            raise OptionError(f"The demo's channels are for {_PANEL} and {_SUBBANDS} subbands.")
+    for number, model in enumerate(args.model or _usual(panel)):
+        codec = load_codec(model, panel, DEFAULT_SUBBANDS)
         try:
             codec.check_options(args.bits, args.rank, args.effort)
             models[model] = codec
@@ -64,6 +61,15 @@ def _models(args: Demo) -> dict[str, Codec]:
             if args.model or number == 0:
                 raise
     return models
+
+
+def _usual(panel: Panel) -> list[str]:
+    fitting = shipped_names(panel, DEFAULT_SUBBANDS)
+    codebooks = [name for family in _CODEBOOKS if (name := f"{family}-{panel}") in fitting]
+    usual = [name for name in fitting if load_model(name).learned] + codebooks
+    if not usual:
+        raise OptionError(f"No model here takes the panel {panel}.")
+    return usual
 
 
 def _row(client: Client, codec: Codec, channels: np.ndarray, args: Demo) -> dict[str, str]:

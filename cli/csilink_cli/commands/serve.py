@@ -8,4 +8,5 @@ from csilink_web.settings import BS_PORT, UE_PORT
 def run(args: Serve) -> None:
     port = {"ue": UE_PORT, "bs": BS_PORT}[args.end] if args.port is None else args.port
     factory = f"csilink_{args.end}.app:create_app"
-    serve(factory, args.host, port, args.workers, list(args.model), args.bs_url, args.allow_open)
+    address, models = (args.host, port), list(args.model)
+    serve(factory, *address, args.workers, models, args.bs_url, args.allow_open, panel=args.panel)

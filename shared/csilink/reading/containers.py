@@ -100,9 +100,9 @@ def _pick(variables: Iterable[tuple[str, Value]], key: str | None) -> Stored:
         return arrays[key]
     if not arrays:
         raise FileError("It holds no array of numbers that could be channels.")
-    found = ", ".join(f"{quote(name)} {arrays[name].shape}" for name in likely[:_LISTED_ARRAYS])
+    held = ", ".join(f"{quote(name)} {arrays[name].shape}" for name in likely[:_LISTED_ARRAYS])
     wanted = "Pick an array with --key." if key is None else f"No array is {quote(key)}."
-    raise FileError(f"{wanted} It holds {found}.")
+    raise FileError(f"{wanted} It holds {held}.")
 
 
 def _likely(arrays: dict[str, Stored]) -> list[str]:
