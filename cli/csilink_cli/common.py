@@ -21,11 +21,7 @@ def open_channels(
     """A file's channels, whose shape fits the panel that was given or that a model has."""
     panel, only = shared_geometry(list(models), args.panel)
     options: dict[str, Any] = {**args.reading, "panel": panel, "model_subbands": only, **changes}
-    channels = read_channels(file, **options)
-    if panel is None and channels.check_shape:
-        # Wrong axes come first, or the panels that are listed would be those of another axis.
-        channels.check_shape(channels, None, only)
-    return channels
+    return read_channels(file, **options)
 
 
 def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path | str | None]) -> None:

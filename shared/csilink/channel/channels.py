@@ -26,7 +26,7 @@ class Channels:
 
     `ports`, `subband_size` and `subbands` are as the user gave them. A file brings two checks,
     which wait until the model is known: `check_shape` gets the channels, the panel and the model's
-    subband count, which is None if it takes any; `check_ports` gets the first two.
+    subband count, each None where there is none; `check_ports` gets the first two.
     """
 
     shape: tuple[int, ...]

@@ -44,6 +44,9 @@ class Observation(NamedTuple):
 
 def fit(channels: Channels, panel: Panel | None, only: int | None = None) -> Geometry:
     """Lay channels on a panel, for a model that takes `only` so many subbands, or refuse them."""
+    # Wrong axes come first, or the panels that are listed would be those of another axis.
+    if channels.check_shape:
+        channels.check_shape(channels, panel, only)
     ports = channels.shape[3]
     if panel is None:
         message = (
@@ -53,8 +56,6 @@ def fit(channels: Channels, panel: Panel | None, only: int | None = None) -> Geo
         if usual := ", ".join(map(str, standard_panels(ports))):
             message += f" The standard panels of {ports} ports are {usual}."
         raise OptionError(message)
-    if channels.check_shape:
-        channels.check_shape(channels, panel, only)
     if ports != panel.ports:
         raise ChannelError(
             f"The panel {panel} takes {panel.ports} ports, but the channels' shape "

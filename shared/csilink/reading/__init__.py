@@ -52,7 +52,7 @@ def read_channels(
     stored = open_array(Path(file), key)
 
     def check_shape(channels: Channels, panel: Panel | None, only: int | None) -> None:
-        if stated and panel != stated:
+        if stated and panel not in (None, stated):
             raise OptionError(f"{file} was read for the panel {stated}, not {panel}.")
         told = given._replace(subbands=channels.subbands, subband_size=channels.subband_size)
         with _advising(file, stored, told, panel, only):
