@@ -73,6 +73,11 @@ def quote(value: object) -> str:
 
 def explain(error: ValidationError) -> str:
     """The first fault that pydantic found, on one line and without the input."""
-    first = error.errors(include_input=False)[0]
-    where = ".".join(str(part) for part in first["loc"])
-    return f"{quote(where)}: {first['msg']}" if where else first["msg"]
+    faults = error.errors()
+    for fault in faults:
+        # A later format may have other fields, so this goes before any complaint about those.
+        if fault["loc"] == ("format",) and fault["type"] == "literal_error":
+            known = fault["ctx"]["expected"]
+            return f"this csilink reads format {known}, and not the format {quote(fault['input'])}"
+    where = ".".join(str(part) for part in faults[0]["loc"])
+    return f"{quote(where)}: {faults[0]['msg']}" if where else faults[0]["msg"]

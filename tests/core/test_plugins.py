@@ -154,3 +154,10 @@ def test_each_conformance_check_can_fail(model, name):
     fault = {finding.check: finding.fault for finding in check(model, "4x2")[:7]}[name]
     assert fault
     assert "pickle" not in fault
+
+
+def test_a_model_may_bind_to_a_shipped_codec_and_leaves_it_as_it_was():
+    model, shipped = Ports(), load_model("type1-8x4")
+    model.bind = lambda panel, subbands: load_model(f"type1-{panel}")
+    assert Encoder(model, "8x4").pairing_id != shipped.pairing_id
+    assert shipped.name == "type1-8x4"

@@ -1,5 +1,6 @@
 """The two interfaces behind which every model stands: `Model`, and `Codec` for one geometry."""
 
+import copy
 import hashlib
 import threading
 from abc import ABC, abstractmethod
@@ -42,7 +43,7 @@ class Model(ABC):
 
     @abstractmethod
     def bind(self, panel: Panel, subbands: int) -> "Codec":
-        """A new codec, which needs no name, ID or geometry of its own. Callers use `codec_for`."""
+        """A codec, which needs no name, ID or geometry of its own. Callers use `codec_for`."""
 
     def codec_for(self, panel: Panel, subbands: int) -> "Codec":
         """The codec for a geometry, which is bound once and kept while it is in use."""
@@ -55,7 +56,8 @@ class Model(ABC):
         with _binding:
             if kept := _bound.get(key):
                 return kept[1]
-            codec = self.bind(panel, subbands)
+            # A copy, since `bind` may hand out a codec that has a name and an ID elsewhere.
+            codec = copy.copy(self.bind(panel, subbands))
             codec.name, codec.panel, codec.subbands = self.name, panel, subbands
             codec.pairing_id = codec_id(self, panel, subbands)
             with _reordering:

@@ -12,7 +12,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from pydantic_core import to_json
 
 from csilink.codecs.base import pairing_id
-from csilink.errors import ModelError, explain, quote
+from csilink.errors import ModelError, explain
 from csilink.formats.files import atomic_write
 
 MANIFEST = "manifest.json"
@@ -50,13 +50,9 @@ class Manifest(BaseModel):
         except OSError as error:
             raise ModelError(f"{folder} is not a model: {MANIFEST}: {error.strerror}.") from None
         except ValidationError as error:
-            for fault in error.errors():
-                if fault["loc"] == ("format",):
-                    raise ModelError(
-                        f"The model {folder} has the format {quote(fault['input'])}, but this "
-                        "csilink reads only formats 1 and 2."
-                    ) from None
-            raise ModelError(f"The manifest of {folder} is damaged: {explain(error)}.") from None
+            raise ModelError(
+                f"The manifest of {folder} cannot be read: {explain(error)}."
+            ) from None
         if manifest.pairing_id != manifest._hash() or (manifest.format == 1 and manifest.unpaired):
             raise ModelError(f"The manifest of {folder} was edited: its pairing ID does not match.")
         return manifest

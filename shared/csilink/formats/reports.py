@@ -149,12 +149,6 @@ class Reports:
         try:
             read = _Received.model_validate_json(text)
         except ValidationError as error:
-            for fault in error.errors():
-                if fault["loc"] == ("format",):
-                    raise ReportError(
-                        f"These reports have the format {quote(fault['input'])}, but this csilink "
-                        "reads only formats 1 and 2."
-                    ) from None
             raise ReportError(f"These are not reports: {explain(error)}.") from None
         read.check_format()
         return cls(
