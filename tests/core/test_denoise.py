@@ -1,0 +1,60 @@
+import numpy as np
+import pytest
+
+from csilink.channel.denoise import denoise, normalised
+from csilink.channel.klt import Bases
+from csilink.channel.noise import estimate
+from csilink.panel import Panel
+from tests.channels import city, macro, noise, plain_sgcs, singular_vectors
+
+MACRO = Panel(8, 2, 2)
+
+
+def unquantised(true, estimates):
+    return plain_sgcs(true, singular_vectors(estimates)).mean()
+
+
+@pytest.mark.parametrize(("snr_db", "least"), [(-5, 0.72), (0, 0.86), (10, 0.965), (40, 0.9995)])
+def test_denoising_brings_the_eigenvectors_back(rng, snr_db, least):
+    true = macro()
+    estimates = estimate(true, snr_db, rng)
+    score = unquantised(true, denoise(estimates, MACRO, snr_db))
+    assert score > max(least, unquantised(true, estimates) - 1e-5)
+
+
+@pytest.mark.parametrize(
+    ("panel", "frequencies", "rx"),
+    [("8x4", 13, 4), ("8x4", 1, 1), ("2x1", 7, 2), ("40x1", 3, 2), ("4x2", 52, 4)],
+)
+def test_it_lowers_the_error_on_any_geometry(rng, panel, frequencies, rx):
+    true = normalised(city(panel, frequencies)[:60, :, :rx])[0]
+    estimates = estimate(true, 0, rng)
+    error = np.mean(abs(denoise(estimates, Panel.of(panel), 0) - true) ** 2)
+    assert error < 0.35
+
+
+def test_a_channel_without_structure_loses_little(rng):
+    true = noise(rng, 40, 13, 4, 32)
+    estimates = estimate(true, 0, rng)
+    assert unquantised(true, denoise(estimates, MACRO, 0)) > unquantised(true, estimates) - 0.01
+
+
+def test_each_report_has_its_own_snr_and_scale(rng):
+    snr_db, scales = np.array([-100, 0, 20, 100, 5]), np.array([1, 1e-30, 1e30, 1, 0], "f4")
+    estimates = estimate(macro()[:5], snr_db, rng)
+    together = denoise(estimates * scales[:, None, None, None], MACRO, snr_db)
+    for report in range(4):
+        alone = denoise(estimates[report : report + 1], MACRO, snr_db[report])[0]
+        assert alone.any()
+        assert abs(together[report] / scales[report] - alone).max() < 1e-2 * abs(alone).max()
+    np.testing.assert_allclose(together[3], estimates[3], atol=1e-4)
+    assert not together[4].any()
+
+
+@pytest.mark.parametrize("frequencies", [1, 13, 40])
+def test_the_bases_are_unitary(rng, frequencies):
+    channels = noise(rng, 3, frequencies, 2, 12)
+    bases = Bases.of(channels, Panel(3, 2, 2))
+    coefficients = bases.analyse(channels)
+    assert np.linalg.norm(coefficients) == pytest.approx(np.linalg.norm(channels), rel=1e-5)
+    np.testing.assert_allclose(bases.synthesise(coefficients).ravel(), channels.ravel(), atol=1e-4)
