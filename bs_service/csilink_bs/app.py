@@ -3,7 +3,7 @@
 from typing import Any
 
 import numpy as np
-from fastapi import FastAPI, Request, Response
+from fastapi import FastAPI, Response
 
 from csilink import Decoder, Encoder, Reports
 from csilink.codecs import batches
@@ -14,13 +14,14 @@ from csilink.formats.per_report import largest, with_layers
 from csilink.formats.reports import ReportsDocument
 from csilink_web.bodies import (
     JSON,
+    is_npy,
     join_parts,
     json_response,
     parse_reports,
     write_parts,
 )
 from csilink_web.cost import read_json_s
-from csilink_web.gate import Gate, claim_of
+from csilink_web.gate import Admitted, Gate
 from csilink_web.metrics import count_reports
 from csilink_web.schemas import BINARY, PrecoderParts, request_body
 from csilink_web.service import Service
@@ -45,11 +46,11 @@ class BsService(Service):
         reports = Encoder(codec).encode(noise(codec, rx=1))
         paths[_ROUTE]["post"]["requestBody"]["content"][JSON]["example"] = reports.to_dict()
 
-    async def decode(self, request: Request) -> Response:
+    async def decode(self, call: Admitted) -> Response:
         """Reports to precoders: as JSON, or as `.npy` under `Accept: application/x-npy`."""
-        body, as_npy = await request.body(), npy.MEDIA_TYPE in request.headers.get("accept", "")
+        body, as_npy = call.body, is_npy(call.headers.get(b"accept", b""))
         reports = await self.dispatcher.run(read_json_s(body), parse_reports, body, self.settings)
-        count, layers, claim = len(reports), largest(reports.rank), claim_of(request)
+        count, layers, claim = len(reports), largest(reports.rank), call.claim
         claim.reports(count)
         stated = reports.pairing_id, reports.panel, reports.subbands
         costs = await self.codecs.get(stated, self._find, reports)
@@ -58,7 +59,7 @@ class BsService(Service):
         claim.precoders(count * costs.precoder_bytes(layers))
         longest = max(map(len, reports), default=0) if reports.bits is None else largest(bits)
         each_s = costs.decode(longest, layers) + (0 if as_npy else costs.write_json(layers))
-        job = self.start(request, count, each_s)
+        job = self.start(call, count, each_s)
         slices = [with_layers(await _decode(job, codec, reports, s), layers) for s in job.slices]
         if not as_npy:
             return json_response(join_parts([await job.run(write_parts, one) for one in slices]))

@@ -22,8 +22,9 @@ _AS_STEPS = bytes.maketrans(_OPENING + _CLOSING, b"\x01\x01\xff\xff")
 _NOT_BRACKETS = bytes(set(range(256)) - set(_OPENING + _CLOSING))
 
 
-def is_npy(content_type: str) -> bool:
-    return content_type.lower().startswith(npy.MEDIA_TYPE)
+def is_npy(header: bytes) -> bool:
+    """Whether a Content-Type or an Accept names `.npy`."""
+    return npy.MEDIA_TYPE.encode() in header.lower()
 
 
 def parse_channels(body: bytes, as_npy: bool, settings: Settings) -> Channels:

@@ -5,8 +5,9 @@ import hmac
 import time
 from collections.abc import Awaitable
 from http import HTTPStatus
+from typing import Annotated, NamedTuple
 
-from fastapi import FastAPI, Request, Response
+from fastapi import Depends, FastAPI, Response
 from fastapi.routing import APIRoute
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
@@ -17,20 +18,31 @@ from csilink_web.problems import from_error, problem
 from csilink_web.quotas import Claim, Quotas
 from csilink_web.settings import Settings
 
-_CLAIM = "csilink.claim"
 # Most requests are answered sooner, and so never pay for a task that watches their caller.
 _WATCH_AFTER_S = 0.05
 
 
-def claim_of(request: Request) -> Claim:
-    claim: Claim = request.scope[_CLAIM]
-    return claim
+class Call(NamedTuple):
+    """A POST that has passed the gate, with its whole body and its claim on the quotas."""
+
+    query: bytes
+    headers: dict[bytes, bytes]
+    body: bytes
+    claim: Claim
+
+
+def _not_through_the_gate() -> Call:
+    raise HTTPException(HTTPStatus.NOT_FOUND)
+
+
+# A POST route's one parameter.
+Admitted = Annotated[Call, Depends(_not_through_the_gate)]
 
 
 class Gate:
     """An ASGI app in front of FastAPI's.
 
-    It calls the POST routes itself, with the request alone. FastAPI's way to them takes longer
+    It calls the POST routes itself, with a `Call` alone. FastAPI's way to them takes longer
     than a report does, and would halve the requests a second.
     """
 
@@ -63,16 +75,18 @@ class Gate:
             count_request(pattern, status, time.perf_counter() - started)
 
     async def _answer(self, scope: Scope, receive: Receive, send: Send) -> None:
-        route = self._direct.get(scope["path"]) if scope["method"] == "POST" else None
+        # Under Ray, or behind a proxy, the path starts with the service's prefix.
+        path = scope["path"].removeprefix(scope.get("root_path", ""))
+        route = self._direct.get(path) if scope["method"] == "POST" else None
         scope["route"], headers = route, dict(scope["headers"])
         self._check_token(headers.get(b"authorization", b""))
-        scope[_CLAIM] = claim = Claim(self._quotas)
+        claim = Claim(self._quotas)
         claim.expect(int(headers.get(b"content-length", 0)))
         with claim:
             if route is None:
                 return await self._app(scope, receive, send)
-            request = await self._read(scope, receive, claim)
-            response = await _unless_hung_up(route.endpoint(request), receive)
+            call = Call(scope["query_string"], headers, await self._read(receive, claim), claim)
+            response = await _unless_hung_up(route.endpoint(call), receive)
             await response(scope, receive, send)
 
     def _check_token(self, authorization: bytes) -> None:
@@ -82,22 +96,20 @@ class Gate:
                 detail = "This route needs the service's bearer token."
                 raise HTTPException(HTTPStatus.UNAUTHORIZED, detail, {"WWW-Authenticate": "Bearer"})
 
-    async def _read(self, scope: Scope, receive: Receive, claim: Claim) -> Request:
-        """A request that holds its whole body."""
-
-        async def counted_receive() -> Message:
-            message = await receive()
-            claim.body(len(message.get("body", b"")))
-            return message
-
-        request = Request(scope, counted_receive)
+    async def _read(self, receive: Receive, claim: Claim) -> bytes:
+        pieces, more = [], True
         try:
             async with asyncio.timeout(self._body_timeout_s):
-                await request.body()
+                while more:
+                    if (message := await receive())["type"] == "http.disconnect":
+                        raise ClientDisconnect
+                    pieces.append(message.get("body", b""))
+                    claim.body(len(pieces[-1]))
+                    more = message.get("more_body", False)
         except TimeoutError:
             detail = f"The body did not arrive within {self._body_timeout_s:g} s."
             raise HTTPException(HTTPStatus.REQUEST_TIMEOUT, detail) from None
-        return request
+        return b"".join(pieces)
 
 
 async def _unless_hung_up(answer: Awaitable[Response], receive: Receive) -> Response:

@@ -9,7 +9,7 @@ from http import HTTPStatus
 from importlib.metadata import version
 from typing import Any
 
-from fastapi import FastAPI, HTTPException, Request, Response
+from fastapi import FastAPI, HTTPException, Response
 from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_LATEST
 
@@ -17,7 +17,7 @@ from csilink.codecs.base import Codec, Model
 from csilink.errors import OptionError
 from csilink.panel import Panel
 from csilink.registry import Catalog, load_codec
-from csilink_web.gate import Gate, claim_of
+from csilink_web.gate import Call, Gate
 from csilink_web.lifetime import follow_parent, give_up
 from csilink_web.metrics import exposition
 from csilink_web.problems import answer_with_problems
@@ -66,10 +66,10 @@ class Service:
         model.check_geometry(found := Panel.of(panel) if panel else None, None)
         return found
 
-    def start(self, request: Request, reports: int, each_s: float) -> Job:
+    def start(self, call: Call, reports: int, each_s: float) -> Job:
         """The work on a request, unless it is over a limit."""
         job = Job(self.dispatcher, reports, each_s)
-        claim_of(request).work(job.seconds)
+        call.claim.work(job.seconds)
         return job
 
     def app(self) -> Gate:

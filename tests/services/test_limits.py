@@ -1,3 +1,4 @@
+import asyncio
 import socket
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -8,7 +9,10 @@ import pytest
 
 from csilink import Encoder
 from csilink.client import Client, ServiceError
+from csilink.formats import npy
 from csilink_cli.processes import service
+from csilink_ue.app import UeService
+from csilink_web.settings import Settings
 from tests.services.calls import NPY, detail, send
 
 TOKEN = {"Authorization": "Bearer s3cret"}
@@ -140,3 +144,15 @@ def test_a_token_guards_v1_and_the_ue_presents_it_and_no_log_holds_it(http, city
 
 def test_listening_beyond_loopback_takes_a_token_or_a_flag(cli_error):
     assert "--allow-open" in cli_error("serve", "bs", "--host", "0.0.0.0")
+
+
+def test_the_limits_hold_under_a_prefix_too(city):
+    async def post(channels):
+        transport = httpx.ASGITransport(app, root_path="/ue")
+        async with httpx.AsyncClient(transport=transport) as http:
+            url = "http://127.0.0.1/ue/v1/encode?model=beam-8x4"
+            return await http.post(url, content=npy.dumps(channels), headers=NPY)
+
+    app = UeService(Settings(max_reports=3)).app()
+    assert len(asyncio.run(post(city[:3])).json()["reports"]) == 3
+    assert "limit of 3" in detail(asyncio.run(post(city[:4])), 413)

@@ -4,7 +4,7 @@ from http import HTTPStatus
 from typing import Any, NamedTuple
 
 import numpy as np
-from fastapi import Depends, FastAPI, HTTPException, Request, Response
+from fastapi import Depends, FastAPI, HTTPException, Response
 
 from csilink import Encoder, Reports
 from csilink.channel.channels import Channels
@@ -27,7 +27,7 @@ from csilink_web.bodies import (
     write_parts,
 )
 from csilink_web.cost import Costs, read_json_s
-from csilink_web.gate import Gate, claim_of
+from csilink_web.gate import Admitted, Call, Gate
 from csilink_web.metrics import count_reports, count_sgcs
 from csilink_web.schemas import ChannelParts, PrecoderParts, request_body
 from csilink_web.service import Service
@@ -85,19 +85,19 @@ class UeService(Service):
     async def close(self) -> None:
         await self._uplink.close()
 
-    async def encode(self, request: Request) -> Response:
+    async def encode(self, call: Admitted) -> Response:
         """Channels to reports. The reply is what the BS's `/v1/decode` takes."""
-        plan, costs = await self._plan(request)
-        job = self.start(request, len(plan.channels), costs.encode_plan(plan))
+        plan, costs = await self._plan(call)
+        job = self.start(call, len(plan.channels), costs.encode_plan(plan))
         reports = [(await _encode(job, plan, span)).reports for span in job.slices]
         return json_response(_joined(plan, reports).to_dict())
 
-    async def feedback(self, request: Request) -> Response:
+    async def feedback(self, call: Admitted) -> Response:
         """The whole link: the reports, the precoders that the BS made of them, and their SGCS."""
-        plan, costs = await self._plan(request)
+        plan, costs = await self._plan(call)
         count, layers = len(plan.channels), largest(plan.request.rank)
-        claim_of(request).precoders(count * costs.precoder_bytes(layers))
-        job = self.start(request, count, costs.encode_plan(plan) + costs.write_json(layers))
+        call.claim.precoders(count * costs.precoder_bytes(layers))
+        job = self.start(call, count, costs.encode_plan(plan) + costs.write_json(layers))
         reports, written, scores = [], [], []
         for span in job.slices:
             encoded = await _encode(job, plan, span)
@@ -108,16 +108,16 @@ class UeService(Service):
         fields = _joined(plan, reports).to_dict()
         return json_response({**fields, **join_parts(written), "sgcs": scores})
 
-    async def _plan(self, request: Request) -> tuple[Plan, Costs]:
+    async def _plan(self, call: Call) -> tuple[Plan, Costs]:
         """Check all that can be checked without doing the work."""
-        options = parse_options(request.scope["query_string"])
+        options = parse_options(call.query)
         if options.effort > self.settings.max_effort:
             raise OptionError(f"effort is at most {self.settings.max_effort} on this service.")
-        body, as_npy = await request.body(), is_npy(request.headers.get("content-type", ""))
+        body, as_npy = call.body, is_npy(call.headers.get(b"content-type", b""))
         seconds = 0 if as_npy else read_json_s(body)
         channels = await self.dispatcher.run(seconds, parse_channels, body, as_npy, self.settings)
         channels = channels.told(options.ports, options.subbands, options.subband_size)
-        claim_of(request).reports(len(channels))
+        call.claim.reports(len(channels))
         asked = options.model, options.panel, options.subbands, options.subband_size
         costs = await self.codecs.get((asked, channels.shape[1:]), self._find, options, channels)
         rank = 1 if options.rank is None else options.rank

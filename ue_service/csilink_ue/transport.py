@@ -68,7 +68,7 @@ async def _send(session: aiohttp.ClientSession, request: httpx.Request) -> httpx
         request.method,
         str(request.url),
         headers=request.headers.multi_items(),
-        data=request.content or None,
+        data=await request.aread() or None,
         allow_redirects=False,
     )
     return httpx.Response(response.status, headers=response.raw_headers, stream=_Body(response))

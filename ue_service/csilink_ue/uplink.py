@@ -30,7 +30,7 @@ class Uplink:
         # The token is the one credential that the UE presents.
         self._base = str(url.copy_with(userinfo=b"")).rstrip("/")
         self._decode_url = httpx.URL(f"{self._base}/v1/decode")
-        self._headers = {"Accept": npy.MEDIA_TYPE, "Content-Type": JSON}
+        self._headers = httpx.Headers({"Accept": npy.MEDIA_TYPE, "Content-Type": JSON})
         if settings.authorization:
             self._headers["Authorization"] = settings.authorization
         self._transport = Transport()
@@ -39,7 +39,7 @@ class Uplink:
         """The BS's precoders, checked to be of the right shape and of unit norm."""
         shape = len(reports), codec.subbands, codec.panel.ports, largest(reports.rank)
         content = orjson.dumps(reports.to_dict())
-        request = httpx.Request("POST", self._decode_url, headers=self._headers, content=content)
+        request = self._request("POST", self._decode_url, content)
         status, body = await self._send(request, 16 * math.prod(shape) + _SHORT_REPLY_BYTES)
         _require_success(status, HTTPStatus.CONFLICT, codec)
         with suppress(FileError), np.errstate(all="ignore"):
@@ -52,9 +52,7 @@ class Uplink:
 
     async def require(self, model: Model) -> None:
         """Raise unless the BS holds this model."""
-        request = httpx.Request(
-            "GET", f"{self._base}/v1/models/{model.pairing_id}", headers=self._headers
-        )
+        request = self._request("GET", httpx.URL(f"{self._base}/v1/models/{model.pairing_id}"))
         status, body = await self._send(request, _SHORT_REPLY_BYTES)
         _require_success(status, HTTPStatus.NOT_FOUND, model)
         if model.pairing_id.encode() not in body:
@@ -62,6 +60,10 @@ class Uplink:
 
     async def close(self) -> None:
         await self._transport.aclose()
+
+    def _request(self, method: str, url: httpx.URL, content: bytes = b"") -> httpx.Request:
+        # Given a stream, httpx spends no time on headers that the transport adds anyway.
+        return httpx.Request(method, url, headers=self._headers, stream=httpx.ByteStream(content))
 
     async def _send(self, request: httpx.Request, limit: int) -> tuple[int, bytes]:
         try:
