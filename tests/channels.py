@@ -53,3 +53,15 @@ def scores(model, channels, **options):
 
 def random_bits(rng, length):
     return "".join(rng.choice(["0", "1"], length))
+
+
+def plain_sinr(channel, precoder, snr_db):
+    """(frequency, layer) behind an MMSE receiver, for one link and its unit columns."""
+    rank = precoder.shape[-1]
+    heard = channel.astype(np.complex128) @ precoder
+    errors = np.linalg.inv(np.eye(rank) + 10 ** (snr_db / 10) / rank * heard.conj().mT @ heard)
+    return 1 / np.diagonal(errors, axis1=1, axis2=2).real - 1
+
+
+def plain_rate(sinr):
+    return np.minimum(np.log2(1 + sinr / 1.6), 7.4).sum(axis=1).mean()

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from csilink.adaptation.header import Header
 from csilink.codecs.base import MAX_EFFORT, Codec, Model
 from csilink.errors import MalformedReportError
 from csilink.formats.reports import Reports
@@ -156,6 +157,18 @@ def _arbitrary_bits(trial: _Trial) -> None:
                     trial.require_unit_columns(replace(reports, bitstrings=[text], bits=None))
 
 
+def _whole_reports(trial: _Trial) -> None:
+    """Behind a rank indicator and CQI, a codec gets budgets of its own that it may not expect."""
+    snr_db, codec = np.linspace(-20, 30, _CHANNELS), trial.codec
+    header = Header(auto=True, cqi="subband").width(codec, codec.max_rank)
+    for bits in (codec.budget(1).least + header, None):
+        reports = trial.encoder.encode(trial.channels, bits, "auto", snr_db=snr_db, cqi="subband")
+        csi = trial.decoder.read(Reports.from_json(json.dumps(reports.to_dict())))
+        sent = np.arange(codec.max_rank) < csi.rank[:, None, None]
+        unit = abs(np.linalg.norm(csi.precoders, axis=2) - sent) < _TOLERANCE
+        _require(unit.all(), "the columns are not those of the indicated rank", reports)
+
+
 _CHECKS: dict[str, Callable[[_Trial], None]] = {
     "budgets": _budgets,
     "unit columns": _unit_columns,
@@ -164,4 +177,5 @@ _CHECKS: dict[str, Callable[[_Trial], None]] = {
     "empty channels": _empty_channels,
     "padded and cut reports": _padded_and_cut,
     "arbitrary bits": _arbitrary_bits,
+    "rank and CQI": _whole_reports,
 }

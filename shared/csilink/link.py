@@ -2,12 +2,16 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import NamedTuple, Self, Unpack
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from csilink.adaptation.choice import write_whole
+from csilink.adaptation.header import Parts, split
+from csilink.adaptation.options import Adaptation, Levels, Options, RankLike
 from csilink.channel.channels import CHUNK_REPORTS, Channels
+from csilink.channel.denoise import denoise
 from csilink.channel.eigen import eigenpairs
 from csilink.channel.metrics import layer_sgcs
 from csilink.channel.observation import Geometry, Observation, fit, observe
@@ -24,10 +28,12 @@ from csilink.errors import (
     ReportError,
     quote,
 )
-from csilink.formats.per_report import PerReportLike, each, largest, part
-from csilink.formats.reports import Reports
+from csilink.formats.per_report import PerReportLike, largest, part
+from csilink.formats.reports import Cqi, Reports
 from csilink.panel import Panel
 from csilink.registry import Catalog, ModelLike, load_model
+
+_PLAIN = Adaptation()
 
 
 class Plan(NamedTuple):
@@ -37,28 +43,54 @@ class Plan(NamedTuple):
     channels: Channels
     geometry: Geometry
     request: Request
+    adaptation: Adaptation = _PLAIN
 
     def encode(self, start: int = 0, stop: int | None = None) -> Reports:
         """The reports of all channels, or of a range of them."""
-        codec, channels, geometry, _ = self
+        channels = self.channels
         stop = channels.shape[0] if stop is None else min(stop, channels.shape[0])
         step, bitstrings = channels.chunk_reports, []
         for first in range(start, stop, step):
             last = min(first + step, stop)
-            request = self.request.part(first, last)
-            seen = observe(channels.chunk(first, last), geometry, largest(request.rank))
-            bitstrings += write(codec, seen, request)
-        return self._reports(bitstrings, start)
+            request, chunk = self.request.part(first, last), channels.chunk(first, last)
+            seen = self.observe(chunk, first)
+            bitstrings += self._write(seen, request, self.adaptation.noise(chunk, first))
+        return self.reports(bitstrings, start)
+
+    def observe(self, chunk: np.ndarray, start: int) -> Observation:
+        """What the codec sees of the channels from `start` on, denoised if they are estimates."""
+        geometry, stop = self.geometry, start + len(chunk)
+        if (snr_db := self.adaptation.denoise_snr_db) is not None:
+            chunk = denoise(geometry.ordered(chunk), geometry.panel, snr_db[start:stop])
+            geometry = geometry._replace(order=None)
+        return observe(chunk, geometry, largest(part(self.request.rank, start, stop)))
 
     def report(self, seen: Observation, start: int) -> Reports:
         """The reports of the channels from `start` on, which the caller has observed."""
         request = self.request.part(start, start + len(seen.vectors))
-        return self._reports(write(self.codec, seen, request), start)
+        noise = self.adaptation.noise(seen.channels, start)
+        return self.reports(self._write(seen, request, noise), start)
 
-    def _reports(self, bitstrings: list[str], start: int) -> Reports:
+    def reports(self, bitstrings: list[str], start: int = 0) -> Reports:
+        """The bitstrings of the channels from `start` on, with the options that they need."""
         codec, (bits, rank, _) = self.codec, self.request.part(start, start + len(bitstrings))
-        order, panel = self.geometry.order, str(codec.panel)
-        return Reports(codec.pairing_id, rank, bitstrings, order, bits, panel, codec.subbands)
+        (auto, cqi), order = self.adaptation.header, self.geometry.order
+        return Reports(
+            codec.pairing_id,
+            "auto" if auto else rank,
+            bitstrings,
+            order,
+            bits,
+            str(codec.panel),
+            codec.subbands,
+            rank if auto else None,
+            cqi,
+        )
+
+    def _write(self, seen: Observation, request: Request, noise: np.ndarray | None) -> list[str]:
+        if noise is None:
+            return write(self.codec, seen, request)
+        return write_whole(self.codec, seen, request, self.adaptation.header, noise)[0]
 
 
 @dataclass(frozen=True)
@@ -67,10 +99,14 @@ class Csi:
 
     precoders: complex64 (report, subband, tx, layer), with unit-norm columns and the strongest
     layer first. Columns past a report's rank are zero, and so are all of an empty report.
+    cqi, subband_cqi: integers from 0 to 15, (report,) and (report, subband); None if not reported.
+    An empty report has CQI 0, and rank 0 where the UE chooses the rank.
     """
 
     precoders: np.ndarray
     rank: np.ndarray
+    cqi: np.ndarray | None = None
+    subband_cqi: np.ndarray | None = None
 
 
 class _End:
@@ -112,37 +148,59 @@ class Encoder(_End):
         self,
         channels: ArrayLike | Channels,
         bits: PerReportLike | None = None,
-        rank: PerReportLike = 1,
+        rank: RankLike = 1,
         effort: int = 0,
         *,
         ports: PortOrder = None,
         subbands: int | None = None,
         subband_size: int | None = None,
+        max_rank: PerReportLike | None = None,
+        snr_db: Levels | None = None,
+        noise_power: Levels | None = None,
+        cqi: Cqi | None = None,
+        denoise_snr_db: Levels | None = None,
     ) -> Reports:
         """Describe the `rank` strongest eigenvectors of each channel in at most `bits` bits.
 
         channels: complex (report, subband, rx, tx); one report may leave the first axis out.
-        bits, rank: one value, or one for each report.
+        bits, rank: one value, or one for each report, as for every number from `max_rank` on.
+            The rank "auto" is the one that gives the most rate, and needs the noise.
         effort: 0 is the quickest; 1 and 2 search for better bits, for the same decoder.
         ports: the order of the tx axis, if it is not the panel's. Precoders come back in it.
         subbands: how many subbands the frequencies make, split as evenly as they can be.
         subband_size: or how many frequencies make one. The last may have fewer.
+        max_rank: the most that "auto" may choose.
+        snr_db: transmit power over noise, once a link has unit mean power. It adds a CQI.
+        noise_power: or the noise in the channels' own units, for unit transmit power.
+        cqi: "subband" adds a CQI for each subband to the "wideband" one.
+        denoise_snr_db: the channels are estimates, with this SNR in each entry.
         """
         batch = Channels.of(channels).told(ports, subbands, subband_size)
-        return self.plan(batch, bits, rank, effort).encode()
+        return self.plan(
+            batch,
+            bits,
+            rank,
+            effort,
+            max_rank=max_rank,
+            snr_db=snr_db,
+            noise_power=noise_power,
+            cqi=cqi,
+            denoise_snr_db=denoise_snr_db,
+        ).encode()
 
     def plan(
         self,
         channels: Channels,
         bits: PerReportLike | None = None,
-        rank: PerReportLike = 1,
+        rank: RankLike = 1,
         effort: int = 0,
+        **options: Unpack[Options],
     ) -> Plan:
         """All of `encode` but the work: check the channels and the options, and bind the model."""
         geometry = fit(channels, self.panel, self._models.subbands)
         codec = self._models.codec_for(geometry.panel, geometry.subbands)
-        request = Request.checked(codec, len(channels), bits, rank, effort)
-        return Plan(codec, channels, geometry, request)
+        checked = Adaptation.checked(codec, len(channels), bits, rank, effort, **options)
+        return Plan(codec, channels, geometry, *checked)
 
 
 class Decoder(_End):
@@ -160,23 +218,19 @@ class Decoder(_End):
 
     def read(self, reports: Reports) -> Csi:
         """All that the reports say."""
-        precoders = self.decode(reports)
-        return Csi(precoders, np.fromiter(each(reports.rank, len(reports)), np.int64))
+        codec = self.codec_of(reports)
+        parts = split(codec, reports)
+        return Csi(_precoders(codec, reports, parts), parts.ranks(), parts.cqi, parts.subband_cqi)
 
     def decode(self, reports: Reports) -> np.ndarray:
         """The precoders of `read`: complex64 (report, subband, tx, layer)."""
         codec = self.codec_of(reports)
-        chunks = _chunks(codec, reports)
-        if 0 < len(reports) <= CHUNK_REPORTS:
-            return np.ascontiguousarray(next(chunks))
-        precoders = np.empty(_shape(codec, reports), np.complex64)
-        for start, chunk in zip(range(0, len(reports), CHUNK_REPORTS), chunks, strict=True):
-            precoders[start : start + CHUNK_REPORTS] = chunk
-        return precoders
+        return _precoders(codec, reports, split(codec, reports))
 
     def decode_chunks(self, reports: Reports) -> Iterator[np.ndarray]:
         """As `decode`, a few hundred precoders at a time."""
-        return _chunks(self.codec_of(reports), reports)
+        codec = self.codec_of(reports)
+        return _chunks(codec, reports, split(codec, reports))
 
     def shape(self, reports: Reports) -> tuple[int, int, int, int]:
         return _shape(self.codec_of(reports), reports)
@@ -202,23 +256,34 @@ class Decoder(_End):
 
 
 def _shape(codec: Codec, reports: Reports) -> tuple[int, int, int, int]:
-    return len(reports), codec.subbands, codec.panel.ports, largest(reports.rank)
+    return len(reports), codec.subbands, codec.panel.ports, reports.layers
 
 
-def _chunks(codec: Codec, reports: Reports) -> Iterator[np.ndarray]:
-    """What the reports state beside their bits is checked at once, and the bits on the way."""
-    bits, rank, _ = Request.checked(codec, len(reports), reports.bits, reports.rank, 0)
-    order, layers = permutation(reports.ports, codec.panel), largest(rank)
+def _precoders(codec: Codec, reports: Reports, parts: Parts) -> np.ndarray:
+    chunks = _chunks(codec, reports, parts)
+    if 0 < len(reports) <= CHUNK_REPORTS:
+        return np.ascontiguousarray(next(chunks))
+    precoders = np.empty(_shape(codec, reports), np.complex64)
+    for start, chunk in zip(range(0, len(reports), CHUNK_REPORTS), chunks, strict=True):
+        precoders[start : start + CHUNK_REPORTS] = chunk
+    return precoders
+
+
+def _chunks(codec: Codec, reports: Reports, parts: Parts) -> Iterator[np.ndarray]:
+    """The port order is checked at once, and the codec's own bits on the way."""
+    (bodies, bits, rank, *_), layers = parts, reports.layers
+    order = permutation(reports.ports, codec.panel)
     back = slice(None) if order is None else np.argsort(order)
 
     def chunk(start: int) -> np.ndarray:
         stop = start + CHUNK_REPORTS
         budgets = None if reports.bits is None else part(bits, start, stop)
-        some = reports.bitstrings[start:stop]
+        some = bodies[start:stop]
         try:
             columns = read(codec, some, part(rank, start, stop), budgets, layers)
         except MalformedReportError as error:
-            raise MalformedReportError(start + error.position, error.cause) from None
+            cause = error.cause + (", behind its CQI" if reports.cqi else "")
+            raise MalformedReportError(start + error.position, cause) from None
         return columns[..., back].transpose(0, 2, 3, 1)
 
     return map(chunk, range(0, len(reports), CHUNK_REPORTS))

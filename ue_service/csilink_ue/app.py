@@ -130,7 +130,7 @@ class UeService(Service):
 
 
 async def _encode(job: Job, plan: Plan, span: slice) -> Encoded:
-    codec, channels, geometry, request = plan
+    codec, channels, geometry, request, _ = plan
     order = geometry.order and tuple(geometry.order)
     kind = codec.pairing_id, channels.shape[1:], geometry.edges, order, request
     # Options for each report belong to one request, so it shares no call.

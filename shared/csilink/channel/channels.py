@@ -102,7 +102,8 @@ class Channels:
 
 def _narrowed(parts: np.ndarray) -> np.ndarray:
     exponents = np.frexp(np.maximum(parts.max((1, 2, 3)), -parts.min((1, 2, 3))))[1]
-    exponents[abs(exponents) < _NARROWED_EXPONENT] = 0
+    # Only as far as that bound, so that against any noise a faint link stays faint.
+    exponents -= exponents.clip(-_NARROWED_EXPONENT, _NARROWED_EXPONENT)
     if exponents.any():
         # By a power of two, so that the same numbers give the same bits at any width.
         parts = np.ldexp(parts, -exponents[:, None, None, None])

@@ -90,12 +90,14 @@ class Codec(Model):
     """Turns eigenvectors into bits and bits into unit columns, both (report, layer, subband, tx).
 
     It is a model of one geometry. Callers check the options first, and go through
-    `csilink.codecs.batches`.
+    `csilink.codecs.batches`. It is `nested` if a report's first columns are nearly those of a lower
+    rank, so that the choice of rank can skip some.
     """
 
     panel: Panel
     subbands: int
     max_rank: int
+    nested = True
 
     @abstractmethod
     def budget(self, rank: int) -> Budget: ...

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -29,11 +29,23 @@ class Request(NamedTuple):
         """A caller's options for `count` reports. Without `bits`, each rank has its default."""
         ranks = per_report(rank, count, "rank")
         budgets = None if bits is None else per_report(bits, count, "bits")
+        return cls.met(codec.check_options, count, budgets, ranks, effort)
+
+    @classmethod
+    def met(
+        cls,
+        check: Callable[[int | None, int, int], int],
+        count: int,
+        budgets: PerReport | None,
+        ranks: PerReport,
+        effort: int,
+    ) -> Self:
+        """With the bits that `check` allows for each budget, rank and effort."""
         if not isinstance(ranks, list) and not isinstance(budgets, list):
-            return cls(codec.check_options(budgets, ranks, effort), ranks, effort)
+            return cls(check(budgets, ranks, effort), ranks, effort)
         asked = [None] * count if budgets is None else each(budgets, count)
         pairs = list(zip(asked, each(ranks, count), strict=True))
-        met = {pair: codec.check_options(*pair, effort) for pair in dict.fromkeys(pairs)}
+        met = {pair: check(*pair, effort) for pair in dict.fromkeys(pairs)}
         return cls([met[pair] for pair in pairs], ranks, effort)
 
     def part(self, start: int, stop: int) -> "Request":
@@ -50,14 +62,14 @@ def write(codec: Codec, observation: Observation, request: Request) -> list[str]
     (bits, rank, effort), vectors = request, observation.vectors
     count, gains = len(vectors), observation.values
     if type(bits) is int and type(rank) is int and np.count_nonzero(gains) == gains.size:
-        return _encode(codec, vectors, bits, effort)
+        return encode(codec, vectors, bits, effort)
     live = gains[:, 0].max(axis=1).tolist()
     groups, reports = defaultdict(list), [""] * count
     for position, options in enumerate(zip(each(bits, count), each(rank, count), strict=True)):
         if live[position]:
             groups[options].append(position)
     for (bits, rank), positions in groups.items():
-        written = _encode(codec, vectors[positions, :rank], bits, effort)
+        written = encode(codec, vectors[positions, :rank], bits, effort)
         for position, report in zip(positions, written, strict=True):
             reports[position] = report
     return reports
@@ -78,9 +90,7 @@ def read(
     budgets = [None] * count if bits is None else each(bits, count)
     rows = zip(reports, each(rank, count), budgets, strict=True)
     for position, (report, own_rank, budget) in enumerate(rows):
-        if stray := _NOT_A_BIT.search(report):
-            cause = f"has the character {quote(stray[0])} at {stray.start()}; only 0 and 1 are bits"
-            raise MalformedReportError(position, cause)
+        require_bits(position, report)
         if report:
             groups[len(report), own_rank, budget].append(position)
     shape = count, layers or largest(rank), codec.subbands, codec.panel.ports
@@ -99,7 +109,14 @@ def read(
     return columns
 
 
-def _encode(codec: Codec, vectors: np.ndarray, bits: int, effort: int) -> list[str]:
+def require_bits(position: int, report: str) -> None:
+    if stray := _NOT_A_BIT.search(report):
+        cause = f"has the character {quote(stray[0])} at {stray.start()}; only 0 and 1 are bits"
+        raise MalformedReportError(position, cause)
+
+
+def encode(codec: Codec, vectors: np.ndarray, bits: int, effort: int) -> list[str]:
+    """`codec.encode`, held to its budget."""
     reports = codec.encode(vectors, bits, effort)
     if len(reports) != len(vectors) or max(map(len, reports)) > bits:
         raise ModelError(f"{codec.name} did not write one report of at most {bits} bits a channel.")

@@ -1,15 +1,20 @@
 """One report as bytes, for a testbed's own transport.
 
 Format 1 is the report's length in two bytes, then its bits, filled out with zeros to a whole
-byte. Format 2 goes on with its number and the rank in a byte each, and the budget in two.
+byte. Format 2 goes on with its number and the rank in a byte each, and the budget in two. The
+rank's byte has the rank in its low five bits, then one for a rank indicator, whose cap that rank
+is, and then two for the CQI: 0 for none, 1 for wideband, 2 for subband.
 """
 
 import struct
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from csilink.errors import ReportError
 
 FORMAT = 2
+Cqi = Literal["wideband", "subband"]
+_CQIS: tuple[Cqi | None, ...] = None, "wideband", "subband"
+_AUTO_FLAG, _CQI_SHIFT = 32, 6
 _LENGTH, _TRAILER = struct.Struct(">H"), struct.Struct(">BBH")
 
 
@@ -19,14 +24,21 @@ class Packet(NamedTuple):
     report: str
     rank: int | None
     bits: int | None
+    auto: bool = False
+    cqi: Cqi | None = None
 
 
-def write_packet(position: int, report: str, rank: int, bits: int | None) -> bytes:
+def write_packet(
+    position: int, report: str, rank: int, bits: int | None, auto: bool, cqi: Cqi | None
+) -> bytes:
+    if not 0 <= rank < _AUTO_FLAG:
+        raise ReportError(f"Report {position} has too many bits or layers for a packet.")
+    flags = (_AUTO_FLAG if auto else 0) | _CQIS.index(cqi) << _CQI_SHIFT
     if report.strip("01"):
         raise ReportError(f"Report {position} has other characters than 0 and 1.")
     body = (int(report or "0", 2) << -len(report) % 8).to_bytes(-(-len(report) // 8))
     try:
-        trailer = b"" if bits is None else _TRAILER.pack(FORMAT, rank, bits)
+        trailer = b"" if bits is None else _TRAILER.pack(FORMAT, flags | rank, bits)
         return _LENGTH.pack(len(report)) + body + trailer
     except struct.error:
         raise ReportError(f"Report {position} has too many bits or layers for a packet.") from None
@@ -45,4 +57,6 @@ def read_packet(position: int, packet: bytes) -> Packet:
     number, rank, bits = _TRAILER.unpack(packet[end:])
     if number != FORMAT:
         raise ReportError(f"Packet {position} was padded, or has the unknown format {number}.")
-    return Packet(filled[:length], rank, bits)
+    if (kind := rank >> _CQI_SHIFT) >= len(_CQIS):
+        raise ReportError(f"Packet {position} has an unknown kind of CQI.")
+    return Packet(filled[:length], rank % _AUTO_FLAG, bits, bool(rank & _AUTO_FLAG), _CQIS[kind])

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self, overload
+from typing import Annotated, Any, Literal, Self, cast, get_args, overload
 
 import numpy as np
 import orjson
@@ -12,19 +12,22 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from csilink.errors import FileError, OptionError, ReportError, explain, quote
 from csilink.formats.files import atomic_write
+from csilink.formats.packets import Cqi as Cqi
 from csilink.formats.packets import read_packet, write_packet
-from csilink.formats.per_report import PerReport, PerReportLike, each, per_report
+from csilink.formats.per_report import PerReport, PerReportLike, each, largest, per_report
 from csilink.panel import Panel
 
 _Numbers = Annotated[list[int], Field(fail_fast=True)]
 _SINCE_FORMAT_2 = ("panel", "subbands", "bits")
+_PER_REPORT = ("rank", "bits", "max_rank")
 
 
 class ReportsDocument(BaseModel):
     """The reply of `/v1/encode`, the request of `/v1/decode`, and `reports.json`.
 
     Format 2 states `panel`, `subbands` and the budget, `bits`; `bits` and `rank` are one value,
-    or one for each report. Format 1 has none of the three, and one rank.
+    or one for each report. Format 1 has none of the three, and one rank. `cqi` says that each
+    report begins with a CQI, and the rank "auto" that it indicates its own, up to `max_rank`.
     """
 
     model_config = ConfigDict(extra="forbid")
@@ -34,7 +37,9 @@ class ReportsDocument(BaseModel):
     panel: Annotated[str, Field(max_length=16)] | None = None
     subbands: int | None = None
     bits: int | _Numbers | None = None
-    rank: int | _Numbers
+    rank: int | _Numbers | Literal["auto"]
+    max_rank: int | _Numbers | None = None
+    cqi: Cqi | None = None
     reports: Annotated[list[str], Field(fail_fast=True)]
     ports: _Numbers | None = None
 
@@ -62,27 +67,54 @@ class Reports:
     `rank` and the budget, `bits`, are one number, or a list of one for each report. Without a
     budget these are reports of format 1, whose lengths a decoder has to take on trust. `ports` is
     the user's own port order, where it is not the panel's. The pairing ID covers `panel` and
-    `subbands`. A slice, a list of positions or a mask gives `Reports` again, and so does `+`.
+    `subbands`. With `cqi` each report holds a CQI, and with the rank "auto" a rank of its own,
+    up to `max_rank`: `Decoder.read` gives both. A slice, a list of positions or a mask gives
+    `Reports` again, and so does `+`.
     """
 
     pairing_id: str
-    rank: PerReport
+    rank: PerReport | Literal["auto"]
     bitstrings: Sequence[str]
     ports: list[int] | None = None
     bits: PerReport | None = None
     panel: str | None = field(default=None, compare=False)
     subbands: int | None = field(default=None, compare=False)
+    max_rank: PerReport | None = None
+    cqi: Cqi | None = None
 
     def __post_init__(self) -> None:
         try:
-            if type(self.rank) is not int:
+            if type(self.rank) is not int and not self.auto:
                 object.__setattr__(self, "rank", per_report(self.rank, len(self), "rank"))
             if type(self.bits) is not int and self.bits is not None:
                 object.__setattr__(self, "bits", per_report(self.bits, len(self), "bits"))
+            if self.max_rank is not None:
+                caps = per_report(self.max_rank, len(self), "max_rank")
+                object.__setattr__(self, "max_rank", caps)
         except OptionError as error:
             raise ReportError(str(error)) from None
         if self.bits is None and isinstance(self.rank, list):
             raise ReportError("Reports with a rank each must state their budget, `bits`.")
+        if self.auto != (self.max_rank is not None) or (self.auto and not self.cqi):
+            raise ReportError(
+                'The rank "auto" goes with `max_rank` and `cqi`, and only it has a cap.'
+            )
+        if self.cqi is not None and (self.bits is None or self.cqi not in get_args(Cqi)):
+            raise ReportError('`cqi` is "wideband" or "subband", and needs the budget, `bits`.')
+
+    @property
+    def auto(self) -> bool:
+        return isinstance(self.rank, str) and self.rank == "auto"
+
+    @property
+    def most_rank(self) -> PerReport:
+        """The rank, or its cap where the reports indicate their own."""
+        return cast(PerReport, self.max_rank if self.auto else self.rank)
+
+    @property
+    def layers(self) -> int:
+        """The length of the precoders' layer axis."""
+        return largest(self.most_rank)
 
     def __len__(self) -> int:
         return len(self.bitstrings)
@@ -104,10 +136,10 @@ class Reports:
         )
 
         def picked(values: Any) -> Any:
-            return [values[place] for place in places] if isinstance(values, Sequence) else values
+            return [values[place] for place in places] if isinstance(values, list) else values
 
-        rank, bits = picked(self.rank), picked(self.bits)
-        return replace(self, bitstrings=picked(self.bitstrings), rank=rank, bits=bits)
+        options = {name: picked(getattr(self, name)) for name in _PER_REPORT}
+        return replace(self, bitstrings=[self.bitstrings[place] for place in places], **options)
 
     def __add__(self, other: Self) -> Self:
         return self.join([self, other]) if isinstance(other, Reports) else NotImplemented
@@ -126,6 +158,8 @@ class Reports:
                 )
             if (some.bits is None) != (first.bits is None):
                 raise ReportError("Reports that state a budget cannot join those that do not.")
+            if (some.auto, some.cqi) != (first.auto, first.cqi):
+                raise ReportError("Reports with a CQI or a rank indicator join only their like.")
 
         def joined(name: str) -> Any:
             values = [getattr(some, name) for some in parts]
@@ -135,13 +169,18 @@ class Reports:
             return [one for value, count in spans for one in each(value, count)]
 
         bitstrings = [report for some in parts for report in some]
-        return replace(first, bitstrings=bitstrings, rank=joined("rank"), bits=joined("bits"))
+        return replace(first, bitstrings=bitstrings, **{name: joined(name) for name in _PER_REPORT})
 
     def to_dict(self) -> dict[str, Any]:
         fields: dict[str, Any] = {"format": 1, "pairing_id": self.pairing_id}
         if self.bits is not None:
             fields.update(format=2, panel=self.panel, subbands=self.subbands, bits=self.bits)
-        fields.update(rank=self.rank, reports=list(self))
+        fields["rank"] = self.rank
+        if self.auto:
+            fields["max_rank"] = self.max_rank
+        if self.cqi:
+            fields["cqi"] = self.cqi
+        fields["reports"] = list(self)
         return fields if self.ports is None else fields | {"ports": self.ports}
 
     @classmethod
@@ -159,6 +198,8 @@ class Reports:
             read.bits,
             read.panel,
             read.subbands,
+            read.max_rank,
+            read.cqi,
         )
 
     def save(self, file: str | os.PathLike[str]) -> None:
@@ -178,15 +219,17 @@ class Reports:
     def to_bytes(self) -> list[bytes]:
         """Each report as a packet: its length, its bits, and then its rank and its budget."""
         budgets = [None] * len(self) if self.bits is None else each(self.bits, len(self))
-        rows = zip(self, each(self.rank, len(self)), budgets, strict=True)
-        return [write_packet(position, *row) for position, row in enumerate(rows)]
+        rows = zip(self, each(self.most_rank, len(self)), budgets, strict=True)
+        return [
+            write_packet(position, *row, self.auto, self.cqi) for position, row in enumerate(rows)
+        ]
 
     @classmethod
     def from_bytes(
         cls,
         packets: Sequence[bytes],
         pairing_id: str,
-        rank: PerReportLike | None = None,
+        rank: PerReportLike | Literal["auto"] | None = None,
         ports: list[int] | None = None,
         *,
         bits: PerReportLike | None = None,
@@ -195,14 +238,25 @@ class Reports:
     ) -> Self:
         """The inverse of `to_bytes`. Packets of format 1 must be told their `rank` and `bits`."""
         read = [read_packet(position, packet) for position, packet in enumerate(packets)]
+        kinds = {(packet.auto, packet.cqi) for packet in read} or {(False, None)}
+        if len(kinds) > 1:
+            raise ReportError("Packets with a CQI or a rank indicator go only with their like.")
+        auto, cqi = kinds.pop()
+        if read and rank is not None and auto != (isinstance(rank, str) and rank == "auto"):
+            own = '"auto"' if auto else "fixed"
+            raise ReportError(f"The packets' rank is {own}, and not {quote(rank)}.")
+        told = None if isinstance(rank, str) else rank
+        ranks = _agreed("rank", [packet.rank for packet in read], told)
         return cls(
             pairing_id,
-            _agreed("rank", [packet.rank for packet in read], rank),
+            "auto" if auto else ranks,
             [packet.report for packet in read],
             ports,
             _agreed("bits", [packet.bits for packet in read], bits),
             None if panel is None else str(panel),
             subbands,
+            ranks if auto else None,
+            cqi,
         )
 
 

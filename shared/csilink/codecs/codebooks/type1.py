@@ -18,6 +18,8 @@ _SEARCHED = 8
 class TypeI(Codebook):
     """A report is i1,1, i1,2 and i1,3, then i2 of the even subbands and of the odd ones."""
 
+    nested = False
+
     def __init__(self, panel: Panel, subbands: int) -> None:
         super().__init__("type1", panel, subbands)
         self.max_rank = 4 if panel.ports >= 16 else 2

@@ -1,0 +1,55 @@
+"""CQI (TS 38.214, 5.2.2.1): the highest index that would lose at most a tenth of its blocks."""
+
+import numpy as np
+
+from csilink.channel.subbands import Edges
+from csilink.jit import kernel
+
+# Table 5.2.2.1-3, from CQI 0, which is out of range: bits a symbol, times the code rate.
+EFFICIENCY = (
+    np.array([0, 2, 2, 2, 4, 4, 4, 6, 6, 6, 6, 6, 8, 8, 8, 8])
+    * np.array([0, 78, 193, 449, 378, 490, 616, 466, 567, 666, 772, 873, 711, 797, 885, 948])
+    / 1024
+)
+# From CQI 3 to 14, where Sionna SYS's tables lose a tenth of the transport blocks of four layers on
+# 52 resource blocks. They do not reach the rest: CQI 1 and 2 lie 2 dB from Shannon's bound, and
+# CQI 15 one more step above CQI 14.
+THRESHOLD_DB = np.array(
+    [-np.inf, -7.5, -3.2, 0.2, 4.3, 6.4, 8.2, 9.8, 11.5, 14.1, 16.0, 17.8, 19.3, 21.6, 23.8, 26.0]
+)
+# EESM's β for each CQI's modulation and code rate, as in Sionna SYS.
+BETA = np.array(
+    [1.6, 1.6, 1.63, 1.73, 4.27, 5.16, 6.16, 10.97,
+     14.96, 19.33, 24.51, 29.94, 65.0, 92.48, 118.74, 132.54]
+)  # fmt: skip
+_THRESHOLD = 10 ** (THRESHOLD_DB / 10)
+
+
+def cqi(sinr: np.ndarray, edges: Edges) -> np.ndarray:
+    """The CQI of each run of frequencies between `edges`: (report, run).
+
+    It is the highest whose effective SINR, −β·ln(mean exp(−SINR / β)), reaches its threshold. The
+    mean is over the frequencies and layers of `sinr`, (report, frequency, layer): one codeword.
+    """
+    return _cqi(np.ascontiguousarray(sinr).reshape(len(sinr), -1), np.array(edges) * sinr.shape[2])
+
+
+@kernel
+def _cqi(sinr: np.ndarray, edges: np.ndarray) -> np.ndarray:
+    found = np.zeros((len(sinr), len(edges) - 1), np.int64)
+    for report in range(len(sinr)):
+        for run in range(len(edges) - 1):
+            values = sinr[report, edges[run] : edges[run + 1]]
+            mean = 0.0
+            for value in values:
+                mean += value / len(values)
+            for index in range(len(BETA) - 1, 0, -1):
+                # The effective SINR is never above the mean.
+                if mean >= _THRESHOLD[index]:
+                    total = 0.0
+                    for value in values:
+                        total += np.exp((_THRESHOLD[index] - value) / BETA[index])
+                    if total <= len(values):
+                        found[report, run] = index
+                        break
+    return found
