@@ -50,12 +50,12 @@ class BsService(Service):
         """Reports to precoders: as JSON, or as `.npy` under `Accept: application/x-npy`."""
         body, as_npy = call.body, is_npy(call.headers.get(b"accept", b""))
         reports = await self.dispatcher.run(read_json_s(body), parse_reports, body, self.settings)
-        count, layers, claim = len(reports), largest(reports.rank), call.claim
+        count, layers, claim = len(reports), reports.layers, call.claim
         claim.reports(count)
         stated = reports.pairing_id, reports.panel, reports.subbands
         costs = await self.codecs.get(stated, self._find, reports)
         codec = costs.codec
-        bits = batches.Request.checked(codec, count, reports.bits, reports.rank, 0).bits
+        bits = batches.Request.checked(codec, count, reports.bits, reports.most_rank, 0).bits
         claim.precoders(count * costs.precoder_bytes(layers))
         longest = max(map(len, reports), default=0) if reports.bits is None else largest(bits)
         each_s = costs.decode(longest, layers) + (0 if as_npy else costs.write_json(layers))

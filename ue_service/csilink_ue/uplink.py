@@ -14,7 +14,7 @@ from csilink import Reports
 from csilink.codecs.base import Codec, Model
 from csilink.errors import FileError, PairingError
 from csilink.formats import npy
-from csilink.formats.per_report import each, largest
+from csilink.formats.per_report import each
 from csilink_ue.transport import Transport
 from csilink_web.bodies import JSON
 from csilink_web.settings import BS_PORT, Settings
@@ -37,7 +37,7 @@ class Uplink:
 
     async def decode(self, codec: Codec, reports: Reports) -> np.ndarray:
         """The BS's precoders, checked to be of the right shape and of unit norm."""
-        shape = len(reports), codec.subbands, codec.panel.ports, largest(reports.rank)
+        shape = len(reports), codec.subbands, codec.panel.ports, reports.layers
         content = orjson.dumps(reports.to_dict())
         request = self._request("POST", self._decode_url, content)
         status, body = await self._send(request, 16 * math.prod(shape) + _SHORT_REPLY_BYTES)
@@ -89,9 +89,9 @@ class Uplink:
 
 def _layers_sent(reports: Reports) -> np.ndarray:
     """bool (report, layer)."""
-    ranks = zip(reports, each(reports.rank, len(reports)), strict=True)
+    ranks = zip(reports, each(reports.most_rank, len(reports)), strict=True)
     sent = np.array([rank if report else 0 for report, rank in ranks])
-    return np.arange(largest(reports.rank)) < sent[:, None]
+    return np.arange(reports.layers) < sent[:, None]
 
 
 def _require_success(status: int, unknown_model: HTTPStatus, model: Model) -> None:
