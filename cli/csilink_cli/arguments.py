@@ -13,6 +13,7 @@ from typer import Argument, Option, Typer
 
 from csilink_cli.options import (
     MODEL,
+    Adapting,
     Array,
     ChannelsFile,
     Coding,
@@ -23,6 +24,7 @@ from csilink_cli.options import (
     Seed,
     for_each_report,
     number,
+    rank_or_auto,
     text,
     writes,
 )
@@ -78,21 +80,21 @@ class Serve(Command, Array):
     ] = False
 
 
-class Encode(Command, Reading, Coding):
+class Encode(Command, Reading, Adapting, Coding):
     """Turn a file of channels into reports."""
 
     file: ChannelsFile
     output: Annotated[Path, writes("FILE", "reports.json")]
     model: Annotated[str | None, text("MODEL", f"{MODEL} (default: the first there)")] = None
     bits: Annotated[Any, for_each_report(_BUDGET)] = None
-    rank: Annotated[Any, for_each_report("layers, 1 to 4")] = "1"
+    rank: Annotated[Any, for_each_report("layers, 1 to 4, or auto", rank_or_auto)] = "1"
 
 
 class Decode(Command, Array):
     """Turn reports into precoders (report, subband, tx, layer)."""
 
     file: Annotated[Path, Argument(metavar="FILE", help="reports.json")]
-    output: Annotated[Path, writes("FILE", ".npy, or .mat with W")]
+    output: Annotated[Path, writes("FILE", ".npy; or .npz or .mat, which hold rank and CQI too")]
     model: Annotated[
         str | None,
         text("MODEL", "a folder or package.module:Class; others are found by pairing ID"),

@@ -1,9 +1,10 @@
 """Options that several commands share. A command takes a group by inheriting from it."""
 
 import os
+from collections.abc import Callable
 from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from typer import Argument, BadParameter, Option
 
@@ -46,10 +47,21 @@ def numbers_or_file(given: str) -> Numbers | Path:
         return Path(given)
 
 
-def for_each_report(summary: str) -> Any:
-    return text(
-        "N", f"{summary}; or one for each report, like 1,2,1 or in a file", parser=numbers_or_file
-    )
+def rank_or_auto(given: str) -> Numbers | Path | str:
+    return given if given == "auto" else numbers_or_file(given)
+
+
+def levels_or_file(given: str) -> list[float] | Path:
+    try:
+        return [float(part) for part in given.split(",")]
+    except ValueError:
+        if not os.path.exists(given):
+            raise BadParameter("give a number, several with commas, or a file of them") from None
+        return Path(given)
+
+
+def for_each_report(summary: str, parser: Callable[[str], Any] = numbers_or_file) -> Any:
+    return text("N", f"{summary}; or one for each report, like 1,2,1 or in a file", parser=parser)
 
 
 Rank = Annotated[int, text("N", "layers, 1 to 4")]
@@ -66,6 +78,23 @@ class Array:
 @dataclass(frozen=True, kw_only=True)
 class Coding:
     effort: Annotated[int, number(0, 2, "more is slower and better")] = 0
+
+
+@dataclass(frozen=True, kw_only=True)
+class Adapting:
+    max_rank: Annotated[Any, for_each_report("the most that --rank auto may choose")] = None
+    snr_db: Annotated[
+        Any, for_each_report("add a CQI, for this SNR on a link of unit power", levels_or_file)
+    ] = None
+    noise_power: Annotated[
+        Any, for_each_report("or for this noise, in the channels' own units", levels_or_file)
+    ] = None
+    cqi: Annotated[
+        Literal["wideband", "subband"] | None, text("KIND", "wideband (default) or subband")
+    ] = None
+    denoise_snr_db: Annotated[
+        Any, for_each_report("the channels are estimates at this SNR", levels_or_file)
+    ] = None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -4,23 +4,27 @@ import re
 import sys
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from csilink import Encoder, Reports
+from csilink.adaptation.options import Options
 from csilink.errors import FileError, quote
 from csilink.reading.containers import open_array
 from csilink_cli.arguments import Encode
 from csilink_cli.common import check_outputs, model_folders, open_channels, progress
 
 _ARRAY_SUFFIXES = (".npy", ".npz", ".mat", ".h5", ".hdf5")
+_WHOLE = ("bits", "rank", "max_rank")
 
 
 def run(args: Encode) -> None:
-    lists = [given for given in (args.bits, args.rank) if isinstance(given, Path)]
+    given = {name: getattr(args, name) for name in ("bits", "rank", *Options.__annotations__)}
+    lists = [value for value in given.values() if isinstance(value, Path)]
     check_outputs([args.output], [args.file, *lists, *model_folders([args.model])])
     encoder = Encoder.load(args.model, args.panel)
     channels = open_channels(args.file, args, [encoder.model])
-    bits = None if args.bits is None else _per_report(args.bits)
-    plan = encoder.plan(channels, bits, _per_report(args.rank), args.effort)
+    options = {name: _per_report(value, name in _WHOLE) for name, value in given.items()}
+    plan = encoder.plan(channels, effort=args.effort, **options)
     parts, step = [], channels.chunk_reports
     with progress(len(channels), "Encoding") as bar:
         for start in range(0, len(channels), step):
@@ -35,10 +39,10 @@ def run(args: Encode) -> None:
     )
 
 
-def _per_report(given: list[int] | Path) -> int | list[int]:
+def _per_report(given: Any, whole: bool) -> Any:
     if isinstance(given, Path):
-        return [_whole(word, given) for word in _words(given)]
-    return given[0] if len(given) == 1 else given
+        return [_number(word, given, whole) for word in _words(given)]
+    return given[0] if isinstance(given, list) and len(given) == 1 else given
 
 
 def _words(file: Path) -> list[str]:
@@ -51,8 +55,12 @@ def _words(file: Path) -> list[str]:
     return list(map(str, vector.read(tuple(slice(None) for _ in vector.shape)).ravel()))
 
 
-def _whole(word: str, file: Path) -> int:
+def _number(word: str, file: Path, whole: bool) -> float:
     with suppress(ValueError):
+        if not whole:
+            return float(word)
         if float(word).is_integer():
             return int(float(word))
-    raise FileError(f"{file} holds {quote(word)}, which is not a whole number.")
+    raise FileError(
+        f"{file} holds {quote(word)}, which is not a {'whole ' if whole else ''}number."
+    )
