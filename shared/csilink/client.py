@@ -14,12 +14,13 @@ from csilink.channel.channels import Channels
 from csilink.channel.observation import fit
 from csilink.errors import CsilinkError, OptionError
 from csilink.formats import npy
-from csilink.formats.per_report import largest, with_layers
+from csilink.formats.per_report import each, with_layers
 from csilink.formats.reports import Reports
+from csilink.link import Csi
 from csilink.panel import Panel
 
 # Values for each report stand in the URL, and proxies commonly refuse one over 8 KiB.
-_MOST_LISTED = 1024
+_MOST_LISTED_BYTES = 6000
 
 
 class ServiceError(CsilinkError):
@@ -39,15 +40,18 @@ class Feedback:
     """precoders: (report, subband, tx, layer); sgcs: (report,), NaN for an empty report."""
 
     reports: Reports
-    precoders: np.ndarray
+    csi: Csi
     sgcs: np.ndarray
+
+    @property
+    def precoders(self) -> np.ndarray:
+        return self.csi.precoders
 
 
 class Client:
-    """Calls one service: `encode` and `feedback` on a UE, `decode` on a BS.
+    """Calls one service: `encode` and `feedback` on a UE, `decode` and `read` on a BS.
 
-    Options are those of the query: model, panel, bits, rank, effort, ports, subbands and
-    subband_size. `bits` and `rank` take one value, or one for each report.
+    Options are those of the query: `model`, `panel`, and those of `Encoder.encode`.
     """
 
     def __init__(
@@ -73,24 +77,31 @@ class Client:
         return _joined([Reports.from_json(reply) for reply in replies])
 
     def feedback(self, channels: ArrayLike | Channels, **options: Any) -> Feedback:
-        batch, reports, precoders, scores = Channels.of(channels), [], [], []
+        batch, reports, found, scores = Channels.of(channels), [], [], []
         for reply in map(orjson.loads, self._send("v1/feedback", batch, options)):
-            real, imag = (np.array(reply.pop(part), np.float32) for part in ("real", "imag"))
+            fields = {part: reply.pop(part) for part in ("real", "imag")} | reply.pop("csi", {})
             scores += reply.pop("sgcs")
             reports.append(Reports.from_json(orjson.dumps(reply)))
-            # An empty list does not say how long its other axes are.
-            shape = len(real), reply["subbands"], batch.shape[3], largest(reply["rank"])
-            precoders.append((real + 1j * imag).reshape(shape))
-        return Feedback(_joined(reports), _stacked(precoders), np.array(scores, float))
+            found.append(fields)
+        joined = _joined(reports)
+        return Feedback(joined, _csi(joined, found), np.array(scores, float))
+
+    def read(self, reports: Reports) -> Csi:
+        """As `decode`, with the ranks and CQIs. It comes as JSON, which is slower."""
+        replies = self._decoded(reports, "application/json")
+        return _csi(reports, [orjson.loads(reply) for reply in replies])
 
     def decode(self, reports: Reports) -> np.ndarray:
-        headers = {"Accept": npy.MEDIA_TYPE, "Content-Type": "application/json"}
+        return _stacked([npy.loads(reply) for reply in self._decoded(reports, npy.MEDIA_TYPE)])
+
+    def _decoded(self, reports: Reports, media_type: str) -> Iterator[bytes]:
+        headers = {"Accept": media_type, "Content-Type": "application/json"}
 
         def post(span: slice) -> httpx.Response:
             body = orjson.dumps(reports[span].to_dict())
             return self._http.post("v1/decode", content=body, headers=headers)
 
-        return _stacked([npy.loads(reply) for reply in _batches(post, len(reports), self._batch)])
+        return _batches(post, len(reports), self._batch)
 
     def _send(self, path: str, channels: Channels, options: dict[str, Any]) -> Iterator[bytes]:
         told = {name: options.pop(name, None) for name in ("ports", "subbands", "subband_size")}
@@ -110,9 +121,8 @@ class Client:
             return self._http.post(f"{path}?{query}", content=body, headers=headers)
 
         step = min(self._batch, 4 * channels.chunk_reports)
-        return _batches(
-            post, len(channels), min(step, _MOST_LISTED // len(listed)) if listed else step
-        )
+        width = sum(max(len(str(one)) + 1 for one in some) for some in listed.values() if len(some))
+        return _batches(post, len(channels), min(step, _MOST_LISTED_BYTES // (width or 1) or 1))
 
     def _check_file(self, channels: Channels, model: str | None, panel: str | Panel | None) -> None:
         """A file's own checks need the model's geometry, and the service sees only an array."""
@@ -160,6 +170,25 @@ def _joined(batches: list[Reports]) -> Reports:
     if len({reports.pairing_id for reports in batches}) > 1:
         raise ServiceError(httpx.codes.CONFLICT, "The service's model changed within the batch.", 0)
     return Reports.join(batches)
+
+
+def _csi(reports: Reports, replies: list[dict[str, Any]]) -> Csi:
+    """From the JSON of each batch. An empty list does not say how long its other axes are."""
+    if not len(reports):
+        tx = Panel.of(reports.panel).ports if reports.panel else 0
+        precoders = np.zeros((0, reports.subbands or 0, tx, reports.layers), np.complex64)
+    else:
+        precoders = _stacked(
+            [np.array(one["real"], "f4") + 1j * np.array(one["imag"], "f4") for one in replies]
+        )
+
+    def joined(name: str) -> np.ndarray:
+        return np.array([value for reply in replies for value in reply.get(name, ())], np.int64)
+
+    if not reports.cqi:
+        return Csi(precoders, np.fromiter(each(reports.most_rank, len(reports)), np.int64))
+    by_subband = joined("subband_cqi") if reports.cqi == "subband" else None
+    return Csi(precoders, joined("rank"), joined("cqi"), by_subband)
 
 
 def _stacked(batches: list[np.ndarray]) -> np.ndarray:

@@ -65,10 +65,10 @@ class Plan(NamedTuple):
             geometry = geometry._replace(order=None)
         return observe(chunk, geometry, largest(part(self.request.rank, start, stop)))
 
-    def report(self, seen: Observation, start: int) -> Reports:
-        """The reports of the channels from `start` on, which the caller has observed."""
+    def report(self, seen: Observation, start: int, chunk: np.ndarray | None = None) -> Reports:
+        """The reports of the channels from `start` on: `chunk`, which the caller has observed."""
         request = self.request.part(start, start + len(seen.vectors))
-        noise = self.adaptation.noise(seen.channels, start)
+        noise = self.adaptation.noise(seen.channels if chunk is None else chunk, start)
         return self.reports(self._write(seen, request, noise), start)
 
     def reports(self, bitstrings: list[str], start: int = 0) -> Reports:
@@ -107,6 +107,9 @@ class Csi:
     rank: np.ndarray
     cqi: np.ndarray | None = None
     subband_cqi: np.ndarray | None = None
+
+    def __getitem__(self, which: slice | np.ndarray) -> "Csi":
+        return Csi(**{name: one[which] for name, one in vars(self).items() if one is not None})
 
 
 class _End:

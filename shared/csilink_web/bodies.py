@@ -53,6 +53,12 @@ def join_parts(slices: Sequence[dict[str, bytes]]) -> dict[str, orjson.Fragment]
     }
 
 
+def indicators(slices: Sequence[tuple[np.ndarray | None, ...]]) -> dict[str, np.ndarray]:
+    """The ranks, CQIs and subband CQIs of slices of reports, as far as they have them."""
+    fields = zip(("rank", "cqi", "subband_cqi"), zip(*slices, strict=True), strict=False)
+    return {name: np.concatenate(arrays) for name, arrays in fields if arrays[0] is not None}
+
+
 def json_response(content: dict[str, Any]) -> Response:
     """Arrays become nested lists, and NaN null."""
     return Response(orjson.dumps(content, option=_NUMPY), media_type=JSON)

@@ -18,6 +18,8 @@ _TRIALS = (0, 12, 450)
 _SEARCH_S = 2e-3
 # To read an entry of a channel; to solve for one of the smaller of HHᴴ and HᴴH; to add to that.
 _ENTRY_S, _GRAM_ENTRY_S, _GRAM_PRODUCT_S = 2e-9, 50e-9, 0.1e-9
+# To fit a link's bases; to take an entry through them; one layer's SINR and CQI on a frequency.
+_BASES_S, _DENOISE_ENTRY_S, _SINR_S = 50e-6, 15e-9, 150e-9
 _JSON_ENTRY_S, _JSON_BYTE_S = 40e-9, 5e-9
 
 
@@ -35,7 +37,19 @@ class Costs:
         rows = plan.geometry.edges[1] * rx
         gram_s = min(rows, tx) ** 2 * (_GRAM_ENTRY_S + _GRAM_PRODUCT_S * max(rows, tx))
         observe_s = self.codec.subbands * (_ENTRY_S * rows * tx + gram_s)
-        return observe_s + self.encode(largest(bits), largest(rank), effort)
+        (auto, cqi), entries = plan.adaptation.header, plan.geometry.edges[-1] * rx * tx
+        if plan.adaptation.denoise_snr_db is not None:
+            observe_s += _BASES_S + (entries + tx**2) * (_DENOISE_ENTRY_S + _GRAM_PRODUCT_S * tx)
+        bits, rank = largest(bits), largest(rank)
+        if not cqi:
+            return observe_s + self.encode(bits, rank, effort)
+        # Which ranks can be skipped depends on the channel, so all count.
+        return observe_s + sum(
+            self.encode(bits, own, effort)
+            + self.decode(bits, own)
+            + own * (_ENTRY_S * entries + _SINR_S * plan.geometry.edges[-1])
+            for own in range(1 if auto else rank, rank + 1)
+        )
 
     def encode(self, bits: int, rank: int, effort: int) -> float:
         once = self.encode_pace * self._size * (_ENCODE_LAYER_S * rank + _ENCODE_BIT_S * bits)

@@ -34,6 +34,14 @@ class PrecoderParts(BaseModel):
     imag: list[Matrices]
 
 
+class Indicators(BaseModel):
+    """One for each report, where the reports hold a CQI. `subband_cqi` is (report, subband)."""
+
+    rank: list[int] | None = None
+    cqi: list[int] | None = None
+    subband_cqi: list[list[int]] | None = None
+
+
 class Status(BaseModel):
     status: str
 

@@ -63,6 +63,7 @@ def warm_up(codec: Codec) -> Costs:
     for rank, count in itertools.product({1, codec.max_rank}, (1, 2)):
         for bits in set(codec.budget(rank)):
             decoder.decode(encoder.encode(channels[:count], bits, rank))
+    encoder.encode(channels, rank="auto", snr_db=0, cqi="subband", denoise_snr_db=0)
     encoder.encode(noise(codec, rx=_MANY_ROWS)[0])
     reports, bits = encoder.encode(channels), codec.budget(1).default
     return Costs(

@@ -7,9 +7,11 @@ import numpy as np
 from fastapi import Depends, FastAPI, HTTPException, Response
 
 from csilink import Encoder, Reports
+from csilink.adaptation import header
+from csilink.adaptation.options import Adaptation
 from csilink.channel.channels import Channels
 from csilink.channel.metrics import layer_sgcs, mean_present
-from csilink.channel.observation import fit, observe
+from csilink.channel.observation import fit
 from csilink.codecs.base import Codec
 from csilink.errors import OptionError, PairingError
 from csilink.formats.per_report import largest, with_layers
@@ -19,6 +21,7 @@ from csilink_ue.options import Options, declare_options, parse_options
 from csilink_ue.uplink import Uplink
 from csilink_web.bodies import (
     JSON,
+    indicators,
     is_npy,
     join_parts,
     json_response,
@@ -29,7 +32,7 @@ from csilink_web.bodies import (
 from csilink_web.cost import Costs, read_json_s
 from csilink_web.gate import Admitted, Call, Gate
 from csilink_web.metrics import count_reports, count_sgcs
-from csilink_web.schemas import ChannelParts, PrecoderParts, request_body
+from csilink_web.schemas import ChannelParts, Indicators, PrecoderParts, request_body
 from csilink_web.service import Service
 from csilink_web.settings import Settings
 from csilink_web.work import Job, split
@@ -41,6 +44,7 @@ class Feedback(ReportsDocument, PrecoderParts):
     """`sgcs` is each report's mean over its layers, and null for an empty report."""
 
     sgcs: list[float | None]
+    csi: Indicators | None = None
 
 
 class Encoded(NamedTuple):
@@ -105,7 +109,10 @@ class UeService(Service):
             reports.append(encoded.reports)
             scores += await job.run(_score, plan, encoded, precoders)
             written.append(await job.run(write_parts, with_layers(precoders, layers)))
-        fields = _joined(plan, reports).to_dict()
+        joined = _joined(plan, reports)
+        fields = joined.to_dict()
+        if joined.cqi:
+            fields["csi"] = await job.run(_indicated, plan.codec, joined)
         return json_response({**fields, **join_parts(written), "sgcs": scores})
 
     async def _plan(self, call: Call) -> tuple[Plan, Costs]:
@@ -120,8 +127,7 @@ class UeService(Service):
         call.claim.reports(len(channels))
         asked = options.model, options.panel, options.subbands, options.subband_size
         costs = await self.codecs.get((asked, channels.shape[1:]), self._find, options, channels)
-        rank = 1 if options.rank is None else options.rank
-        return Encoder(costs.codec).plan(channels, options.bits, rank, options.effort), costs
+        return Encoder(costs.codec).plan(channels, **options.coding), costs
 
     def _find(self, options: Options, channels: Channels) -> Codec:
         model = self.catalog.by_name(options.model)
@@ -130,21 +136,24 @@ class UeService(Service):
 
 
 async def _encode(job: Job, plan: Plan, span: slice) -> Encoded:
-    codec, channels, geometry, request, _ = plan
+    codec, channels, geometry, request, adaptation = plan
     order = geometry.order and tuple(geometry.order)
-    kind = codec.pairing_id, channels.shape[1:], geometry.edges, order, request
+    kind = codec.pairing_id, channels.shape[1:], geometry.edges, order, request, adaptation.kind
     # Options for each report belong to one request, so it shares no call.
     alone = any(isinstance(option, list) for option in request)
     return await job.run_together(object() if alone else kind, _encode_all, (plan, span))
 
 
 def _encode_all(spans: list[tuple[Plan, slice]]) -> list[Encoded]:
-    """The plans differ in nothing but their channels."""
+    """The plans differ in nothing but their channels and their noise."""
     chunks = [plan.channels.chunk(span.start, span.stop) for plan, span in spans]
-    plan, span = spans[0]
-    rank = largest(plan.request.part(span.start, span.stop).rank)
-    seen = observe(np.concatenate(chunks) if chunks[1:] else chunks[0], plan.geometry, rank)
-    reports = plan.report(seen, span.start)
+    (plan, span), chunk = spans[0], np.concatenate(chunks) if chunks[1:] else chunks[0]
+    start = span.start
+    if spans[1:]:
+        adaptation = Adaptation.join([(one.adaptation, own) for one, own in spans])
+        plan, start = plan._replace(adaptation=adaptation), 0
+    seen = plan.observe(chunk, start)
+    reports = plan.report(seen, start, chunk)
     count_reports(plan.codec, reports)
     sizes = [len(chunk) for chunk in chunks]
     return list(map(Encoded, split(reports, sizes), split(seen.vectors, sizes)))
@@ -156,11 +165,16 @@ def _joined(plan: Plan, slices: list[Reports]) -> Reports:
     return Reports.join(slices) if slices else plan.encode()
 
 
+def _indicated(codec: Codec, reports: Reports) -> dict[str, np.ndarray]:
+    found = header.split(codec, reports)
+    return indicators([(found.ranks(), found.cqi, found.subband_cqi)])
+
+
 def _score(plan: Plan, encoded: Encoded, precoders: np.ndarray) -> list[float]:
     """Each report's mean SGCS over the layers that it holds."""
     scores = layer_sgcs(encoded.vectors, plan.geometry.ordered(precoders.transpose(0, 3, 1, 2)))
-    if isinstance(ranks := encoded.reports.rank, list):
-        scores[np.arange(scores.shape[1]) >= np.array(ranks)[:, None]] = np.nan
+    if not isinstance(encoded.reports.rank, int):
+        scores[~precoders.any(axis=(1, 2))] = np.nan
     means: list[float] = mean_present(scores, axis=1).tolist()
     count_sgcs(plan.codec, means)
     return means

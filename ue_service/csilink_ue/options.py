@@ -1,7 +1,7 @@
 """The query of `/v1/encode` and `/v1/feedback`."""
 
-from functools import lru_cache
-from typing import Annotated
+from functools import cached_property, lru_cache
+from typing import Annotated, Any
 from urllib.parse import parse_qs
 
 from fastapi import Query
@@ -13,9 +13,12 @@ from pydantic import (
     Field,
     ValidationError,
     WithJsonSchema,
+    WrapValidator,
 )
 
+from csilink.adaptation import options as adaptation
 from csilink.errors import OptionError, explain
+from csilink.formats.reports import Cqi
 
 # One number for all reports, or one for each with commas between.
 Numbers = Annotated[
@@ -23,6 +26,17 @@ Numbers = Annotated[
     BeforeValidator(lambda text: text.split(",")),
     AfterValidator(lambda values: values if len(values) > 1 else values[0]),
     WithJsonSchema({"type": "string", "pattern": "^[0-9]+(,[0-9]+)*$"}),
+]
+Ranks = Annotated[
+    Numbers,
+    WrapValidator(lambda text, numbers: text if text == "auto" else numbers(text)),
+    WithJsonSchema({"type": "string", "pattern": "^(auto|[0-9]+(,[0-9]+)*)$"}),
+]
+Levels = Annotated[
+    list[float],
+    BeforeValidator(lambda text: text.split(",")),
+    AfterValidator(lambda values: values if len(values) > 1 else values[0]),
+    WithJsonSchema({"type": "string", "pattern": "^-?[0-9][0-9.,eE+-]*$"}),
 ]
 
 
@@ -32,11 +46,24 @@ class Options(BaseModel):
     model: str | None = Field(None, description="A served model's name or pairing ID, or `auto`.")
     panel: str | None = Field(None, description="The BS's antennas, like 8x4 or 8x2-dualpol.")
     bits: Numbers | None = Field(None, description="The budget for all layers; or one a report.")
-    rank: Numbers | None = Field(None, description="Layers, 1 unless given; or one a report.")
+    rank: Ranks | None = Field(None, description="Layers, 1 unless given; one a report; or auto.")
     effort: int = Field(0, description="0 is the quickest; 1 and 2 search for better bits.")
     ports: str | None = Field(None, description="The port order: a name, or a list with commas.")
     subbands: int | None = Field(None, description="How many subbands the frequencies make.")
     subband_size: int | None = Field(None, description="Or how many frequencies make one.")
+    max_rank: Numbers | None = Field(None, description="The most that the rank auto may choose.")
+    snr_db: Levels | None = Field(None, description="Adds a CQI, at this SNR on a unit-power link.")
+    noise_power: Levels | None = Field(
+        None, description="Or at this noise, in the channel's units."
+    )
+    cqi: Cqi | None = Field(None, description="subband adds a CQI for each subband.")
+    denoise_snr_db: Levels | None = Field(None, description="The SNR of a noisy channel estimate.")
+
+    @cached_property
+    def coding(self) -> dict[str, Any]:
+        """Those that were given for `Encoder.plan`."""
+        names = "bits", "rank", "effort", *adaptation.Options.__annotations__
+        return {name: getattr(self, name) for name in names if name in self.model_fields_set}
 
 
 def declare_options(_: Annotated[Options, Query()]) -> None:

@@ -11,6 +11,7 @@ import orjson
 from fastapi import HTTPException
 
 from csilink import Reports
+from csilink.adaptation.header import split
 from csilink.codecs.base import Codec, Model
 from csilink.errors import FileError, PairingError
 from csilink.formats import npy
@@ -46,7 +47,7 @@ class Uplink:
             precoders = npy.loads(body)
             if precoders.shape == shape and precoders.dtype == np.complex64:
                 norms = np.vecdot(precoders.mT, precoders.mT).real
-                if (abs(norms - _layers_sent(reports)[:, None]) < _NORM_TOLERANCE).all():
+                if (abs(norms - _layers_sent(codec, reports)[:, None]) < _NORM_TOLERANCE).all():
                     return precoders
         raise _failed("The BS answered with something other than these reports' precoders.")
 
@@ -87,9 +88,10 @@ class Uplink:
         return response.status_code, bytes(body)
 
 
-def _layers_sent(reports: Reports) -> np.ndarray:
+def _layers_sent(codec: Codec, reports: Reports) -> np.ndarray:
     """bool (report, layer)."""
-    ranks = zip(reports, each(reports.most_rank, len(reports)), strict=True)
+    own = split(codec, reports).rank if reports.auto else reports.most_rank
+    ranks = zip(reports, each(own, len(reports)), strict=True)
     sent = np.array([rank if report else 0 for report, rank in ranks])
     return np.arange(reports.layers) < sent[:, None]
 

@@ -1,6 +1,6 @@
 """A caller's options for the rank and the CQI, checked."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import Literal, NamedTuple, Self, TypedDict, get_args
 
 import numpy as np
@@ -76,6 +76,22 @@ class Adaptation(NamedTuple):
             _levels(noise_power, count, "noise_power", *NOISE_POWERS),
             _levels(denoise_snr_db, count, "denoise_snr_db", -MOST_SNR_DB, MOST_SNR_DB),
         )
+
+    @property
+    def kind(self) -> Hashable:
+        """Reports of one kind can be written together, whatever their own values."""
+        return self.header, self.snr_db is None, self.denoise_snr_db is None
+
+    @classmethod
+    def join(cls, parts: Sequence[tuple[Self, slice]]) -> Self:
+        """Ranges of the reports of several, which are of one kind."""
+
+        def joined(name: str) -> np.ndarray | None:
+            if getattr(parts[0][0], name) is None:
+                return None
+            return np.concatenate([getattr(one, name)[span] for one, span in parts])
+
+        return cls(parts[0][0].header, *map(joined, cls._fields[1:]))
 
     def noise(self, estimates: np.ndarray, start: int = 0) -> np.ndarray | None:
         """The noise power of the reports from `start` on, in the units of their estimates.

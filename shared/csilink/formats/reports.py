@@ -50,6 +50,7 @@ class _Received(ReportsDocument):
     real: Any = None
     imag: Any = None
     sgcs: Any = None
+    csi: Any = None
 
     def check_format(self) -> None:
         for name in _SINCE_FORMAT_2:
