@@ -11,7 +11,7 @@ _SPREAD = 1.3
 # A power so many standard deviations over that of noise alone is believed, whatever the product.
 _CERTAIN = 3.0
 # Powers that are only estimated call for more caution than Wiener's: the noise counts this often.
-_CAUTION = 1.3
+CAUTION = 1.3
 # Bases fitted to the estimate spread even equal powers, by this many times their own variance.
 _CHANCE = 1.5
 # No power is taken to be under this share of the noise's, so that no live channel becomes zero.
@@ -74,7 +74,7 @@ def _shrink(coefficients: np.ndarray, noise: np.ndarray, scales: np.ndarray) -> 
         signal_powers(powers, branches)
         for tap in range(taps):
             for beam in range(beams):
-                powers[tap, beam] *= scales[link] / (powers[tap, beam] + _CAUTION)
+                powers[tap, beam] *= scales[link] / (powers[tap, beam] + CAUTION)
             for branch in range(branches):
                 for beam in range(beams):
                     coefficients[link, tap, branch, beam] *= np.float32(powers[tap, beam])

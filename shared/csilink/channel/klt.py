@@ -42,6 +42,17 @@ class Bases(NamedTuple):
             taps = _eigenvectors(by_frequency @ by_frequency.conj().mT)
         return cls(taps, beams.reshape(links, panel.elements, panel.elements))
 
+    @classmethod
+    def blank(cls, links: int, frequencies: int, panel: Panel) -> Self:
+        """Zeros, to be filled in."""
+        taps = None
+        if frequencies <= _LARGEST_KLT:
+            taps = np.zeros((links, frequencies, frequencies), np.complex64)
+        return cls(taps, np.zeros((links, panel.elements, panel.elements), np.complex64))
+
+    def part(self, links: np.ndarray) -> "Bases":
+        return Bases(None if self.taps is None else self.taps[links], self.beams[links])
+
     def analyse(self, channels: np.ndarray) -> np.ndarray:
         (links, frequencies), elements = channels.shape[:2], self.beams.shape[1]
         mixed = channels.reshape(links, -1, elements) @ self.beams.conj()
