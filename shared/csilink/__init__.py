@@ -3,7 +3,18 @@
 from csilink.errors import CsilinkError
 from csilink.evaluation.api import evaluate
 from csilink.formats.reports import Reports
+from csilink.formats.steps import load_stream, save_stream
 from csilink.link import Decoder, Encoder, sgcs
 from csilink.reading import read_channels
 
-__all__ = ["CsilinkError", "Decoder", "Encoder", "Reports", "evaluate", "read_channels", "sgcs"]
+__all__ = [
+    "CsilinkError",
+    "Decoder",
+    "Encoder",
+    "Reports",
+    "evaluate",
+    "load_stream",
+    "read_channels",
+    "save_stream",
+    "sgcs",
+]

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import NamedTuple, Self, Unpack
+from typing import TYPE_CHECKING, NamedTuple, Self, Unpack
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -32,6 +32,10 @@ from csilink.formats.per_report import PerReportLike, largest, part
 from csilink.formats.reports import Cqi, Reports
 from csilink.panel import Panel
 from csilink.registry import Catalog, ModelLike, load_model
+
+if TYPE_CHECKING:
+    from csilink.streams.receiver import Receiver
+    from csilink.streams.sender import Sender, StepOptions
 
 _PLAIN = Adaptation()
 
@@ -101,12 +105,14 @@ class Csi:
     layer first. Columns past a report's rank are zero, and so are all of an empty report.
     cqi, subband_cqi: integers from 0 to 15, (report,) and (report, subband); None if not reported.
     An empty report has CQI 0, and rank 0 where the UE chooses the rank.
+    fresh: in a stream, whether each UE's precoder is from the report that was last due.
     """
 
     precoders: np.ndarray
     rank: np.ndarray
     cqi: np.ndarray | None = None
     subband_cqi: np.ndarray | None = None
+    fresh: np.ndarray | None = None
 
     def __getitem__(self, which: slice | np.ndarray) -> "Csi":
         return Csi(**{name: one[which] for name, one in vars(self).items() if one is not None})
@@ -191,6 +197,16 @@ class Encoder(_End):
             denoise_snr_db=denoise_snr_db,
         ).encode()
 
+    def stream(self, *, refresh: int | None = None, **options: "Unpack[StepOptions]") -> "Sender":
+        """A sender, which encodes the same UEs once a period, with the options of `encode`.
+
+        ahead: how many periods after its estimate a precoder is for. It may be a fraction.
+        refresh: every so many steps, send reports that need no earlier one.
+        """
+        from csilink.streams.sender import Sender
+
+        return Sender(self, refresh, **options)
+
     def plan(
         self,
         channels: Channels,
@@ -230,6 +246,12 @@ class Decoder(_End):
         codec = self.codec_of(reports)
         return _precoders(codec, reports, split(codec, reports))
 
+    def stream(self) -> "Receiver":
+        """A receiver for the steps of one sender."""
+        from csilink.streams.receiver import Receiver
+
+        return Receiver(self)
+
     def decode_chunks(self, reports: Reports) -> Iterator[np.ndarray]:
         """As `decode`, a few hundred precoders at a time."""
         codec = self.codec_of(reports)
@@ -242,6 +264,11 @@ class Decoder(_End):
         """The codec that wrote these reports, by their pairing ID and their geometry."""
         if not isinstance(reports, Reports):
             raise ReportError("Wrap bitstrings as Reports(pairing_id, rank, bitstrings, bits=…).")
+        if reports.stream:
+            raise ReportError(
+                f"These reports are step {reports.stream.step} of a stream. Give its steps in turn "
+                "to the receiver of decoder.stream(), or to /v1/stream."
+            )
         panel = None if reports.panel is None else Panel.of(reports.panel)
         if isinstance(self._models, Catalog):
             codec = self._models.by_pairing_id(reports.pairing_id, panel, reports.subbands)

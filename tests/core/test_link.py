@@ -14,7 +14,17 @@ MODELS = ["paper", "urban-8x4", "etype2-c3-8x4", "type1-8x4", "beam-8x4", "auto:
 
 
 def test_the_public_names():
-    names = ["CsilinkError", "Decoder", "Encoder", "Reports", "evaluate", "read_channels", "sgcs"]
+    names = [
+        "CsilinkError",
+        "Decoder",
+        "Encoder",
+        "Reports",
+        "evaluate",
+        "load_stream",
+        "read_channels",
+        "save_stream",
+        "sgcs",
+    ]
     assert csilink.__all__ == names
 
 

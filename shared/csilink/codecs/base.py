@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from csilink.channel.subbands import MAX_SUBBANDS
+from csilink.codecs.memory import Memory
 from csilink.errors import OptionError, is_whole, quote
 from csilink.panel import Panel
 
@@ -98,6 +99,20 @@ class Codec(Model):
     subbands: int
     max_rank: int
     nested = True
+
+    @property
+    def memory(self) -> Memory | None:
+        """How a stream codes each report against the last, if it does."""
+        return None
+
+    @property
+    def span(self) -> "Codec | None":
+        """If a report holds several periods: the codec of all their subbands, period by period."""
+        return None
+
+    @property
+    def periods(self) -> int:
+        return self.span.subbands // self.subbands if self.span else 1
 
     @abstractmethod
     def budget(self, rank: int) -> Budget: ...

@@ -15,6 +15,7 @@ from csilink.formats.files import atomic_write
 from csilink.formats.packets import Cqi as Cqi
 from csilink.formats.packets import read_packet, write_packet
 from csilink.formats.per_report import PerReport, PerReportLike, each, largest, per_report
+from csilink.formats.slot import Slot
 from csilink.panel import Panel
 
 _Numbers = Annotated[list[int], Field(fail_fast=True)]
@@ -28,6 +29,7 @@ class ReportsDocument(BaseModel):
     Format 2 states `panel`, `subbands` and the budget, `bits`; `bits` and `rank` are one value,
     or one for each report. Format 1 has none of the three, and one rank. `cqi` says that each
     report begins with a CQI, and the rank "auto" that it indicates its own, up to `max_rank`.
+    `stream` marks one step of a stream, which only a stream's receiver reads.
     """
 
     model_config = ConfigDict(extra="forbid")
@@ -40,6 +42,7 @@ class ReportsDocument(BaseModel):
     rank: int | _Numbers | Literal["auto"]
     max_rank: int | _Numbers | None = None
     cqi: Cqi | None = None
+    stream: Slot | None = None
     reports: Annotated[list[str], Field(fail_fast=True)]
     ports: _Numbers | None = None
 
@@ -70,7 +73,7 @@ class Reports:
     the user's own port order, where it is not the panel's. The pairing ID covers `panel` and
     `subbands`. With `cqi` each report holds a CQI, and with the rank "auto" a rank of its own,
     up to `max_rank`: `Decoder.read` gives both. A slice, a list of positions or a mask gives
-    `Reports` again, and so does `+`.
+    `Reports` again, and so does `+`. `stream` is set on one step of a stream.
     """
 
     pairing_id: str
@@ -82,6 +85,7 @@ class Reports:
     subbands: int | None = field(default=None, compare=False)
     max_rank: PerReport | None = None
     cqi: Cqi | None = None
+    stream: Slot | None = None
 
     def __post_init__(self) -> None:
         try:
@@ -161,6 +165,8 @@ class Reports:
                 raise ReportError("Reports that state a budget cannot join those that do not.")
             if (some.auto, some.cqi) != (first.auto, first.cqi):
                 raise ReportError("Reports with a CQI or a rank indicator join only their like.")
+            if some.stream != first.stream:
+                raise ReportError("A stream's reports join only those of the same step.")
 
         def joined(name: str) -> Any:
             values = [getattr(some, name) for some in parts]
@@ -181,6 +187,8 @@ class Reports:
             fields["max_rank"] = self.max_rank
         if self.cqi:
             fields["cqi"] = self.cqi
+        if self.stream:
+            fields["stream"] = self.stream.model_dump()
         fields["reports"] = list(self)
         return fields if self.ports is None else fields | {"ports": self.ports}
 
@@ -189,6 +197,8 @@ class Reports:
         try:
             read = _Received.model_validate_json(text)
         except ValidationError as error:
+            if any(fault["loc"] == ("steps",) for fault in error.errors()):
+                raise ReportError("This is a whole stream: use load_stream or --stream.") from None
             raise ReportError(f"These are not reports: {explain(error)}.") from None
         read.check_format()
         return cls(
@@ -201,6 +211,7 @@ class Reports:
             read.subbands,
             read.max_rank,
             read.cqi,
+            read.stream,
         )
 
     def save(self, file: str | os.PathLike[str]) -> None:
@@ -236,6 +247,7 @@ class Reports:
         bits: PerReportLike | None = None,
         panel: str | Panel | None = None,
         subbands: int | None = None,
+        stream: Slot | None = None,
     ) -> Self:
         """The inverse of `to_bytes`. Packets of format 1 must be told their `rank` and `bits`."""
         read = [read_packet(position, packet) for position, packet in enumerate(packets)]
@@ -258,6 +270,7 @@ class Reports:
             subbands,
             ranks if auto else None,
             cqi,
+            stream,
         )
 
 
