@@ -7,7 +7,6 @@ import torch
 
 from benchmarks.timing import show
 from csilink.codecs.aligned.basis import Basis
-from csilink.codecs.aligned.context import Context
 from csilink.registry import load_codec
 from csilink_train.config import Config
 from csilink_train.loop import make_optimisers, take_step
@@ -23,7 +22,7 @@ def run() -> None:
     codec, samples = load_codec("urban-8x4"), load_samples(urban)
     basis = codec.tables_as(Basis)
     coder = CoderStage(urban.recipe, samples, basis)
-    coder.context.restore(codec.tables_as(Context))
+    coder.context.restore(codec.tables)
     rows = []
     for stage, schedule in (
         (PaperStage(paper.recipe, load_samples(paper), None), paper.recipe.schedule),

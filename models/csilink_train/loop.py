@@ -101,7 +101,7 @@ class Trainer:
         # Seeding each round anew makes a resumed run equal to one that never stopped.
         rng = np.random.default_rng([self._seed, number, *stage.name.encode()])
         torch.manual_seed(int(rng.integers(2**63)))
-        arrays = [torch.from_numpy(array).to(DEVICE) for array in stage.draw(rng)]
+        arrays = [on_device(array) for array in stage.draw(rng)]
         order = torch.cat([torch.randperm(len(arrays[0])) for _ in range(schedule.passes)])
         steps = max(1, len(order) // schedule.batch)
         stage.network.train()
@@ -122,6 +122,10 @@ def take_step(
     for optimiser in optimisers:
         optimiser.param_groups[0]["lr"] = rate
         optimiser.step()
+
+
+def on_device(array: np.ndarray) -> Tensor:
+    return torch.from_numpy(array).to(DEVICE)
 
 
 def half_precision() -> torch.autocast:

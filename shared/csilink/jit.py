@@ -13,6 +13,7 @@ from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
 from typing import Any, TypeVar, cast
 
+import llvmlite
 import numba
 import numpy as np
 from numba.core import caching, serialize
@@ -26,7 +27,7 @@ _OPTIONS: dict[str, Any] = {
     "nogil": True,
 }
 # Their versions stand for their code.
-_LIBRARIES = {"numba": numba.__version__, "numpy": np.__version__}
+_LIBRARIES = {"numba": numba.__version__, "llvmlite": llvmlite.__version__, "numpy": np.__version__}
 _SEAL_BYTES = hashlib.sha256().digest_size
 
 
@@ -35,6 +36,20 @@ def kernel(function: Function) -> Function:
     dispatcher = numba.njit(**_OPTIONS)(function)
     dispatcher._cache = _Cache(function)
     return cast(Function, dispatcher)
+
+
+def subroutine(function: Function) -> Function:
+    """A kernel that only kernels call, and that makes no arrays.
+
+    So it counts no references, which would take longer than its work, and compiles sooner.
+    """
+    bare = {
+        "_nrt": False,
+        "forceinline": True,
+        "no_cpython_wrapper": True,
+        "no_cfunc_wrapper": True,
+    }
+    return cast(Function, numba.njit(**_OPTIONS, **bare)(function))
 
 
 class _Cache(caching.NullCache):  # type: ignore[misc]

@@ -169,7 +169,7 @@ def _store(_: Any, lanes: Any, array: Any, *index: Any) -> Any:
 
 
 def _unary(rule: Callable[..., Any], results: dict[Any, Any]) -> Any:
-    """A function of lanes, from a rule for their vectors and its result's type for each type."""
+    """A function of lanes, from a rule for their vectors, and its result by their type."""
 
     def function(_: Any, lanes: Any) -> Any:
         def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:

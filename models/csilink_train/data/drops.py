@@ -87,11 +87,11 @@ def sample_rays(model: Any, rng: np.random.Generator) -> Rays:
     return Rays(
         np.arange(links),
         gain_db.astype(np.float32),
-        rng.uniform(-np.pi, np.pi, links).astype(np.float32),
+        np.asarray(rng.uniform(-np.pi, np.pi, links), np.float32),
         delays.astype(np.float32),
         *table[:4].astype(np.float16),
-        amplitude=amplitude.astype(np.float16),
-        phase=phase,
+        amplitude.astype(np.float16),
+        phase,
     )
 
 

@@ -56,7 +56,7 @@ class Rays:
     aod, zod, aoa, zoa: (link, cluster, ray), in radians: azimuth and zenith of departure in the
         panel's frame, and of arrival in the UE's.
     amplitude, phase: (link, cluster, ray, 2, 2), the polarisation matrix of TR 38.901,
-        eq. 7.5-22, from (θ, φ) at the BS to (θ, φ) at the UE. Phases are uint8, in 256ths of a turn.
+        eq. 7.5-22, from (θ, φ) at the BS to (θ, φ) at the UE. Phases count 256ths of a turn.
     """
 
     site: np.ndarray
@@ -103,15 +103,14 @@ class Rays:
         phase = rng.integers(PHASE_STEPS, size=shape)
         phase[..., 0, 0], phase[..., 1, 1] = 0, PHASE_STEPS // 2 * rng.integers(2, size=shape[:3])
         phase += (paths.phase * (PHASE_STEPS / (2 * np.pi))).astype(int)[..., None, None, None]
-        angles = (angle[..., None] for angle in (paths.aod, paths.zod, paths.aoa, paths.zoa))
         return cls(
             paths.site,
             strongest,
             rng.uniform(-np.pi, np.pi, len(paths)).astype(np.float32),
             paths.delay_ns,
-            *angles,
-            amplitude=(10 ** (level_db / 20)).astype(np.float32),
-            phase=phase.astype(np.uint8),
+            *(angle[..., None] for angle in (paths.aod, paths.zod, paths.aoa, paths.zoa)),
+            (10 ** (level_db / 20)).astype(np.float32),
+            phase.astype(np.uint8),
         )
 
     def channels(self, panel: Panel, frequencies: np.ndarray) -> np.ndarray:

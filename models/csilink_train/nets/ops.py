@@ -29,3 +29,16 @@ def as_complex(parts: Tensor) -> Tensor:
 
 def as_real(values: Tensor) -> Tensor:
     return torch.view_as_real(values).flatten(-2)
+
+
+def orthogonalised_sgcs(true: Tensor, decoded: Tensor) -> Tensor:
+    """After Gram-Schmidt: complex (report, layer, subband, tx) to (report, layer)."""
+    columns: list[Tensor] = []
+    scores = []
+    for wanted, layer in zip(true.unbind(1), decoded.unbind(1), strict=True):
+        for column in columns:
+            layer = layer - column * (column.conj() * layer).sum(-1, keepdim=True)
+        scores.append(sgcs(wanted, layer))
+        if len(scores) < true.shape[1]:
+            columns.append(layer.detach() * (energy(layer.detach())[..., None] + 1e-12).rsqrt())
+    return torch.stack(scores, dim=1)

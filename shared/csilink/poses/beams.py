@@ -1,5 +1,7 @@
 """The oversampled beam grid of TS 38.214, and the pose that turns a sample's beam to broadside."""
 
+from functools import cached_property
+
 import numpy as np
 
 from csilink.bits import field_width
@@ -11,11 +13,10 @@ OVERSAMPLING = 4
 class BeamGrid:
     """Beam (m1, m2) has the number m1 * shape[1] + m2, and unit-modulus entries."""
 
-    def __init__(self, panel: Panel) -> None:
-        sides = panel.columns, panel.rows
-        self.oversampling = tuple(OVERSAMPLING if side > 1 else 1 for side in sides)
+    def __init__(self, panel: Panel, oversampling: int = OVERSAMPLING) -> None:
+        self._sides = sides = panel.columns, panel.rows
+        self.oversampling = tuple(oversampling if side > 1 else 1 for side in sides)
         self.shape = panel.columns * self.oversampling[0], panel.rows * self.oversampling[1]
-        self.beams = _steering(sides, self.shape).astype(np.complex64)
         # Power over N elements is a trigonometric polynomial, which 2N - 1 samples fix.
         coarse = 2 * panel.columns - 1, 2 * panel.rows - 1
         self._probes = _steering(sides, coarse).conj().T.astype(np.complex64)
@@ -27,7 +28,12 @@ class BeamGrid:
         )
 
     def __len__(self) -> int:
-        return len(self.beams)
+        return self.shape[0] * self.shape[1]
+
+    @cached_property
+    def beams(self) -> np.ndarray:
+        """(beam, element)."""
+        return _steering(self._sides, self.shape).astype(np.complex64)
 
     def power(self, vectors: np.ndarray) -> np.ndarray:
         """Σ|bᴴv|² over a report's vectors and polarisations: (report, ...) to (report, beam)."""

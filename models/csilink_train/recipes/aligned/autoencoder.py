@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from csilink.codecs.aligned.basis import Basis
-from csilink.codecs.aligned.latent import VALUE_BITS
+from csilink.codecs.aligned.latent import VALUE_BITS, leading_parts
 from csilink.poses.beams import BeamPose
 from csilink_train.config import AlignedRecipe
 from csilink_train.loop import DEVICE, Stage, half_precision
@@ -51,6 +51,6 @@ class AutoencoderStage(Stage):
 
     def _arrays(self, draw: Draw, rng: np.random.Generator) -> Sequence[np.ndarray]:
         poses = self._pose.choose(draw.seen)[:, 0]
-        seen, true = (self._basis.to_rows(self._pose.apply(v, poses))[:, 0] for v in draw)
-        parts = self._basis.analyse(seen, self._count).view(np.float32)
-        return [parts, true, rng.choice(self._lengths, len(parts))]
+        seen, true = (self._basis.to_beams(self._pose.apply(v, poses)) for v in draw)
+        parts = leading_parts(self._basis.delays(), seen, self._count)
+        return [parts, true[:, 0], rng.choice(self._lengths, len(parts))]

@@ -9,16 +9,19 @@ from torch.nn.functional import pad
 
 from csilink.channel.eigen import MAX_RANK
 from csilink.codecs.aligned.basis import Basis
+from csilink.codecs.aligned.codec import QUICK
 from csilink.codecs.aligned.coded import polisher_input
-from csilink.codecs.aligned.reader import read
-from csilink.codecs.aligned.search import STEERING_TRIALS, search
+from csilink.codecs.aligned.tables import stored_context
+from csilink.codecs.coding.coder import Coder
+from csilink.lanes import planar
 from csilink.poses.beams import BeamPose
 from csilink_train.config import AlignedRecipe
 from csilink_train.loop import DEVICE, Stage, half_precision
 from csilink_train.nets.basis import Synthesis
-from csilink_train.nets.context import ContextModel
+from csilink_train.nets.context import StoredContext
 from csilink_train.nets.mlp import Polisher
-from csilink_train.nets.ops import as_real, energy, sgcs
+from csilink_train.nets.ops import as_real, orthogonalised_sgcs
+from csilink_train.nets.rates import code_length
 from csilink_train.samples import Draw, Samples
 
 RANK_SHARES = (0.6, 0.2, 0.08, 0.12)
@@ -35,7 +38,7 @@ class CoderStage(Stage):
         self._samples, self._basis, self._pose = samples, basis, BeamPose(samples.panel)
         self._count = min(recipe.coefficients, len(basis.rows))
         self._rank = min(MAX_RANK, samples.panel.ports)
-        self.context = ContextModel(len(basis.rows), recipe.coder.state)
+        self.context = StoredContext(len(basis.rows), recipe.coder.state)
         self.polisher = Polisher(2 * self._count, recipe.coder.width, recipe.coder.blocks)
         self._synthesis = Synthesis(basis).to(DEVICE)
         self.network = nn.ModuleList([self.context, self.polisher])
@@ -47,8 +50,8 @@ class CoderStage(Stage):
     def loss(self, batch: Sequence[Tensor], progress: float) -> Tensor:
         ranks, symbols, *rest = batch
         scores = self._scores(ranks, *rest)
-        with half_precision():
-            nats: Tensor = self.context(symbols, ranks)
+        each = [code_length(self.context, symbols[ranks == r, :r]) for r in ranks.unique()]
+        nats = torch.cat(each).sum() / ranks.sum()
         # The logarithm makes a gain count as much in a fine report as in a coarse one.
         return nats / 50 + torch.log(1.02 - scores).mean()
 
@@ -64,28 +67,21 @@ class CoderStage(Stage):
 
     def _scores(self, ranks: Tensor, values: Tensor, features: Tensor, true: Tensor) -> Tensor:
         """The SGCS of every layer that was sent, after polishing and Gram-Schmidt."""
-        order = ranks.argsort(descending=True, stable=True)
-        layers = [order[ranks[order] > layer] for layer in range(int(ranks.max()))]
-        with half_precision():
-            inputs = torch.cat([features[live, layer] for layer, live in enumerate(layers)])
-            corrections = self.polisher(inputs).split([len(live) for live in layers])
-        columns: list[Tensor] = []
         scores = []
-        for layer, (live, correction) in enumerate(zip(layers, corrections, strict=True)):
-            parts = as_real(values[live, layer])
-            rows = self._synthesis(
-                parts + pad(correction, (0, parts.shape[1] - correction.shape[1]))
-            )
-            for stronger in columns:
-                column = stronger[: len(live)]
-                rows = rows - column * (column.conj() * rows).sum(-1, keepdim=True)
-            scores.append(sgcs(true[live, layer], rows))
-            columns.append(rows.detach() * (energy(rows.detach())[..., None] + 1e-12).rsqrt())
+        for rank in ranks.unique():
+            alike = np.s_[ranks == rank, :rank]
+            with half_precision():
+                corrections = self.polisher(features[alike].flatten(0, 1))
+            parts = as_real(values[alike]).flatten(0, 1)
+            parts = parts + pad(corrections, (0, parts.shape[1] - corrections.shape[1]))
+            beams = self._synthesis(parts).view_as(true[alike])
+            scores.append(orthogonalised_sgcs(true[alike], beams).flatten())
         return torch.cat(scores)
 
     def _play(self, draw: Draw, rng: np.random.Generator) -> Sequence[np.ndarray]:
         """Code and read back each link, at a rank and a budget drawn at random."""
-        context, links, places = self.context.rounded(), len(draw.seen), len(self._basis.rows)
+        coder = Coder(stored_context(self.context.rounded()), self._basis.delays())
+        links, places = len(draw.seen), len(self._basis.rows)
         ranks, true = np.zeros(links, np.int64), np.zeros_like(draw.true)
         symbols = np.zeros((links, self._rank, places, 3), np.int8)
         values = np.zeros((links, self._rank, places), np.complex64)
@@ -95,10 +91,12 @@ class CoderStage(Stage):
             group = np.s_[start : start + _GROUP, :rank]
             poses = self._pose.choose(draw.seen[group])[:, 0]
             seen, true[group] = (
-                self._basis.to_rows(self._pose.apply(v[group], poses)) for v in draw
+                self._basis.to_beams(self._pose.apply(v[group], poses)) for v in draw
             )
-            bits = search(context, self._basis, seen, _budget(rank, rng), STEERING_TRIALS)
-            values[group], symbols[group] = reading = read(context, bits, rank)
+            grids, headers = planar(seen.mT)[:, None], np.zeros((len(seen), 1, 0), np.int64)
+            bits = coder.search(grids, headers, _budget(rank, rng), QUICK.rounds)[0][:, 0]
+            reading = coder.read(bits, rank)
+            values[group], symbols[group] = reading.values, reading.symbols[..., None].view(np.int8)
             features[group], ranks[group[0]] = polisher_input(reading.values, self._count), rank
         return [ranks, symbols, values, features, true]
 

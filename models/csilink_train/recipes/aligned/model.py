@@ -8,8 +8,7 @@ import torch
 from csilink.channel.metrics import layer_sgcs, mean_present
 from csilink.codecs.aligned.basis import Basis
 from csilink.codecs.aligned.codec import AlignedCodec
-from csilink.codecs.aligned.context import Context
-from csilink.codecs.learned import LearnedCodec
+from csilink.codecs.learned import LearnedModel
 from csilink.formats.manifest import pack_tables
 from csilink_train.config import AlignedRecipe, Config
 from csilink_train.export import export, restore
@@ -30,7 +29,7 @@ def train(
     recipe: AlignedRecipe,
     samples: Samples,
     trainer: Trainer,
-    start: LearnedCodec | None,
+    start: LearnedModel | None,
 ) -> Trained:
     """Going on from `start` keeps its basis, on which all its other weights depend."""
     if start:
@@ -50,7 +49,7 @@ def train(
     torch.manual_seed(config.seed)
     long = CoderStage(recipe, samples, basis)
     if start:
-        long.context.restore(start.tables_as(Context))
+        long.context.restore(start.tables)
         restore(long.polisher, start.contents["polisher.onnx"])
     trainer.fit(long, recipe.coder.schedule)
 
@@ -59,7 +58,7 @@ def train(
         "encoder.onnx": export(short.encoder, parts),
         "decoder.onnx": export(short.decoder, short.encoder(parts).detach()),
         "polisher.onnx": export(long.polisher, long.example()),
-        "tables.npz": pack_tables(basis._asdict() | long.context.rounded()._asdict()),
+        "tables.npz": pack_tables(basis._asdict() | long.context.rounded()),
     }
     lengths = sorted(set(recipe.autoencoder.lengths))
     parameters = {"coefficients": parts.shape[1] // 2, "latent_lengths": lengths, "coded_from": 0}

@@ -7,11 +7,11 @@ import numpy as np
 from pydantic import BaseModel, Field, NonNegativeInt, PositiveInt
 
 from csilink.codecs.checks import require_table
+from csilink.codecs.coding.check import check_shared_tables
+from csilink.codecs.coding.context import KINDS
+from csilink.codecs.coding.rings import SECTORS
 from csilink.errors import ModelError
 
-# The sizes that docs/format.md fixes.
-_RANKS, _KINDS, _SIZES, _SECTORS, _BUCKETS, _LOGITS = 4, 2, 22, 6, 28, 321
-_PROBABILITIES = 1, (1 << 15) - 1
 _UNITARY_TOLERANCE = 1e-2
 
 
@@ -30,18 +30,13 @@ def check_tables(
     if lengths != sorted(lengths):
         raise ModelError("Its latent_lengths do not rise.")
     _check_basis(tables, ports, subbands)
-    units = require_table(tables, "start", np.int16, (_RANKS, _RANKS, None)).shape[2]
+    units = check_shared_tables(tables)
     for name, shape in {
-        "bits_left": (_RANKS, _BUCKETS, units),
-        "embed": (_KINDS, places, _SECTORS + 1, 2 * units),
-        "gain": (_SIZES,),
-        "size_embed": (_KINDS, 2, _SIZES, 2 * units),
-        "flag_heads": (_KINDS, places, units),
-        "place_heads": (_KINDS, places, _SECTORS + 1, units),
-        "size_heads": (_KINDS, 2, _SIZES, units),
+        "embed": (SECTORS + 1, 2 * units),
+        "flag_heads": (units,),
+        "place_heads": (SECTORS + 1, units),
     }.items():
-        require_table(tables, name, np.int16, shape)
-    require_table(tables, "sigmoid", np.int16, (_LOGITS,), _PROBABILITIES)
+        require_table(tables, name, np.int16, (KINDS, places, *shape))
 
 
 def _check_basis(tables: Mapping[str, np.ndarray], ports: int, subbands: int) -> None:

@@ -3,31 +3,30 @@
 import numpy as np
 
 from csilink.channel.eigen import MAX_RANK
-from csilink.codecs.aligned.basis import Basis
-from csilink.codecs.aligned.context import Context
-from csilink.codecs.aligned.reader import read
-from csilink.codecs.aligned.search import STEERING_TRIALS, search
+from csilink.codecs.coding.coder import Coder
+from csilink.codecs.coding.effort import Search
 from csilink.codecs.network import Network
 from csilink.jit import kernel
+from csilink.lanes import planar
 
 
 class CodedForm:
-    """Takes and gives (report, layer, subband, row). The polisher knows `count` coefficients."""
+    """Takes and gives (report, layer, subband, beam). The polisher knows `count` coefficients."""
 
-    def __init__(self, basis: Basis, context: Context, polisher: Network, count: int) -> None:
-        self._basis, self._context, self._polisher, self._count = basis, context, polisher, count
+    def __init__(self, coder: Coder, polisher: Network, count: int) -> None:
+        self._coder, self._polisher, self._count = coder, polisher, count
 
-    def encode(self, rows: np.ndarray, bits: int, rounds: int) -> np.ndarray:
-        """uint8 (report, bit), after `rounds` random variations of each layer."""
-        trials = STEERING_TRIALS + rounds * rows.shape[1]
-        return search(self._context, self._basis, rows, bits, trials)
+    def encode(self, beams: np.ndarray, bits: int, search: Search) -> tuple[np.ndarray, np.ndarray]:
+        """As `Coder.search`, with an axis of entrants behind the reports."""
+        headers = np.zeros((*beams.shape[:2], 0), np.int64)
+        return self._coder.search(planar(beams.mT), headers, bits, search.rounds)
 
     def decode(self, bits: np.ndarray, rank: int) -> np.ndarray:
-        values = read(self._context, bits, rank).values
+        values = self._coder.read(bits, rank).values
         features = polisher_input(values, self._count).reshape(len(bits) * rank, -1)
         corrections = self._polisher(features).view(np.complex64)
         values[..., : self._count] += corrections.reshape(len(bits), rank, -1)
-        return self._basis.synthesise(values)
+        return self._coder.delays.to_subbands(values)
 
 
 @kernel

@@ -4,47 +4,73 @@ import numpy as np
 
 from csilink.bits import pack, unpack
 from csilink.channel.metrics import layer_sgcs
-from csilink.codecs.aligned.basis import Basis
+from csilink.codecs.coding.delays import Delays, transform
+from csilink.codecs.coding.effort import Search
+from csilink.codecs.coding.gradient import first_target
 from csilink.codecs.network import Network
 from csilink.codecs.quantiser import dequantise, quantise
+from csilink.jit import kernel
+from csilink.lanes import planar
 
 VALUE_BITS = 2
 
 
 class LatentForm:
-    """Takes and gives (report, 1, subband, row). The networks know `count` coefficients."""
+    """Takes and gives (report, 1, subband, beam). The networks know `count` coefficients."""
 
     def __init__(
-        self, basis: Basis, encoder: Network, decoder: Network, count: int, values: int
+        self, delays: Delays, encoder: Network, decoder: Network, count: int, values: int
     ) -> None:
-        self._basis, self._encoder, self._decoder = basis, encoder, decoder
+        self._delays, self._encoder, self._decoder = delays, encoder, decoder
         self._count, self._values = count, values
 
-    def encode(self, rows: np.ndarray, bits: int, rounds: int) -> np.ndarray:
-        """uint8 (report, bit): the encoder's answer, after `rounds` of greedy improvement."""
-        parts = self._basis.analyse(rows[:, 0], self._count).view(np.float32)
+    def encode(self, beams: np.ndarray, bits: int, search: Search) -> tuple[np.ndarray, np.ndarray]:
+        """The encoder's answer for each (report, entrant), greedily improved; if so, its SGCS."""
+        shape, beams = beams.shape[:2], beams.reshape(-1, *beams.shape[2:])
+        parts = leading_parts(self._delays, beams, self._count)
         cells = quantise(self._encoder(parts)[:, : bits // VALUE_BITS], VALUE_BITS)
-        if rounds:
-            for report in range(len(cells)):
-                cells[report] = self._improve(rows[report, 0], cells[report], rounds)
-        return pack(cells, [VALUE_BITS] * cells.shape[1])
+        scores = np.zeros(len(cells))
+        if search.moves:
+            scores = layer_sgcs(beams, self._beams(cells))[:, 0]
+            leaders = np.argsort(-scores.reshape(shape), kind="stable")[:, : search.finalists]
+            for one in np.ravel(leaders + shape[1] * np.arange(shape[0])[:, None]):
+                cells[one], scores[one] = self._improve(beams[one], cells[one], search.moves)
+        return pack(cells, [VALUE_BITS] * cells.shape[1]).reshape(*shape, -1), scores.reshape(shape)
 
     def decode(self, bits: np.ndarray, rank: int) -> np.ndarray:
-        return self._rows(unpack(bits, [VALUE_BITS] * (bits.shape[1] // VALUE_BITS)))[:, None]
+        return self._beams(unpack(bits, [VALUE_BITS] * (bits.shape[1] // VALUE_BITS)))
 
-    def _rows(self, cells: np.ndarray) -> np.ndarray:
+    def _beams(self, cells: np.ndarray) -> np.ndarray:
         latent = np.zeros((len(cells), self._values), np.float32)
         latent[:, : cells.shape[1]] = dequantise(cells, VALUE_BITS)
-        return self._basis.synthesise(self._decoder(latent).view(np.complex64))
+        return self._delays.to_subbands(self._decoder(latent).view(np.complex64)[:, None])
 
-    def _improve(self, true: np.ndarray, cells: np.ndarray, rounds: int) -> np.ndarray:
+    def _improve(self, true: np.ndarray, cells: np.ndarray, moves: int) -> tuple[np.ndarray, float]:
         """Run the decoder on every move of one value by one cell, and take the best."""
         steps = np.eye(len(cells), dtype=np.int64)
-        for _ in range(rounds):
+        for _ in range(moves):
             moved = np.vstack([cells, cells + steps, cells - steps])
             moved = moved[((moved >= 0) & (moved < 1 << VALUE_BITS)).all(axis=1)]
-            best = layer_sgcs(true, self._rows(moved)).argmax()
-            if best == 0:
+            scores = layer_sgcs(true, self._beams(moved))[:, 0]
+            cells = moved[scores.argmax()]
+            if scores.argmax() == 0:
                 break
-            cells = moved[best]
-        return cells
+        return cells, scores.max()
+
+
+def leading_parts(delays: Delays, beams: np.ndarray, count: int) -> np.ndarray:
+    """The encoder's input: the parts of the first coefficients, once beam 0 is real (EigJO)."""
+    parts = np.empty((len(beams), 2 * count), np.float32)
+    _leading_parts(delays, planar(beams.mT), parts)
+    return parts
+
+
+@kernel
+def _leading_parts(delays: Delays, grids: np.ndarray, parts: np.ndarray) -> None:
+    aligned, taps = np.empty_like(grids[0]), np.empty_like(grids[0])
+    for report in range(len(grids)):
+        first_target(grids[report], aligned)
+        transform(delays.analysis, aligned, 0.0, taps)
+        for index in range(parts.shape[1]):
+            place, part = divmod(index, 2)
+            parts[report, index] = taps[0, delays.beams[place], part, delays.taps[place]]

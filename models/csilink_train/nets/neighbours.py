@@ -1,0 +1,98 @@
+"""The neighbours' term of the context model, with its gradient: a sparse convolution."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from csilink.codecs.coding.rings import SECTORS
+from csilink.jit import kernel
+from csilink.lanes import LANES, load, spread, store
+
+
+class _Convolution(torch.autograd.Function):
+    """local[report, place + offset] = Σ gain · embed[sector, offset], over the coefficients sent.
+
+    gains: (coefficient, channel); embed: (sector, offset, channel); sent: (report, place, sector)
+    of each coefficient. If `causal`, only later places hear.
+    PyTorch's own scatter takes twenty times as long.
+    """
+
+    @staticmethod
+    def forward(
+        saved: Any,
+        gains: Tensor,
+        embed: Tensor,
+        sent: np.ndarray,
+        neighbours: np.ndarray,
+        reports: int,
+        causal: bool,
+    ) -> Tensor:
+        saved.inputs = inputs = _array(gains), _array(embed), sent, neighbours, causal
+        local = np.zeros((reports, len(neighbours), LANES), np.float32)
+        _forward(*inputs, local)
+        return torch.from_numpy(local).to(gains.device)
+
+    @staticmethod
+    def backward(saved: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        gains, embed, sent, neighbours, causal = saved.inputs
+        gradients = np.zeros_like(gains), np.zeros_like(embed)
+        _backward(gains, embed, sent, neighbours, causal, _array(gradient), *gradients)
+        return (
+            *(torch.from_numpy(one).to(gradient.device) for one in gradients),
+            None,
+            None,
+            None,
+            None,
+        )
+
+
+tell_neighbours: Callable[..., Tensor] = _Convolution.apply
+
+
+def _array(tensor: Tensor) -> np.ndarray:
+    return tensor.detach().float().contiguous().cpu().numpy()
+
+
+@kernel
+def _forward(
+    gains: np.ndarray,
+    embed: np.ndarray,
+    sent: np.ndarray,
+    neighbours: np.ndarray,
+    causal: bool,
+    local: np.ndarray,
+) -> None:
+    for index, (report, place, sector) in enumerate(sent):
+        for offset, link in enumerate(neighbours[place]):
+            if causal and link >> 1 <= place:
+                continue
+            told = load(embed, (sector + SECTORS // 2 * (link & 1)) % SECTORS, offset, 0)
+            heard = load(local, report, link >> 1, 0) + load(gains, index, 0) * told
+            store(heard, local, report, link >> 1, 0)
+
+
+@kernel
+def _backward(
+    gains: np.ndarray,
+    embed: np.ndarray,
+    sent: np.ndarray,
+    neighbours: np.ndarray,
+    causal: bool,
+    of_local: np.ndarray,
+    of_gains: np.ndarray,
+    of_embed: np.ndarray,
+) -> None:
+    for index, (report, place, sector) in enumerate(sent):
+        of_gain = spread(0.0)
+        for offset, link in enumerate(neighbours[place]):
+            if causal and link >> 1 <= place:
+                continue
+            seen = (sector + SECTORS // 2 * (link & 1)) % SECTORS
+            gradient = load(of_local, report, link >> 1, 0)
+            of_gain += gradient * load(embed, seen, offset, 0)
+            summed = load(of_embed, seen, offset, 0) + gradient * load(gains, index, 0)
+            store(summed, of_embed, seen, offset, 0)
+        store(of_gain, of_gains, index, 0)

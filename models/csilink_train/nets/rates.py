@@ -1,0 +1,119 @@
+"""The code length of reports under the context model, in floating point and with its gradient.
+
+This is `csilink.codecs.coding.context` for a whole batch at once.
+"""
+
+from typing import NamedTuple, Protocol
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import binary_cross_entropy_with_logits as flag_nats
+from torch.nn.functional import cross_entropy, embedding, logsigmoid, pad
+
+from csilink.codecs.coding.context import CEILING, FLAG, LOCAL_UNITS, ONWARD, SIZE
+from csilink.codecs.coding.rings import ANCHOR, SECTORS, SIZES
+from csilink_train.nets.neighbours import tell_neighbours
+
+
+class Local(NamedTuple):
+    """The fields of `Context` for neighbours, of which `start` and `heads` are by kind."""
+
+    neighbours: np.ndarray
+    embed: Tensor
+    gain: Tensor
+    start: list[Tensor]
+    heads: list[Tensor]
+
+
+class Tables(Protocol):
+    """`Context`. The large tables are asked for only where a coefficient was sent."""
+
+    start: nn.Parameter
+    bits_left: nn.Parameter
+    gain: nn.Parameter
+    size_embed: nn.Parameter
+    size_heads: nn.Parameter
+
+    def flag_heads_of(self, kind: int) -> Tensor: ...
+    def embed_at(self, kind: int, place: Tensor, sector: Tensor) -> Tensor: ...
+    def place_logits(self, kind: int, place: Tensor, active: Tensor) -> Tensor:
+        """`place_heads` times the active units: (coefficient, sector or last for the size)."""
+
+
+def code_length(
+    tables: Tables, symbols: Tensor, onward: Tensor | float = 0.0, local: Local | None = None
+) -> Tensor:
+    """The nats of each report. symbols: (report, layer, place, 3), as `Reading` has them.
+
+    `onward` is what the header adds to the state, (report, unit).
+    """
+    reports, rank, places, _ = symbols.shape
+    nats, heard_before = torch.zeros(reports, device=symbols.device), 0.0
+    for layer in range(rank):
+        kind, to_come = min(layer, 1), rank - 1 - layer
+        sizes, sectors, buckets = symbols[:, layer].unbind(-1)
+        sent = sizes > 0
+        report, place = sent.nonzero(as_tuple=True)
+        size, sector = sizes[report, place].long() - 1, sectors[report, place].long()
+        sized = (sector == ANCHOR) * SIZES + size
+        embed = tables.embed_at(kind, place, sector) * _rows(tables.gain[:, None], size)
+        own, later = (embed + _rows(tables.size_embed[kind], sized)).chunk(2, dim=1)
+
+        # The state changes only after a coefficient that is sent, so it is found once a run.
+        starts = pad(sent, (1, 0), value=True)
+        owner, first = starts.nonzero(as_tuple=True)
+        run = (starts.flatten().cumsum(0) - 1).view_as(starts)[:, :-1]
+        sums = pad(own.T, (1, 0)).cumsum(1).T.contiguous()
+        origin = tables.start[rank - 1, layer] + onward - _rows(sums, run[:, 0] - _numbers(run))
+        state = _rows(sums, _numbers(owner) - owner) + _rows(origin, owner)
+        state = state + _rows(tables.bits_left[to_come], pad(buckets, (0, 1))[owner, first].long())
+        active = pad(state[:, 1:].clamp(0, CEILING), (1, 0), value=1.0)
+        onward = onward + later.new_zeros(reports, later.shape[1]).index_add(0, report, later)
+
+        flags = (active @ tables.flag_heads_of(kind).T).gather(0, run).float()
+        active = _rows(active, run[report, place])
+        logits = tables.place_logits(kind, place, active).float()
+        if local:
+            gains, where = (
+                _rows(local.gain, size),
+                torch.stack([report, place, sector], 1).cpu().numpy(),
+            )
+            told = tell_neighbours(gains, local.embed[kind], where, local.neighbours, reports, True)
+            heard = told + local.start[kind] + heard_before
+            if to_come:
+                told = tell_neighbours(
+                    gains, local.embed[ONWARD], where, local.neighbours, reports, False
+                )
+                heard_before = heard_before + told
+            flags = flags + (heard.clamp(0, CEILING) * local.heads[kind][:, FLAG]).sum(-1)
+            heard = _rows(heard, report * places + place)
+            by_size = heard.clamp(0, CEILING) * _rows(local.heads[kind][:, SIZE], place)
+            logits = logits + torch.cat([heard[:, LOCAL_UNITS:], by_size.sum(1, keepdim=True)], 1)
+
+        # Zeros after a report's last coefficient cost nothing.
+        counted = sent.flip(1).cumsum(1).flip(1) + to_come > 0
+        nats = nats + flag_nats(flags, sent.float(), counted, reduction="none").sum(1)
+        by_size = (active @ tables.size_heads[kind].flatten(0, 1).T).float()
+        nats = nats.index_add(0, report, _point_nats(by_size, logits, size, sector))
+    return nats
+
+
+def _point_nats(by_size: Tensor, logits: Tensor, size: Tensor, sector: Tensor) -> Tensor:
+    """The nats of each coefficient's size and sector. Its detail is flat, and left out."""
+    steps = torch.arange(SIZES, device=size.device)
+    larger = by_size.gather(1, (sector == ANCHOR)[:, None] * SIZES + steps) + logits[:, SECTORS:]
+    nats = flag_nats(
+        larger, (steps < size[:, None]).float(), steps <= size[:, None], reduction="none"
+    )
+    weights = logsigmoid(logits[:, :SECTORS])
+    return nats.sum(1) + cross_entropy(weights, sector, ignore_index=ANCHOR, reduction="none")
+
+
+def _rows(table: Tensor, index: Tensor) -> Tensor:
+    """Rows of a table, numbered through all axes but the last."""
+    return embedding(index, table.flatten(0, -2))
+
+
+def _numbers(rows: Tensor) -> Tensor:
+    return torch.arange(len(rows), device=rows.device)

@@ -1,0 +1,136 @@
+"""A quick model of what coefficients cost, for choices that cannot wait for the context model.
+
+Sending a coefficient c is taken to cost R = κ · (prior[place] + log₂ max(|c|² / Δ², 1)) bits, and
+to be worth it if |c|² > λR. Here λ is the Lagrange multiplier of D + λR, Δ is the quantiser's
+step, and κ is learned from each pass of the real coder. Arrays are one report's grids of taps.
+The tuned constants only steer the UE's search, and mean nothing to a decoder.
+"""
+
+import numpy as np
+
+from csilink.codecs.coding.delays import Delays
+from csilink.jit import subroutine
+from csilink.lanes import LANES, load, power, rough_log2, spread, sqrt, store, total
+
+LEAST_MULTIPLIER, MOST_MULTIPLIER = 1e-7, 0.1
+MULTIPLIER_PER_STEP = 0.125  # λ / Δ²
+# No coefficient costs fewer bits than this, so none under this many λ is a candidate.
+LEAST_RATE = 2.8
+# The multipliers, around the one in hand, at which the outlook is taken.
+OUTLOOK = (2.0 ** ((np.arange(LANES) - 8) / 3)).astype(np.float32)
+CANDIDATE = np.dtype([
+    ("layer", "i8"), ("place", "i8"), ("energy", "f8"), ("angle", "f8"), ("rate", "f8"),
+])  # fmt: skip
+# The mean squared error of a point, in Δ².
+_QUANTISER_ERROR = 0.13
+# Where the smooth step from dropping to sending lies, in λR: for the rate, and for `shrink`.
+_RATE_KNEE, _SHRINK_KNEE = 1.3, 0.8
+_SOLVED_WITHIN = 1.05
+
+
+def prior_rates(delays: Delays) -> np.ndarray:
+    """prior[place] = 2 + 0.9 log₂(2 + place), as float32 (1, beam, padded taps)."""
+    prior = np.ones((1, delays.beams.max() + 1, delays.analysis.shape[3]), np.float32)
+    prior[0, delays.beams, delays.taps] = 2 + 0.9 * np.log2(2 + np.arange(len(delays.beams)))
+    return prior
+
+
+@subroutine
+def solve_multiplier(
+    taps: np.ndarray, prior: np.ndarray, bits: float, kappa: float, near: float
+) -> float:
+    """The λ at which what is worth sending takes `bits`: within twice `near`, unless that is 0."""
+    rank, beams, _, width = taps.shape
+    low, high = max(near / 2, LEAST_MULTIPLIER), 2 * near if near else MOST_MULTIPLIER
+    while high > _SOLVED_WITHIN * low:
+        middle, spent = np.sqrt(low * high), spread(0.0)
+        for layer in range(rank):
+            for beam in range(beams):
+                for start in range(0, width, LANES):
+                    ratio, rate = _weigh(taps, prior, layer, beam, start, middle, kappa)
+                    spent += rate * _keeping(ratio, _RATE_KNEE * rate)
+        low, high = (middle, high) if total(spent) > bits else (low, middle)
+    return float(np.sqrt(low * high))
+
+
+@subroutine
+def shrink(taps: np.ndarray, prior: np.ndarray, multiplier: float, kappa: float) -> None:
+    """A soft stand-in for the quantiser: fade out the coefficients that are not worth sending."""
+    rank, beams, _, width = taps.shape
+    for layer in range(rank):
+        for beam in range(beams):
+            for start in range(0, width, LANES):
+                ratio, rate = _weigh(taps, prior, layer, beam, start, multiplier, kappa)
+                kept = load(taps, layer, beam, start) * _keeping(ratio, _SHRINK_KNEE * rate)
+                store(kept, taps, layer, beam, start)
+
+
+@subroutine
+def saving(taps: np.ndarray, prior: np.ndarray, multiplier: float) -> float:
+    """The bits' worth by which coding lowers D + λR: Σ |c|²/λ − min(|c|²/λ, R), with a soft min."""
+    rank, beams, _, width = taps.shape
+    saved = spread(0.0)
+    for layer in range(rank):
+        for beam in range(beams):
+            for start in range(0, width, LANES):
+                ratio, rate = _weigh(taps, prior, layer, beam, start, multiplier, 1.0)
+                saved += ratio - rate * sqrt(_keeping(ratio, rate))
+    return float(total(saved))
+
+
+@subroutine
+def shortlist(
+    delays: Delays,
+    taps: np.ndarray,
+    prior: np.ndarray,
+    multiplier: float,
+    kappa: float,
+    candidates: np.ndarray,
+    outlook: np.ndarray,
+) -> int:
+    """List the coefficients that might be sent, in the coder's order, and return their number.
+
+    outlook[i] = Σ min(|c|², quantiser's error + λ′R) over the candidates after i, at each λ′ of
+    `OUTLOOK`. With B bits left, their distortion will be about max (outlook[i] − λ′B) over λ′.
+    """
+    count, squared_step = 0, multiplier / MULTIPLIER_PER_STEP
+    for layer in range(len(taps)):
+        for place in range(len(delays.beams)):
+            beam, tap = delays.beams[place], delays.taps[place]
+            real, imag = taps[layer, beam, 0, tap], taps[layer, beam, 1, tap]
+            energy = real * real + imag * imag
+            if energy > LEAST_RATE * multiplier:
+                one, count = candidates[count], count + 1
+                one["layer"], one["place"], one["energy"] = layer, place, energy
+                one["angle"] = np.arctan2(imag, real)
+                fineness = np.log2(np.float32(max(energy / squared_step, 1)))
+                one["rate"] = prior[min(layer, len(prior) - 1), beam, tap] + fineness
+    later, multipliers = spread(0.0), multiplier * load(OUTLOOK, 0)
+    for index in range(count - 1, -1, -1):
+        store(later, outlook, index, 0)
+        sent = _QUANTISER_ERROR * squared_step + multipliers * (kappa * candidates[index]["rate"])
+        later += min(sent, candidates[index]["energy"])
+    return count
+
+
+@subroutine
+def _weigh(
+    taps: np.ndarray,
+    prior: np.ndarray,
+    layer: int,
+    beam: int,
+    start: int,
+    multiplier: float,
+    kappa: float,
+) -> tuple[np.ndarray, np.ndarray]:
+    """|c|² / λ and R, for a lanes' worth of taps."""
+    ratio = power(load(taps, layer, beam, start)) * (1 / multiplier)
+    fineness = rough_log2(max(MULTIPLIER_PER_STEP * ratio, 1))
+    return ratio, kappa * (load(prior, min(layer, len(prior) - 1), beam, start) + fineness)
+
+
+@subroutine
+def _keeping(ratio: np.ndarray, rate: np.ndarray) -> np.ndarray:
+    """A smooth step from 0 to 1 as |c|² / λ passes R."""
+    squared = ratio * ratio
+    return squared / (squared + rate * rate)

@@ -1,0 +1,37 @@
+"""The coder of one geometry: grids of eigenvectors to bits, and bits to coefficients."""
+
+import numpy as np
+
+from csilink.codecs.coding.candidates import prior_rates
+from csilink.codecs.coding.context import Context
+from csilink.codecs.coding.delays import Delays
+from csilink.codecs.coding.gradient import first_targets
+from csilink.codecs.coding.reader import Reading, read
+from csilink.codecs.coding.search import Entrants, Prediction, search
+
+DEFAULT_LAYER_BITS, LEAST_LAYER_BITS = 45, 12
+_NO_PAST = Prediction(
+    *(np.empty((0,) * axes, kind) for axes, kind in ((5, "f4"), (2, "f8"), (4, "i2"), (4, "f4")))
+)
+
+
+class Coder:
+    def __init__(self, context: Context, delays: Delays) -> None:
+        self.context, self.delays, self.prior = context, delays, prior_rates(delays)
+
+    def search(
+        self,
+        grids: np.ndarray,
+        headers: np.ndarray,
+        length: int,
+        rounds: np.ndarray,
+        past: Prediction = _NO_PAST,
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """From (report, entrant, ...): each one's bits, and its SGCS summed over all it holds."""
+        bits, losses = np.zeros((*grids.shape[:2], length), np.uint8), np.ones(grids.shape[:2])
+        entrants = Entrants(grids, first_targets(grids, past.grids), headers, bits, losses)
+        search(self.context, self.delays, self.prior, rounds, entrants, past)
+        return bits, -losses
+
+    def read(self, bits: np.ndarray, rank: int, past: Prediction = _NO_PAST) -> Reading:
+        return read(self.context, bits, rank, past.local_start)

@@ -1,0 +1,75 @@
+"""Between a layer's subbands and its delay taps.
+
+A *grid* is one report as planar float32 (layer, beam, 2, padded subbands or taps), where the beams
+are any orthonormal basis of the ports. The coder visits its cells in a fixed order, as *places*.
+"""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from csilink.jit import kernel, subroutine
+from csilink.lanes import LANES, interleaved, load, planar, power, spread, store, total
+
+
+class Delays(NamedTuple):
+    """Beam b has matrix b, or the last one. Unit vectors give unit energy in all taps."""
+
+    analysis: np.ndarray  # planar (matrix, subband, 2, tap)
+    synthesis: np.ndarray  # planar (matrix, tap, 2, subband)
+    beams: np.ndarray  # uint32 (place,)
+    taps: np.ndarray  # uint32 (place,)
+
+    @classmethod
+    def of(cls, waves: np.ndarray, beams: np.ndarray, taps: np.ndarray) -> Self:
+        """waves: complex unitary matrices (matrix, tap, subband)."""
+        scale = np.sqrt(waves.shape[1])
+        matrices = planar(waves.conj().mT / scale), planar(waves * scale)
+        return cls(*matrices, beams.astype(np.uint32), taps.astype(np.uint32))
+
+    def to_subbands(self, coefficients: np.ndarray) -> np.ndarray:
+        """As `to_grids`, but complex (report, layer, subband, beam)."""
+        return interleaved(self.to_grids(coefficients), self.analysis.shape[1]).mT
+
+    def to_grids(self, coefficients: np.ndarray) -> np.ndarray:
+        """Complex (report, layer, first places) to the grids of their subbands."""
+        shape = len(self.beams) // self.analysis.shape[1], *self.analysis.shape[2:]
+        grids = np.zeros((*coefficients.shape[:2], *shape), np.float32)
+        _synthesise_all(self, np.ascontiguousarray(coefficients), grids)
+        return grids
+
+
+@subroutine
+def transform(matrices: np.ndarray, grid: np.ndarray, floor: float, out: np.ndarray) -> None:
+    """out[layer, beam] = grid[layer, beam] @ the beam's matrix, or 0 if its energy ≤ `floor`."""
+    rank, beams, _, width = grid.shape
+    for layer in range(rank):
+        for beam in range(beams):
+            energy, matrix = spread(0.0), min(beam, len(matrices) - 1)
+            for start in range(0, width, LANES):
+                energy += power(load(grid, layer, beam, start))
+            terms = matrices.shape[1] if total(energy) > floor else 0
+            for start in range(0, width, LANES):
+                summed = spread(0j)
+                for term in range(terms):
+                    weight = complex(grid[layer, beam, 0, term], grid[layer, beam, 1, term])
+                    summed += weight * load(matrices, matrix, term, start)
+                store(summed, out, layer, beam, start)
+
+
+@subroutine
+def add_wave(delays: Delays, layer: int, place: int, value: complex, grid: np.ndarray) -> None:
+    """Add one coefficient to a grid of subbands."""
+    beam = delays.beams[place]
+    matrix = min(np.int64(beam), len(delays.synthesis) - 1)
+    for start in range(0, grid.shape[3], LANES):
+        wave = load(delays.synthesis, matrix, delays.taps[place], start)
+        store(load(grid, layer, beam, start) + value * wave, grid, layer, beam, start)
+
+
+@kernel
+def _synthesise_all(delays: Delays, coefficients: np.ndarray, grids: np.ndarray) -> None:
+    for report, layer, place in np.ndindex(coefficients.shape):
+        value = complex(coefficients[report, layer, place])
+        if value != 0:
+            add_wave(delays, layer, place, value, grids[report])

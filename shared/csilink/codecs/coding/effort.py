@@ -1,0 +1,76 @@
+"""What `effort` buys: more poses of a channel, and more passes over each."""
+
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from csilink.channel.metrics import layer_sgcs
+from csilink.codecs.coding.search import ROUND
+
+# Reports times entrants times ports and layers that are held at once.
+_MOST_HELD = 1 << 14
+
+
+class Search(NamedTuple):
+    """Of `screened` poses, the first round's entrants are coded. The UE decodes its `finalists`.
+
+    `moves` is for an autoencoder, which has no rounds.
+    """
+
+    screened: int
+    rounds: np.ndarray
+    finalists: int = 1
+    moves: int = 0
+
+    @property
+    def entrants(self) -> int:
+        return int(self.rounds[0]["entrants"])
+
+
+def rounds(*each: tuple[int, int, int, int, int]) -> np.ndarray:
+    return np.array(list(each), ROUND)
+
+
+QUICK = Search(12, rounds((2, 1, 1, 2, 0), (1, 0, 1, 2, 0)))
+THOROUGH = {
+    1: Search(32, rounds((12, 2, 1, 2, 0), (3, 0, 2, 4, 0)), finalists=3, moves=3),
+    2: Search(
+        128, rounds((48, 2, 2, 2, 0), (12, 1, 2, 4, 3), (3, 1, 2, 8, 8)), finalists=8, moves=6
+    ),
+}
+
+
+class Posed(Protocol):
+    """A codec that turns (report, layer, subband, tx) into a pose before it codes them."""
+
+    def write_bits(
+        self, vectors: np.ndarray, length: int, search: Search
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """uint8 (report, entrant, length), and a score by which to compare a report's entrants."""
+
+    def read_bits(self, bits: np.ndarray, rank: int) -> np.ndarray: ...
+
+
+def best_reports(
+    codec: Posed, vectors: np.ndarray, length: int, quick: Search, effort: int
+) -> np.ndarray:
+    """uint8 (report, length). Effort gives up the quick report only for one that decodes better."""
+    best = _finalists(codec, vectors, length, quick)
+    if not effort:
+        return best[:, 0]
+    finalists = np.hstack([best, _finalists(codec, vectors, length, THOROUGH[effort])])
+    decoded = (codec.read_bits(bits, vectors.shape[1]) for bits in finalists.swapaxes(0, 1))
+    scores = [np.nansum(layer_sgcs(vectors, columns), axis=1) for columns in decoded]
+    return finalists[np.arange(len(vectors)), np.argmax(scores, axis=0)]
+
+
+def _finalists(codec: Posed, vectors: np.ndarray, length: int, search: Search) -> np.ndarray:
+    step = max(1, _MOST_HELD // (search.entrants * vectors.shape[1] * vectors.shape[3]))
+    if len(vectors) > step:
+        parts = (vectors[start : start + step] for start in range(0, len(vectors), step))
+        return np.concatenate([_finalists(codec, part, length, search) for part in parts])
+    bits, scores = codec.write_bits(vectors, length, search)
+    if bits.shape[1] == 1:
+        return bits
+    leaders = np.argsort(-scores, kind="stable")[:, : search.finalists]
+    return bits[np.arange(len(bits))[:, None], leaders]

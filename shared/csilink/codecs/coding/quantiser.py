@@ -1,0 +1,295 @@
+"""Rate-distortion optimised quantisation, as a beam search through the context model.
+
+At each candidate, every path may send zero or a point near it. The paths that promise the least
+distortion in the end go on: that so far, plus the outlook with the bits that are left. Each path
+narrows its own interval, so its rate is exact and it cannot overrun the budget.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from csilink.codecs.coding import context as model
+from csilink.codecs.coding import intervals, rings
+from csilink.codecs.coding.candidates import CANDIDATE, MULTIPLIER_PER_STEP, OUTLOOK
+from csilink.codecs.coding.context import ONWARD, Context, Memory
+from csilink.codecs.coding.intervals import Distribution
+from csilink.codecs.coding.rings import ANCHOR, FIRST_RING, MAX_RING, SECTORS, SIZE_OF_RING, SIZES
+from csilink.jit import kernel, subroutine
+from csilink.lanes import LANES, greatest, load, store
+
+NONE = -1
+# A path as far as one candidate: its interval; its layer's step, which is 0 until the anchor, and
+# phase; the last point that it sent, in `Beam.sent`; and what it does with this candidate.
+NODE = np.dtype([
+    ("width", "i8"), ("unread", "i8"), ("distortion", "f8"), ("step", "f8"), ("angle", "f8"),
+    ("history", "i8"), ("before", "i8"), ("parent", "i8"), ("candidate", "i8"),
+    ("size", "i8"), ("sector", "i8"), ("detail", "i8"), ("dither", "f8"), ("offset", "i8"),
+])  # fmt: skip
+# A path branches into zero and up to two points, of which the second needs so many paths to pay.
+_BRANCHES, _PATHS_FOR_TWO = 3, 4
+# A point is not looked at if, even at 2 bits and with no error, it trails zero by this many bits.
+_SLACK = 1.8
+# A step that is e times too large or too small loses this share of the layer's bits.
+_STEP_STIFFNESS = 0.4
+
+
+class Beam(NamedTuple):
+    """Scratch memory for a search with so many paths."""
+
+    paths: np.ndarray  # NODE (path,)
+    branches: np.ndarray  # NODE (branch,)
+    promises: np.ndarray  # (branch,): the distortion that each is expected to end with
+    slots: np.ndarray  # (branch,): the path that each becomes, or NONE
+    taken: np.ndarray  # (path,)
+    sent: np.ndarray  # NODE: every branch that survived with a point
+    candidates: np.ndarray  # CANDIDATE
+    outlook: np.ndarray  # (candidate, multiplier)
+    memory: Memory
+    distribution: Distribution
+
+
+class Pass(NamedTuple):
+    """One run of the quantiser. A `step` of 0 leaves each layer's step to its anchor."""
+
+    rank: int
+    candidates: int
+    paths: int
+    multiplier: float
+    bits: int
+    step: float
+
+
+@kernel
+def new_beam(context: Context, rank: int, paths: int) -> Beam:
+    most = rank * context.flag_heads.shape[1]
+    return Beam(
+        np.empty(paths, NODE),
+        np.empty(_BRANCHES * paths, NODE),
+        np.empty(_BRANCHES * paths, np.float64),
+        np.empty(_BRANCHES * paths, np.int64),
+        np.empty(paths, np.int64),
+        np.empty(most * paths, NODE),
+        np.empty(most, CANDIDATE),
+        np.empty((most, LANES), np.float32),
+        model.new_memory(context, paths),
+        intervals.new_distribution(),
+    )
+
+
+@subroutine
+def quantise(
+    context: Context, beam: Beam, job: Pass, header: np.ndarray, offsets: np.ndarray
+) -> int:
+    """Search the shortlist, and return the best path. Leaves the header in `offsets`."""
+    places, root = context.flag_heads.shape[1], beam.paths[0]
+    root["width"], root["unread"] = intervals.write_header(context.header_weights, header, offsets)
+    root["distortion"], root["history"], root["before"] = 0, 0, NONE
+    model.begin_report(context, beam.memory, header)
+    paths, sent, layer, place = 1, 0, NONE, places
+    # The zeros after the last candidate leave a report's number as it is, and so are not coded.
+    for index in range(job.candidates):
+        candidate = beam.candidates[index]
+        while True:
+            end = candidate["place"] if layer == candidate["layer"] else places
+            for path in range(paths):
+                _send_zeros(context, beam, path, min(layer, 1), place, end)
+            if layer == candidate["layer"]:
+                break
+            layer, place = layer + 1, 0
+            for path in range(paths):
+                _begin_layer(context, beam, job, path, layer)
+        branches = 0
+        for path in range(paths):
+            branches = _branch(context, beam, job, path, index, branches)
+        paths, place = _prune(beam, branches, job.paths, end), end + 1
+        for branch in range(branches):
+            node, path = beam.branches[branch], beam.slots[branch]
+            if path != NONE:
+                beam.paths[path] = node
+            if path != NONE and node["size"] != NONE:
+                beam.sent[sent], beam.paths[path]["before"], sent = node, sent, sent + 1
+                kind, size, sector = min(layer, 1), node["size"], node["sector"]
+                model.absorb(context, beam.memory, path, kind, end, size, sector)
+                left = intervals.bits_left(node["width"], node["unread"])
+                model.activate(context, beam.memory, path, job.rank - 1 - layer, left)
+    best = 0
+    for path in range(paths):
+        if beam.paths[path]["distortion"] < beam.paths[best]["distortion"]:
+            best = path
+    return best
+
+
+@subroutine
+def _begin_layer(context: Context, beam: Beam, job: Pass, path: int, layer: int) -> None:
+    node = beam.paths[path]
+    node["step"], node["angle"], before = job.step, 0, node["before"]
+    model.begin_layer(context, beam.memory, path, job.rank, layer)
+    while before != NONE:
+        old = beam.sent[before]
+        place, before = beam.candidates[old["candidate"]]["place"], old["before"]
+        model.tell_neighbours(context, beam.memory, path, ONWARD, place, old["size"], old["sector"])
+    left = intervals.bits_left(node["width"], node["unread"])
+    model.activate(context, beam.memory, path, job.rank - 1 - layer, left)
+
+
+@subroutine
+def _send_zeros(context: Context, beam: Beam, path: int, kind: int, start: int, end: int) -> None:
+    node = beam.paths[path]
+    width, unread = intervals.renormalise(node["width"], node["unread"])
+    for place in range(start, end if width > 1 else start):
+        probability = model.flag_probability(context, beam.memory, path, kind, place)
+        width, unread = intervals.renormalise(width - intervals.share(width, probability), unread)
+    node["width"], node["unread"] = width, unread
+
+
+@subroutine
+def _branch(context: Context, beam: Beam, job: Pass, path: int, index: int, branches: int) -> int:
+    """Add a path's branches at one candidate to the `branches` so far, and return their number."""
+    node, candidate, of = beam.paths[path], beam.candidates[index], beam.distribution
+    kind, place, energy = min(candidate["layer"], 1), candidate["place"], candidate["energy"]
+    probability = model.flag_probability(context, beam.memory, path, kind, place)
+    shared = intervals.share(node["width"], probability)
+    beam.branches[branches] = node
+    zero = beam.branches[branches]
+    zero["width"], zero["distortion"] = node["width"] - shared, node["distortion"] + energy
+    zero["parent"], zero["candidate"], zero["size"] = path, index, NONE
+    promise = zero["distortion"] + _outlook(beam, job, index, zero["width"], node["unread"])
+    beam.promises[branches], branches = promise, branches + 1
+    at_best = node["distortion"] + _outlook(beam, job, index, max(shared >> 2, 1), node["unread"])
+    if not shared or at_best > promise + _SLACK * job.multiplier * (job.paths > 1):
+        return branches
+
+    anchor = node["step"] == 0
+    step = _usual_step(beam, job, index) if anchor else node["step"]
+    radius = np.sqrt(energy) / step
+    below = SIZE_OF_RING[min(max(int(radius), 1), MAX_RING)]
+    model.distribute(context, beam.memory, path, kind, place, anchor, below + 2, of)
+    while anchor and below and not intervals.span(of, shared, below, ANCHOR, 0)[1]:
+        below -= 1
+    dither, passed = context.dithers[node["history"] % len(context.dithers)], -np.inf
+    for choice in range(1 + (below + 1 < SIZES if anchor else job.paths >= _PATHS_FOR_TWO)):
+        beam.branches[branches] = zero
+        point = beam.branches[branches]
+        if anchor:
+            size, sector, detail = below + choice, ANCHOR, 0
+            point["step"], error = _fit_anchor(job, energy, step, FIRST_RING[size])
+            point["angle"] = candidate["angle"]
+        else:
+            angle, weight = candidate["angle"] - node["angle"], step * step / job.multiplier
+            (size, sector, detail, error), passed = _nearest(
+                of, shared, radius, angle, dither, weight, passed
+            )
+            error *= step * step
+        offset, point["width"] = intervals.span(of, shared, size, sector, detail)
+        if point["width"] and passed < np.inf:
+            point["size"], point["sector"], point["detail"] = size, sector, detail
+            point["dither"], point["offset"] = dither, zero["width"] + offset
+            point["history"] = rings.next_history(node["history"], place, size, sector, detail)
+            point["distortion"] = node["distortion"] + error
+            later = _outlook(beam, job, index, point["width"], node["unread"])
+            beam.promises[branches], branches = point["distortion"] + later, branches + 1
+    return branches
+
+
+@subroutine
+def _usual_step(beam: Beam, job: Pass, first: int) -> float:
+    """The Δ that goes with λ, or a larger one if the rings would not reach the layer's peak."""
+    squared = job.multiplier / MULTIPLIER_PER_STEP
+    # No coefficient has more than unit energy, so the rings reach all unless Δ is very small.
+    for index in range(first, job.candidates if squared * MAX_RING**2 < 1 else first):
+        if beam.candidates[index]["layer"] == beam.candidates[first]["layer"]:
+            squared = max(squared, beam.candidates[index]["energy"] / MAX_RING**2)
+    return float(np.sqrt(squared))
+
+
+@subroutine
+def _fit_anchor(job: Pass, energy: float, usual: float, ring: int) -> tuple[float, float]:
+    """The layer's step Δ, and its cost: (|c| − ring · Δ)² + stiffness · ln²(Δ / usual).
+
+    A strong anchor draws the step to where it is exact, and a weak one leaves it as it was.
+    """
+    stiffness = _STEP_STIFFNESS * job.multiplier * job.bits / job.rank
+    change = np.log(np.sqrt(energy) / (ring * usual)) * energy / (energy + stiffness)
+    step = usual * np.exp(change)
+    return step, (np.sqrt(energy) - ring * step) ** 2 + stiffness * change**2
+
+
+@subroutine
+def _outlook(beam: Beam, job: Pass, index: int, width: int, unread: int) -> float:
+    """The distortion to expect of the candidates after this one, in what is left of the budget."""
+    worth = job.multiplier * (np.log2(np.float32(width)) + unread)
+    return float(greatest(load(beam.outlook, index, 0) - worth * load(OUTLOOK, 0)))
+
+
+@subroutine
+def _nearest(
+    of: Distribution,
+    shared: int,
+    radius: float,
+    angle: float,
+    dither: float,
+    weight: float,
+    passed: float,
+) -> tuple[tuple[int, int, int, float], float]:
+    """Of the four points around a value, that of least cost weight · D + R above `passed`.
+
+    Returns its size, sector, detail and D in Δ²; and its cost, which is infinite if none fits.
+    """
+    best, least = (0, 0, 0, 0.0), np.inf
+    inner = min(int(radius), MAX_RING)
+    for ring in range(max(inner, 1), min(inner + 1, MAX_RING) + 1):
+        exact = rings.number_at(ring, angle, dither)
+        for number in range(int(np.floor(exact)), int(np.floor(exact)) + 2):
+            arc = (number - exact) * (2 * np.pi / SECTORS) / ring
+            # The law of cosines, with 2 − 2 cos x ≈ x² − x⁴ / 12.
+            error = (radius - ring) ** 2 + radius * ring * arc**2 * (1 - arc**2 / 12)
+            if weight * error < least:
+                size, sector, detail = rings.point_index(ring, number % (SECTORS * ring))
+                width = intervals.span(of, shared, size, sector, detail)[1]
+                cost = weight * error + np.log2(np.float32(shared / width)) if width else np.inf
+                if passed + 1e-6 < cost < least:
+                    best, least = (size, sector, detail, error), cost
+    return best, least
+
+
+@subroutine
+def _prune(beam: Beam, branches: int, most: int, place: int) -> int:
+    """Give each of the `most` best branches a path that holds its parent's memory."""
+    paths, memory = min(branches, most), beam.memory
+    for path in range(paths):
+        beam.taken[path] = False
+    for branch in range(branches):
+        parent, survives = (
+            beam.branches[branch]["parent"],
+            rank_of(beam.promises, branches, branch) < most,
+        )
+        # A parent's second survivor must wait for a path that is free.
+        beam.slots[branch] = NONE if not survives else paths if beam.taken[parent] else parent
+        beam.taken[parent] |= survives
+    free = 0
+    for branch in range(branches):
+        if beam.slots[branch] == paths:
+            while beam.taken[free]:
+                free += 1
+            parent, beam.slots[branch], beam.taken[free] = (
+                beam.branches[branch]["parent"],
+                free,
+                True,
+            )
+            for unit in range(0, memory.state.shape[1], LANES):
+                store(load(memory.state, parent, unit), memory.state, free, unit)
+            for unit in range(0, memory.active.shape[1], LANES):
+                store(load(memory.active, parent, unit), memory.active, free, unit)
+            for later in range(place, memory.local.shape[1]):
+                store(load(memory.local, parent, later, 0), memory.local, free, later, 0)
+    return paths
+
+
+@subroutine
+def rank_of(costs: np.ndarray, count: int, index: int) -> int:
+    """How many of the first `count` costs come before this one. Ties go to the earlier."""
+    before = 0
+    for other in range(count):
+        before += (costs[other] < costs[index]) | (costs[other] == costs[index]) & (other < index)
+    return before
