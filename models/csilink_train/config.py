@@ -4,13 +4,22 @@ import tomllib
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt, ValidationError
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    ValidationError,
+)
 
 from csilink.errors import FileError, explain
 from csilink.formats.manifest import Name
 from csilink.poses.systems import SystemName
 
 SHIPPED = Path(__file__).with_name("configs")
+MIXTURE = "mixture"
 Share = Annotated[float, Field(ge=0, le=1)]
 
 
@@ -29,9 +38,10 @@ class Schedule(Section):
 
 
 class Data(Section):
-    """`source` is `cities`, `uma-train`, or a file of channels or of lists from `csilink data`.
+    """`source` is `cities`, `uma-train`, `mixture`, or a file of channels or of lists.
 
-    `sites` keeps only so many of the training sites.
+    `sites` keeps only so many of the training sites. The mixture is the cities and so many
+    `drops`, on every geometry but those that are left out.
     """
 
     source: str = "cities"
@@ -41,6 +51,9 @@ class Data(Section):
     validation_links: PositiveInt = 2048
     noisy_share: Share = 0.0
     averaged_share: Share = 0.0
+    drops: NonNegativeInt = 0
+    left_out_panels: list[str] = []
+    left_out_subbands: list[int] = []
 
 
 class PaperRecipe(Section):
@@ -86,6 +99,23 @@ class AlignedRecipe(Section):
     coder: Coder
 
 
+class UniversalRecipe(Section):
+    """`state` counts the context model's units, and `hidden` those of its generator.
+
+    `width` and `layers` are the polisher's. A schedule's `batch` counts groups, which have one
+    geometry and rank, and `links` links at rank 1 on 32 ports.
+    """
+
+    kind: Literal["universal"]
+    state: Annotated[int, Field(ge=16, multiple_of=16)] = 64
+    hidden: Annotated[int, Field(ge=2)] = 128
+    width: PositiveInt = 192
+    layers: PositiveInt = 3
+    links: PositiveInt = 96
+    basis: Schedule
+    coder: Schedule
+
+
 class Config(Section):
     """`start_from` is a model to go on from. `minutes` cuts the schedules short to fit."""
 
@@ -96,7 +126,7 @@ class Config(Section):
     start_from: str | None = None
     minutes: PositiveFloat | None = None
     data: Data = Data()
-    recipe: PaperRecipe | AlignedRecipe = Field(discriminator="kind")
+    recipe: PaperRecipe | AlignedRecipe | UniversalRecipe = Field(discriminator="kind")
 
     @classmethod
     def load(cls, name: str) -> Self:

@@ -19,7 +19,7 @@ DEFAULT_MINUTES = 10.0
 _ROUND_SPLIT = 4
 _GOING_ON_RATE = 0.25
 # The shipped config of each kind of model.
-_USUAL = {"paper": "paper", "aligned": "urban-8x4"}
+_USUAL = {"paper": "paper", "aligned": "urban-8x4", "universal": "universal"}
 
 
 def derive(

@@ -1,6 +1,6 @@
 """Eigenvectors to train on, drawn afresh for every round, and those to validate on."""
 
-from typing import NamedTuple, Protocol, Self
+from typing import NamedTuple, Protocol, Self, TypeVar
 
 import numpy as np
 
@@ -27,11 +27,24 @@ class Links(Protocol):
     def augmented(self, rng: np.random.Generator) -> Self: ...
 
 
+Some = TypeVar("Some", bound=Links)
+
+
 class Draw(NamedTuple):
     """Eigenvectors (link, layer, subband, tx) of the UE's estimate and of the true channel."""
 
     seen: np.ndarray
     true: np.ndarray
+
+
+def split(links: Some, rng: np.random.Generator, sites: int | None = None) -> tuple[Some, Some]:
+    """The links to train on, of up to so many sites, and those of a tenth that is held out."""
+    every = rng.permutation(np.unique(links.site))
+    if len(every) < 2:
+        raise FileError("Training needs links of two sites or more, to validate on one.")
+    held_out = np.isin(links.site, every[: max(1, round(_VALIDATION_SHARE * len(every)))])
+    chosen = every[~np.isin(every, links.site[held_out])][:sites]
+    return links[np.isin(links.site, chosen)], links[rng.permutation(np.flatnonzero(held_out))]
 
 
 class Samples:
@@ -41,13 +54,7 @@ class Samples:
         self._data, self.subbands = config.data, config.subbands
         self.panel = Panel.parse(config.panel)
         rng = np.random.default_rng(config.seed)
-        sites = rng.permutation(np.unique(links.site))
-        if len(sites) < 2:
-            raise FileError("Training needs links of two sites or more, to validate on one.")
-        held_out = np.isin(links.site, sites[: max(1, round(_VALIDATION_SHARE * len(sites)))])
-        chosen = sites[~np.isin(sites, links.site[held_out])][: config.data.sites]
-        self.training = links[np.isin(links.site, chosen)]
-        self.held_out = links[rng.permutation(np.flatnonzero(held_out))]
+        self.training, self.held_out = split(links, rng, config.data.sites)
 
     def validation(self, rank: int = 1) -> np.ndarray:
         """Eigenvectors of held-out links as they were recorded."""
@@ -58,12 +65,12 @@ class Samples:
         count = self._data.links_per_round
         picks = rng.permutation(max(count, len(self.training)))[:count] % len(self.training)
         chunks = [
-            self._observe(self.training[picks[start : start + _CHUNK]], rng, rank)
+            self.observe(self.training[picks[start : start + _CHUNK]], rng, rank)
             for start in range(0, count, _CHUNK)
         ]
         return Draw(*map(np.concatenate, zip(*chunks, strict=True)))
 
-    def _observe(self, links: Links, rng: np.random.Generator, rank: int) -> Draw:
+    def observe(self, links: Links, rng: np.random.Generator, rank: int) -> Draw:
         links = links.augmented(rng) if self._data.augment else links
         frequencies = centres(self.subbands)
         if rng.random() < self._data.averaged_share:

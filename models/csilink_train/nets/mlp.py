@@ -1,9 +1,12 @@
 """The residual SwiGLU networks of the csilink models."""
 
+from itertools import pairwise
+
 import torch
 from torch import Tensor, nn
 
 from csilink.channel.eigen import MAX_RANK
+from csilink.codecs.universal import patches
 
 
 class Block(nn.Module):
@@ -76,3 +79,19 @@ class Polisher(nn.Module):
     def forward(self, features: Tensor) -> Tensor:
         correction: Tensor = 0.1 * self.body(features).float()
         return correction
+
+
+class PatchPolisher(nn.Sequential):
+    """The same for any geometry, from and for one patch of `csilink.codecs.universal.patches`."""
+
+    def __init__(self, width: int, layers: int) -> None:
+        sizes = [patches.INPUTS] + [width] * layers
+        hidden = (part for pair in pairwise(sizes) for part in (nn.Linear(*pair), nn.ReLU()))
+        super().__init__(*hidden, last := nn.Linear(width, patches.OUTPUTS))
+        for weights in last.parameters():
+            weights.data *= 0.1
+
+    def forward(self, input: Tensor) -> Tensor:
+        for layer in self:
+            input = layer(input)
+        return 0.05 * input

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
-from csilink.codecs.learned import LearnedCodec
+from csilink.codecs.learned import LearnedModel
 from csilink.formats.manifest import pack_tables
 from csilink.poses.shifts import dft, make_benchmark
 from csilink.poses.systems import make_system
@@ -28,7 +28,7 @@ def train(
     recipe: PaperRecipe,
     samples: Samples,
     trainer: Trainer,
-    start: LearnedCodec | None,
+    start: LearnedModel | None,
 ) -> Trained:
     torch.manual_seed(config.seed)
     stage = PaperStage(recipe, samples, start.tables["benchmark"] if start else None)

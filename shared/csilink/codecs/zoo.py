@@ -9,6 +9,7 @@ from csilink.codecs.aligned.codec import AlignedCodec
 from csilink.codecs.base import Entry, Library, Model
 from csilink.codecs.learned import LearnedModel
 from csilink.codecs.paper import PaperCodec
+from csilink.codecs.universal.model import UniversalModel
 from csilink.errors import CsilinkError, ModelError, quote
 from csilink.formats.manifest import MANIFEST, Manifest
 from csilink.panel import Panel
@@ -17,6 +18,7 @@ from csilink.panel import Panel
 KINDS: dict[str, Callable[[Manifest, Mapping[str, bytes]], LearnedModel]] = {
     "paper": PaperCodec,
     "aligned": AlignedCodec,
+    "universal": UniversalModel,
 }
 _FOLDER = Path(csilink_zoo.__file__).parent
 

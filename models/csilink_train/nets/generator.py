@@ -1,0 +1,117 @@
+"""The networks of `csilink.codecs.universal.generator`, in floating point and for training."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import binary_cross_entropy_with_logits, embedding
+
+from csilink.codecs.coding.context import KINDS, LOCAL_UNITS
+from csilink.codecs.coding.rings import SECTORS
+from csilink.codecs.universal import generator as fixed
+from csilink.codecs.universal.binding import Binding
+from csilink.codecs.universal.grid import FEATURE_BITS, FEATURES, Grid
+from csilink.lanes import LANES
+from csilink_train.nets.context import SharedTables
+from csilink_train.nets.rates import Local, code_length
+
+
+class Generator(nn.Module):
+    """Two layers with ReLU, then linear heads on their output and the features themselves."""
+
+    def __init__(self, hidden: int, heads: Mapping[str, int]) -> None:
+        super().__init__()
+        self.first, self.second = nn.Linear(FEATURES, hidden), nn.Linear(hidden, hidden)
+        self.heads = nn.ModuleDict({n: nn.Linear(hidden + FEATURES, k) for n, k in heads.items()})
+        for weights in self.heads.parameters():
+            weights.data *= 0.1
+
+    def forward(self, features: np.ndarray) -> Tensor:
+        """The heads' input."""
+        given = torch.from_numpy(features).to(self.first.weight) / (1 << FEATURE_BITS)
+        return torch.cat([self.second(self.first(given).relu()).relu(), given], dim=1)
+
+
+class GeneratedContext(SharedTables):
+    def __init__(self, units: int, hidden: int) -> None:
+        super().__init__(units, fixed.GAIN_BITS)
+        heads = fixed.head_sizes(units)
+        self.cells = Generator(hidden, heads["cells"])
+        self.offsets = Generator(hidden // 2, heads["offsets"])
+        self.poses = Generator(hidden // 2, heads["poses"])
+        self.neighbour_gain = nn.Parameter(self.gain.data[:, None] ** torch.linspace(0, 1.5, LANES))
+        self._start_sparse(hidden)
+
+    def _start_sparse(self, hidden: int) -> None:
+        """The first reports are written with these: few coefficients, near the first, and small."""
+        grid = Grid(2, 8, 4, 13)
+        cells = grid.coordinates()
+        logits = 1 - np.log2(1 + abs(cells)) @ [0.3, 1.5, 1.5, 1.5]
+        inputs = np.c_[grid.features(cells) / (1 << FEATURE_BITS), np.ones(len(cells))]
+        # Ridge regression, since the features of one grid are far from independent.
+        *weights, bias = np.linalg.solve(
+            inputs.T @ inputs + np.eye(FEATURES + 1), inputs.T @ logits
+        )
+        for name in ("importance", "flag_head0", "flag_head1"):
+            self.cells.get_parameter(f"heads.{name}.weight").data[0, hidden:] = torch.tensor(
+                weights
+            )
+            self.cells.get_parameter(f"heads.{name}.bias").data[0] = bias
+        for kind in range(KINDS):
+            local = self.cells.get_parameter(f"heads.local_start{kind}.bias").data
+            local[:LOCAL_UNITS], local[LOCAL_UNITS:] = 0.3, -2
+
+    def forward(self, bound: Binding, header: Tensor, symbols: Tensor) -> tuple[Tensor, Tensor]:
+        """The nats of each report, and those of guessing its coefficients' places from nothing."""
+        grid, heads = bound.grid, self.cells.heads
+        cells = self.cells(bound.features)
+        kinds = range(min(symbols.shape[1], 2))
+        told = self.offsets.heads["embed"](self.offsets(grid.features(grid.context_offsets())))
+        local = Local(
+            bound.coder.context.neighbours,
+            told.float().unflatten(1, (3, LANES))[..., fixed.CHANNELS].permute(1, 2, 0, 3),
+            self.neighbour_gain,
+            [heads[f"local_start{kind}"](cells).float() for kind in kinds],
+            [heads[f"local_heads{kind}"](cells).float().unflatten(1, (2, LANES)) for kind in kinds],
+        )
+        nats = onward = cells.new_zeros(())
+        for field, features in enumerate(fixed.pose_features(grid, bound.pose.shape)):
+            values, inputs = header[:, field], self.poses(features)
+            logits = self.poses.heads[f"logit{field}"](inputs).float().flatten()
+            weights = 1 + (fixed.POSE_RANGE - 1) * logits[: bound.pose.shape[field]].sigmoid()
+            nats = nats - (weights / weights.sum()).log()[values]
+            embed = self.poses.heads[f"embed{field}"](inputs).float()
+            onward = onward + embedding(values, embed.view(-1, self.start.shape[2]))
+        nats = nats + code_length(_Tables(self, cells), symbols, onward, local)
+        often = (symbols[..., 0] > 0).float().mean(dim=(0, 1))
+        importance = heads["importance"](cells)[:, 0].float()
+        return nats, binary_cross_entropy_with_logits(importance, often, reduction="sum")
+
+    def scales(self) -> dict[str, int]:
+        generated = {n: fixed.WEIGHT_BITS for n, _ in self.named_parameters() if "." in n}
+        return super().scales() | generated | {"neighbour_gain": fixed.GAIN_BITS}
+
+
+class _Tables:
+    """The tables of one geometry, generated as they are asked for."""
+
+    def __init__(self, model: GeneratedContext, cells: Tensor) -> None:
+        self.start, self.bits_left, self.gain = model.start, model.bits_left, model.gain
+        self.size_embed, self.size_heads = model.size_embed, model.size_heads
+        self._heads, self._cells = model.cells.heads, cells
+        self._harmonics = torch.from_numpy(fixed.HARMONICS).to(model.gain)
+
+    def flag_heads_of(self, kind: int) -> Tensor:
+        return self._heads[f"flag_head{kind}"](self._cells)
+
+    def embed_at(self, kind: int, place: Tensor, sector: Tensor) -> Tensor:
+        return (self._harmonics[sector, :, None] * self._at(f"embed{kind}", place)).sum(1)
+
+    def place_logits(self, kind: int, place: Tensor, active: Tensor) -> Tensor:
+        logits = (self._at(f"place_heads{kind}", place) * active[:, None]).sum(-1)
+        return torch.cat([logits[:, 1:] @ self._harmonics[:SECTORS, 1:].T, logits[:, :1]], dim=1)
+
+    def _at(self, head: str, place: Tensor) -> Tensor:
+        used, index = place.unique(return_inverse=True)
+        return embedding(index, self._heads[head](self._cells[used]).float()).unflatten(1, (3, -1))

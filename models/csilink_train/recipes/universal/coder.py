@@ -1,0 +1,156 @@
+"""Train the generator and the polisher on the reports that the coder itself writes."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from csilink.channel.eigen import MAX_RANK
+from csilink.codecs.coding.coder import LEAST_LAYER_BITS
+from csilink.codecs.coding.effort import QUICK
+from csilink.codecs.universal.binding import Binding
+from csilink.codecs.universal.model import MAX_BITS
+from csilink.lanes import interleaved
+from csilink_train.config import Data, UniversalRecipe
+from csilink_train.data.sources import Setting, Source
+from csilink_train.loop import Stage, on_device
+from csilink_train.nets.generator import GeneratedContext
+from csilink_train.nets.mlp import PatchPolisher
+from csilink_train.nets.ops import as_complex, orthogonalised_sgcs
+from csilink_train.samples import Draw
+
+RANK_SHARES = (0.56, 0.24, 0.06, 0.14)
+# A geometry is bound once for so many groups, and a group has so many budgets.
+_GROUPS, _BUDGETS = 4, 4
+_USUAL_CELLS = 416
+# The order of the places matters less than their probabilities, and shares their network.
+_ORDER_WEIGHT = 0.1
+
+
+class Group(NamedTuple):
+    """Reports of one geometry and rank, as the BS reads them, and what they stand for."""
+
+    bound: Binding
+    values: np.ndarray
+    bits: Tensor
+    header: Tensor
+    symbols: Tensor
+    true: Tensor  # (report, layer, beam, subband)
+
+
+class CoderStage(Stage):
+    """Each round codes new channels with the model so far, then fits the model to those reports.
+
+    A sample is a `Group`.
+    """
+
+    name = "coder"
+
+    def __init__(
+        self, recipe: UniversalRecipe, source: Source, turns: np.ndarray, data: Data
+    ) -> None:
+        self._source, self._turns, self._links, self._data = source, turns, recipe.links, data
+        self.context = GeneratedContext(recipe.state, recipe.hidden)
+        self.polisher = PatchPolisher(recipe.width, recipe.layers)
+        self.network = nn.ModuleList([self.context, self.polisher])
+        self._held_out = list(
+            self._channels(data.validation_links, 1, np.random.default_rng(0), True)
+        )
+
+    def tables(self) -> dict[str, np.ndarray]:
+        return self.context.rounded() | {"turns": self._turns}
+
+    def draw(self, rng: np.random.Generator) -> Sequence[np.ndarray]:
+        self._groups = self._play(
+            self._channels(self._data.links_per_round, _GROUPS, rng, False), rng
+        )
+        return [np.arange(len(self._groups))]
+
+    def loss(self, batch: Sequence[Tensor], progress: float) -> Tensor:
+        losses = []
+        for group in (self._groups[index] for index in batch[0]):
+            nats, guessing = self.context(group.bound, group.header, group.symbols)
+            nats = nats + _ORDER_WEIGHT * guessing
+            # A bit counts for more in a short report, and a gain in SGCS for more in a fine one.
+            losses.append(
+                (nats / group.bits**0.75).mean() / 2 + torch.log(1.02 - self._scores(group)).mean()
+            )
+        return torch.stack(losses).mean()
+
+    def validate(self) -> float:
+        groups = self._play(self._held_out, np.random.default_rng(0))
+        return float(np.mean([self._scores(group).mean().item() for group in groups]))
+
+    def example(self) -> Tensor:
+        """Real inputs of the polisher."""
+        (group,) = self._play(self._held_out[:1], np.random.default_rng(0))
+        return torch.from_numpy(group.bound.patches.gather(group.values))
+
+    def _channels(
+        self, links: int, groups: int, rng: np.random.Generator, held_out: bool
+    ) -> Iterator[tuple[Setting, list[Draw]]]:
+        while links > 0:
+            setting, draws = self._source.setting(rng), []
+            for _ in range(groups):
+                rank = min(1 + int(rng.choice(MAX_RANK, p=RANK_SHARES)), setting.panel.ports)
+                size = max(1, setting.panel.ports * setting.subbands / _USUAL_CELLS)
+                count = _BUDGETS * max(1, round(self._links / _BUDGETS / (rank**0.7 * size**0.5)))
+                draws.append(self._source.draw(setting, count, rank, rng, held_out))
+                links -= count
+            yield setting, draws
+
+    def _play(
+        self, channels: Iterable[tuple[Setting, list[Draw]]], rng: np.random.Generator
+    ) -> list[Group]:
+        tables, groups = self.tables(), []
+        for setting, draws in channels:
+            bound = Binding(tables, *setting)
+            groups += [_coded(bound, draw, rng) for draw in draws]
+        return groups
+
+    def _scores(self, group: Group) -> Tensor:
+        """The SGCS of every layer that was sent, after polishing: `Patches.correct`, and so on."""
+        bound, (reports, rank, places) = group.bound, group.values.shape
+        outputs = self.polisher(on_device(bound.patches.gather(group.values)))
+        layer, place = np.nonzero(values := group.values.reshape(-1, places))
+        sent, links = values[layer, place], bound.patches.neighbours[place]
+        weights = (1 - 2 * (links & 1)) * (sent / np.sqrt(abs(sent)))[:, None]
+        cells = layer[:, None] * (places + 1) + np.append(bound.order, places)[links >> 1]
+        grid = np.zeros((len(values), places + 1), np.complex64)
+        grid[layer, bound.order[place]] = sent
+        corrections = as_complex(outputs) * on_device(weights.astype(np.complex64))
+        taps = (
+            on_device(grid)
+            .flatten()
+            .index_add(0, on_device(cells).flatten(), corrections.flatten())
+        )
+        waves = on_device(bound.waves.astype(np.complex64))
+        taps = taps.view(reports, rank, -1)[..., :places].reshape(group.true.shape)
+        beams = torch.cat([taps[:, :, :1] @ waves[0], taps[:, :, 1:] @ waves[1]], dim=2)
+        return orthogonalised_sgcs(group.true.mT, beams.mT)
+
+
+def _coded(bound: Binding, draw: Draw, rng: np.random.Generator) -> Group:
+    """Code and read back each link, at one of a few budgets drawn at random."""
+    rank = draw.seen.shape[1]
+    budgets = [bound.pose.bits + _budget(bound.grid.cells, rank, rng) for _ in range(_BUDGETS)]
+    readings = []
+    for seen, length in zip(np.split(draw.seen, _BUDGETS), budgets, strict=True):
+        bits, scores = bound.search(seen, length, QUICK)
+        readings.append(bound.coder.read(bits[np.arange(len(bits)), scores.argmax(axis=1)], rank))
+    header, values, symbols = map(np.concatenate, zip(*readings, strict=True))
+    true = interleaved(bound.pose.apply(draw.true, header), bound.grid.subbands)
+    bits = np.repeat(np.array(budgets, np.float32), len(header) // _BUDGETS)
+    arrays = bits, header, symbols[..., None].view(np.int8), true
+    return Group(bound, values, *map(on_device, arrays))
+
+
+def _budget(cells: int, rank: int, rng: np.random.Generator) -> int:
+    """Bits without the pose: most near 64 at rank 1 on 32 ports, and a few far up."""
+    least, most = LEAST_LAYER_BITS * rank, min(MAX_BITS - 16, (12 + 10 * cells) * rank)
+    if rng.random() < 0.05:
+        return int(least * (most / least) ** rng.uniform(0.5, 1))
+    usual = 64 * rank**0.4 * (cells / _USUAL_CELLS) ** 0.22
+    return int(np.clip(rng.lognormal(np.log(usual), 0.6), least, most))

@@ -1,0 +1,1 @@
+"""`universal`: one model for every panel and subband count, whose tables are generated."""

@@ -1,0 +1,78 @@
+"""What the polisher sees and gives: a patch of cells around each coefficient that was sent.
+
+An off-grid path leaks the same way wherever it lies, so one small network serves every place of
+every geometry. A patch is seen in its centre's own phase.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from csilink.codecs.universal.generator import by_place
+from csilink.codecs.universal.grid import FEATURE_BITS, FEATURES, PATCH_OFFSETS, Grid
+from csilink.jit import kernel
+
+OUTPUTS = 2 * len(PATCH_OFFSETS)
+INPUTS = OUTPUTS + FEATURES + 5
+
+
+class Patches:
+    def __init__(self, grid: Grid, order: np.ndarray) -> None:
+        self.neighbours = by_place(grid.neighbours(PATCH_OFFSETS), order)
+        features = grid.features(grid.coordinates()[order]) / (1 << FEATURE_BITS)
+        self._features = features.astype(np.float32)
+
+    def gather(self, values: np.ndarray) -> np.ndarray:
+        """Coefficients (report, layer, place) to float32 (coefficient that is not zero, input)."""
+        return _gather(self.neighbours, self._features, values)
+
+    def correct(self, values: np.ndarray, outputs: np.ndarray) -> np.ndarray:
+        """The coefficients, with the polisher's output for each patch added."""
+        return _correct(self.neighbours, values, outputs.view(np.complex64))
+
+
+@kernel
+def _gather(neighbours: np.ndarray, features: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """The patch as c / √|c|; the centre's features; and how fine the layer is, and which."""
+    reports, rank, places = values.shape
+    inputs, count = np.zeros((np.count_nonzero(values), INPUTS), np.float32), 0
+    for report, layer in np.ndindex(reports, rank):
+        own, first, energy = values[report, layer], count, 0.0
+        for place in range(places):
+            if own[place] == 0:
+                continue
+            row, size, count = inputs[count], _size(own[place]), count + 1
+            for offset, link in enumerate(neighbours[place]):
+                value = own[link >> 1] if link >> 1 < places else np.complex64(0)
+                if value != 0:
+                    scale = (1 - 2 * (link & 1)) / (size * np.sqrt(_size(value)))
+                    seen = value * own[place].conjugate() * scale
+                    row[2 * offset], row[2 * offset + 1] = seen.real, seen.imag
+            for feature in range(FEATURES):
+                row[OUTPUTS + feature] = features[place, feature]
+            row[-1], energy = np.log(size), energy + size * size
+        for row in inputs[first:count]:
+            row[-5], row[-4] = np.log(energy) / 2 - 2, np.log(count - first) - 2
+            row[-3], row[-2] = min(layer, 1), min(rank - 1, 1)
+    return inputs
+
+
+@kernel
+def _correct(neighbours: np.ndarray, values: np.ndarray, outputs: np.ndarray) -> np.ndarray:
+    """c[place + offset] += output[offset] · c[place] / √|c[place]|."""
+    corrected, count = values.copy(), 0
+    for report, layer, place in np.ndindex(values.shape):
+        value = values[report, layer, place]
+        if value != 0:
+            weight = value / np.sqrt(_size(value))
+            for offset, link in enumerate(neighbours[place]):
+                if link >> 1 < values.shape[2]:
+                    sign = 1 - 2 * (link & 1)
+                    corrected[report, layer, link >> 1] += sign * weight * outputs[count, offset]
+            count += 1
+    return corrected
+
+
+@kernel
+def _size(value: Any) -> float:
+    return np.sqrt(value.real * value.real + value.imag * value.imag)

@@ -1,0 +1,154 @@
+"""Turn a channel so that one beam and one polarisation come first, and into angle.
+
+A pose has three fields: the column and the row of an oversampled beam, and a polarisation state.
+"""
+
+import itertools
+from typing import NamedTuple
+
+import numpy as np
+
+from csilink.bits import field_width
+from csilink.codecs.universal.basis import COLUMNS, ROWS, axis_matrix
+from csilink.jit import kernel, subroutine
+from csilink.lanes import LANES, load, padded, spread, store
+from csilink.panel import Panel
+from csilink.poses.beams import BeamGrid
+
+# By the panel's polarisations. With one, the bits that no state needs go to a finer beam.
+OVERSAMPLING = {1: 8, 2: 4}
+
+
+def _states() -> np.ndarray:
+    """Unitary matrices for the faces and corners of a cube in the Poincaré sphere."""
+    points = np.array([p for p in itertools.product((1, 0, -1), repeat=3) if p.count(0) in (0, 2)])
+    x, y, z = (points / np.linalg.norm(points, axis=1, keepdims=True)).T
+    first, second = np.sqrt((1 + z) / 2), np.sqrt((1 - z) / 2) * np.exp(1j * np.arctan2(y, x))
+    return np.array([[first, second], [-second.conj(), first]]).transpose(2, 0, 1)
+
+
+STATES = _states()
+
+
+class Turn(NamedTuple):
+    """Into a pose, or out of it: complex64 matrices (to, from) along each axis of the ports."""
+
+    states: np.ndarray
+    columns: np.ndarray
+    rows: np.ndarray
+    column_beams: np.ndarray  # (beam, column)
+    row_beams: np.ndarray  # (beam, row)
+
+
+class Pose:
+    def __init__(self, panel: Panel, turns: np.ndarray) -> None:
+        self.grid = BeamGrid(panel, OVERSAMPLING[panel.polarisations])
+        states = STATES if panel.polarisations == 2 else np.ones((1, 1, 1))
+        self.shape = *self.grid.shape, len(states)
+        # What a plain pose would take. A budget is never too small for this one.
+        self.bits = field_width(4 ** sum(side > 1 for side in self.grid.shape) * panel.ports)
+        sides = panel.columns, panel.rows
+        axes = [
+            axis_matrix(turns[axis], side)
+            for axis, side in zip((COLUMNS, ROWS), sides, strict=True)
+        ]
+        beams = [
+            np.exp(2j * np.pi * np.outer(np.arange(count), np.arange(side)) / count)
+            for count, side in zip(self.grid.shape, sides, strict=True)
+        ]
+        back = states.conj().mT, *axes, *beams
+        forth = states, *(matrix.conj().T for matrix in axes), *(beam.conj() for beam in beams)
+        self.back, self.forth = (
+            Turn(*(np.ascontiguousarray(matrix, np.complex64) for matrix in way))
+            for way in (back, forth)
+        )
+
+    def apply(self, vectors: np.ndarray, poses: np.ndarray) -> np.ndarray:
+        """Complex (report, layer, subband, tx) to the coder's grids, in poses (report, field)."""
+        reports, rank, subbands, ports = vectors.shape
+        grids = np.empty((reports, rank, ports, 2, padded(subbands)), np.float32)
+        _apply(self.forth, np.ascontiguousarray(vectors), np.ascontiguousarray(poses), grids)
+        return grids
+
+    def undo(self, grids: np.ndarray, poses: np.ndarray, subbands: int) -> np.ndarray:
+        """The inverse of `apply`, which uses the grids up."""
+        vectors = np.empty((*grids.shape[:2], subbands, grids.shape[2]), np.complex64)
+        _undo(self.back, grids, poses, vectors)
+        return vectors
+
+
+@kernel
+def _apply(turn: Turn, vectors: np.ndarray, poses: np.ndarray, grids: np.ndarray) -> None:
+    ports, spare, beams = np.zeros_like(grids[0]), np.empty_like(grids[0]), np.empty_like(grids[0])
+    for report, (column, row, state) in enumerate(poses):
+        to_planar(vectors[report], ports)
+        to_beams(turn, column, row, ports, spare, beams)
+        polarise(turn, state, beams, grids[report])
+
+
+@kernel
+def _undo(turn: Turn, grids: np.ndarray, poses: np.ndarray, vectors: np.ndarray) -> None:
+    spare = np.empty_like(grids[0])
+    for report, (column, row, state) in enumerate(poses):
+        grid = grids[report]
+        polarise(turn, state, grid, spare)
+        _mix(turn.columns, len(turn.rows), spare, grid)
+        _mix(turn.rows, 1, grid, spare)
+        _steer(turn, column, row, spare, grid)
+        for layer, subband, port in np.ndindex(vectors.shape[1:]):
+            value = complex(grid[layer, port, 0, subband], grid[layer, port, 1, subband])
+            vectors[report, layer, subband, port] = value
+
+
+@subroutine
+def to_planar(vectors: np.ndarray, grid: np.ndarray) -> None:
+    """One report's (layer, subband, tx) into a grid, whose padding is left as it is."""
+    for layer in range(len(vectors)):
+        for subband in range(vectors.shape[1]):
+            for port in range(vectors.shape[2]):
+                value = vectors[layer, subband, port]
+                grid[layer, port, 0, subband], grid[layer, port, 1, subband] = (
+                    value.real,
+                    value.imag,
+                )
+
+
+@subroutine
+def to_beams(
+    turn: Turn, column: int, row: int, ports: np.ndarray, spare: np.ndarray, out: np.ndarray
+) -> None:
+    """out = (columns ⊗ rows) · diag(beam)* · ports, for each polarisation."""
+    _steer(turn, column, row, ports, out)
+    _mix(turn.rows, 1, out, spare)
+    _mix(turn.columns, len(turn.rows), spare, out)
+
+
+@subroutine
+def polarise(turn: Turn, state: int, grid: np.ndarray, out: np.ndarray) -> None:
+    _mix(turn.states[state], len(turn.rows) * len(turn.columns), grid, out)
+
+
+@subroutine
+def _steer(turn: Turn, column: int, row: int, grid: np.ndarray, out: np.ndarray) -> None:
+    for layer in range(len(grid)):
+        port = 0
+        while port < grid.shape[1]:
+            for across in turn.column_beams[column]:
+                for up in turn.row_beams[row]:
+                    for start in range(0, grid.shape[3], LANES):
+                        store(across * up * load(grid, layer, port, start), out, layer, port, start)
+                    port += 1
+
+
+@subroutine
+def _mix(matrix: np.ndarray, stride: int, grid: np.ndarray, out: np.ndarray) -> None:
+    """Apply a matrix along the axis of the ports whose neighbours lie `stride` apart."""
+    for layer in range(len(grid)):
+        for block in range(0, grid.shape[1], stride * len(matrix)):
+            for first in range(block, block + stride):
+                for start in range(0, grid.shape[3], LANES):
+                    for to in range(len(matrix)):
+                        summed = spread(0j)
+                        for of in range(len(matrix)):
+                            summed += matrix[to, of] * load(grid, layer, first + of * stride, start)
+                        store(summed, out, layer, first + to * stride, start)

@@ -1,0 +1,118 @@
+"""Screen a channel's poses for those in which it will be cheapest to send.
+
+The pose with most power in front is seldom the best. Each lays the grid over the paths in another
+way, and a good one saves several times the bits that it costs to name it.
+"""
+
+import numpy as np
+
+from csilink.codecs.coding.candidates import LEAST_RATE, saving, solve_multiplier
+from csilink.codecs.coding.coder import Coder
+from csilink.codecs.coding.delays import Delays, transform
+from csilink.codecs.coding.effort import Search
+from csilink.codecs.coding.gradient import first_target
+from csilink.codecs.universal.pose import Pose, Turn, polarise, to_beams, to_planar
+from csilink.jit import kernel, subroutine
+from csilink.lanes import LANES, load, padded, power, spread, total
+
+# With two polarisations, about this many states of each beam are screened.
+_STATES_A_BEAM = 3
+
+
+def screen(
+    pose: Pose, coder: Coder, vectors: np.ndarray, bits: int, search: Search
+) -> tuple[np.ndarray, np.ndarray]:
+    """The grids and poses of the search's entrants, (report, entrant, ...), the best first."""
+    (reports, rank, subbands, ports), states = vectors.shape, pose.shape[2]
+    beams = min(-(-search.screened // min(states, _STATES_A_BEAM)), len(pose.grid))
+    screened = min(search.screened, beams * states)
+    count = min(search.entrants, screened)
+    grids = np.empty((reports, count, rank, ports, 2, padded(subbands)), np.float32)
+    poses, heard = np.empty((reports, count, 3), np.int64), pose.grid.power(vectors[:, 0])
+    sizes = beams, screened, bits
+    _screen(
+        pose.forth,
+        coder.delays,
+        coder.prior,
+        *sizes,
+        np.ascontiguousarray(vectors),
+        heard,
+        grids,
+        poses,
+    )
+    return grids, poses
+
+
+@kernel
+def _screen(
+    turn: Turn,
+    delays: Delays,
+    prior: np.ndarray,
+    beams: int,
+    screened: int,
+    bits: int,
+    vectors: np.ndarray,
+    heard: np.ndarray,
+    grids: np.ndarray,
+    poses: np.ndarray,
+) -> None:
+    """Of the strongest beams' states, those with most power in front are weighed by `saving`."""
+    states, rows, subbands = len(turn.states), len(turn.row_beams), vectors.shape[2]
+    ports = np.zeros_like(grids[0, 0])
+    spare, aligned = np.empty_like(ports), np.empty_like(ports)
+    steered = np.empty((beams, *ports.shape), np.float32)
+    merits, savings = np.empty(beams * states, np.float32), np.empty(screened, np.float32)
+    strongest, likely, best = (
+        np.empty(beams, np.int64),
+        np.empty(screened, np.int64),
+        np.empty(poses.shape[1], np.int64),
+    )
+    for report in range(len(vectors)):
+        to_planar(vectors[report], ports)
+        _greatest(heard[report], strongest)
+        for slot, beam in enumerate(strongest):
+            to_beams(turn, int(beam // rows), int(beam % rows), ports, spare, steered[slot])
+            for state in range(states):
+                merits[slot * states + state] = _merit(turn.states[state], steered[slot])
+        _greatest(merits, likely)
+        multiplier = 0.0
+        for index, pair in enumerate(likely):
+            polarise(turn, int(pair % states), steered[pair // states], spare)
+            first_target(spare, aligned)
+            transform(delays.analysis, aligned, LEAST_RATE * multiplier * subbands, spare)
+            if not index:
+                multiplier = solve_multiplier(spare, prior, bits, 1.0, 0.0)
+            savings[index] = saving(spare, prior, multiplier)
+        _greatest(savings, best)
+        for entrant, chosen in enumerate(best):
+            slot, state = divmod(likely[chosen], states)
+            polarise(turn, state, steered[slot], grids[report, entrant])
+            pose = poses[report, entrant]
+            pose[0], pose[1], pose[2] = strongest[slot] // rows, strongest[slot] % rows, state
+
+
+@subroutine
+def _merit(state: np.ndarray, grid: np.ndarray) -> float:
+    """Layer 0's power on the first beam, in which the state's first polarisation counts twice."""
+    summed, elements = spread(0.0), grid.shape[1] // len(state)
+    for start in range(0, grid.shape[3], LANES):
+        front = spread(0j)
+        for polarisation in range(len(state)):
+            values = load(grid, 0, polarisation * elements, start)
+            front, summed = front + state[0, polarisation] * values, summed + power(values)
+        summed += power(front)
+    return float(total(summed))
+
+
+@subroutine
+def _greatest(values: np.ndarray, chosen: np.ndarray) -> None:
+    """The indices of the len(chosen) greatest values, in falling order."""
+    held, bar = 0, -np.inf
+    for index in range(len(values)):
+        if held < len(chosen) or values[index] > bar:
+            held = min(held + 1, len(chosen))
+            slot = held - 1
+            while slot and values[chosen[slot - 1]] < values[index]:
+                chosen[slot], slot = chosen[slot - 1], slot - 1
+            chosen[slot] = index
+            bar = values[chosen[held - 1]]
