@@ -40,9 +40,9 @@ def plain_sgcs(channels, precoders):
     return (abs((true.conj() * precoders).sum(axis=2)) ** 2).mean(axis=1)
 
 
-def through(model, channels, **options):
+def through(model, channels, panel=None, **options):
     """Reports and precoders."""
-    reports = Encoder.load(model).encode(channels, **options)
+    reports = Encoder.load(model, panel).encode(channels, **options)
     return reports, Decoder.load(model).decode(reports)
 
 

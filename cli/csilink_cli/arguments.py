@@ -184,7 +184,7 @@ class Train(Command, Reading):
 
     output: Annotated[Path, writes("DIR", "the model's folder")]
     config: Annotated[
-        str | None, text("NAME", "a shipped model's name or a TOML file (default: urban-8x4)")
+        str | None, text("NAME", "a shipped model's name or a TOML file (default: universal)")
     ] = None
     data: Annotated[str | None, text("FILE", "your own channels, or lists from `csilink data`")] = (
         None

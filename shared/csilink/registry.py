@@ -14,7 +14,7 @@ from csilink.codecs.zoo import load_folder
 from csilink.errors import OptionError, PairingError, UnknownModelError, quote
 from csilink.panel import Panel
 
-DEFAULT_MODEL = "urban-8x4"
+DEFAULT_MODEL = "universal"
 ModelLike = str | os.PathLike[str] | Model
 _AUTO_PREFIX = f"{AUTO}:"
 

@@ -10,14 +10,20 @@ import torch
 from csilink import Decoder, Encoder
 from csilink.bits import from_text
 from csilink.client import Client
-from csilink.codecs.aligned.context import ANCHOR, Context
-from csilink.codecs.aligned.reader import read
-from csilink.codecs.aligned.rings import DETAILS
+from csilink.codecs.aligned.basis import Basis
+from csilink.codecs.aligned.tables import stored_context
+from csilink.codecs.coding.coder import Coder
+from csilink.codecs.coding.rings import ANCHOR, DETAILS
 from csilink.formats.manifest import Manifest
-from csilink.registry import load_codec
+from csilink.registry import load_model
 from csilink_cli.processes import service
 from csilink_train.config import SHIPPED, Config
-from csilink_train.nets.context import ContextModel
+from csilink_train.data.mixture import Mixture
+from csilink_train.data.sets import stored
+from csilink_train.nets.context import StoredContext
+from csilink_train.nets.generator import GeneratedContext
+from csilink_train.nets.neighbours import tell_neighbours
+from csilink_train.nets.rates import code_length
 from csilink_train.run import load_samples
 from tests import channels
 from tests.channels import scores
@@ -45,6 +51,18 @@ schedule = { rounds = 2, batch = 64, learning_rate = 1e-2, muon = true }
 state = 16
 width = 16
 schedule = { rounds = 2, batch = 64, learning_rate = 1e-2 }
+"""
+TINY_UNIVERSAL = """
+name = "tiny"
+data = { source = "mixture", links_per_round = 128, validation_links = 32, noisy_share = 0.3 }
+[recipe]
+kind = "universal"
+state = 16
+hidden = 8
+width = 16
+links = 16
+basis = { rounds = 1, batch = 2, learning_rate = 1e-2 }
+coder = { rounds = 2, batch = 2, learning_rate = 1e-2 }
 """
 
 
@@ -100,22 +118,79 @@ def test_no_site_is_both_trained_and_validated_on():
 
 @pytest.mark.parametrize("name", [file.stem for file in SHIPPED.glob("*.toml")])
 def test_each_shipped_model_was_trained_by_its_shipped_config(name):
-    assert Config.model_validate(load_codec(name).manifest.training["config"]) == Config.load(name)
+    assert Config.model_validate(load_model(name).manifest.training["config"]) == Config.load(name)
 
 
-def test_the_float_context_model_counts_the_bits_that_the_integer_one_spends():
-    encoder = Encoder.load("macro-8x2-dualpol")
-    context = encoder.codec.tables_as(Context)
-    model = ContextModel(416, 128)
-    model.restore(context)
-    np.testing.assert_equal(model.rounded(), context)
+def flat_bits(symbols):
+    """What the details take, which no model sees."""
+    detailed = (symbols["size"] > 0) & (symbols["sector"] != ANCHOR)
+    return np.log2(DETAILS[symbols["size"][detailed] - 1]).sum() / len(symbols)
+
+
+def as_tensor(symbols):
+    return torch.from_numpy(symbols[..., None].view(np.int8))
+
+
+def test_the_stored_float_context_counts_the_bits_that_the_integer_one_spends():
+    encoder, model = Encoder.load("macro-8x2-dualpol"), StoredContext(416, 128)
+    tables = encoder.codec.tables
+    model.restore(tables)
+    np.testing.assert_equal(model.rounded(), {name: tables[name] for name in model.rounded()})
     bits = from_text(list(encoder.encode(channels.macro(), 209, rank=2)))[:, :200]
-    symbols = read(context, bits, 2).symbols
+    coder = Coder(stored_context(tables), encoder.codec.tables_as(Basis).delays())
+    symbols = coder.read(bits, 2).symbols
     with torch.no_grad():
-        modelled = 2 * model(torch.from_numpy(symbols), torch.full((48,), 2)).item() / np.log(2)
-    detailed = (symbols[..., 0] > 0) & (symbols[..., 1] != ANCHOR)
-    flat = np.log2(DETAILS[symbols[..., 0][detailed] - 1]).sum() / 48
-    assert 194 < modelled + flat < 202
+        modelled = code_length(model, as_tensor(symbols)).mean().item() / np.log(2)
+    assert 194 < modelled + flat_bits(symbols) < 202
+
+
+def test_the_generated_float_context_counts_the_bits_that_the_integer_one_spends():
+    encoder, recipe = Encoder.load(panel="8x2-dualpol"), Config.load("universal").recipe
+    model, bound = GeneratedContext(recipe.state, recipe.hidden), encoder.codec.binding
+    model.restore(encoder.model.tables)
+    bits = from_text(list(encoder.encode(channels.macro(), 200, rank=3)))
+    header, _, symbols = bound.coder.read(bits, 3)
+    with torch.no_grad():
+        nats, _ = model(bound, torch.from_numpy(header), as_tensor(symbols))
+    assert 196 < nats.mean().item() / np.log(2) + flat_bits(symbols) < 202
+
+
+@pytest.mark.parametrize("causal", [True, False])
+def test_the_neighbours_term_has_the_gradient_of_a_plain_scatter(rng, causal):
+    neighbours, sent = rng.integers(10, size=(5, 3), dtype=np.int16), rng.integers(5, size=(7, 3))
+    gains, embed = (torch.randn(*shape, 16, requires_grad=True) for shape in ((7,), (6, 3)))
+    plain = torch.zeros(5, 5, 16)
+    for (report, place, sector), gain in zip(sent, gains, strict=True):
+        for offset, (other, turned) in enumerate(zip(*divmod(neighbours[place], 2), strict=True)):
+            if other > place or not causal:
+                plain[report, other] += gain * embed[(sector + 3 * turned) % 6, offset]
+    own = tell_neighbours(gains, embed, sent, neighbours, 5, causal)
+    gradients = [torch.autograd.grad(one.sin().sum(), (gains, embed)) for one in (plain, own)]
+    torch.testing.assert_close(*gradients)
+
+
+def test_the_mixture_keeps_what_is_left_out_and_held_out(rng):
+    data = Config.load("universal").data
+    mixture = Mixture(None, stored("sample"), data, 0)
+    settings = [mixture.setting(rng) for _ in range(3000)]
+    assert not {str(panel) for panel, _ in settings} & set(data.left_out_panels)
+    assert {count for _, count in settings} == set(range(1, 20)) - set(data.left_out_subbands)
+
+
+def test_a_universal_model_trains_from_nothing_and_takes_any_geometry(cli, tmp_path):
+    (tmp_path / "tiny.toml").write_text(TINY_UNIVERSAL)
+    assert "etype2-c1-8x4" in cli("train", "--config", tmp_path / "tiny.toml", "-o", tmp_path / "m")
+    own = channels.city("3x2", 5)
+    assert scores(tmp_path / "m", own, panel="3x2").mean() > 0.9
+
+
+def test_universal_is_tuned_on_a_file_of_any_geometry(cli, tmp_path):
+    own = channels.city("6x2", 5)
+    np.save(tmp_path / "own.npy", own)
+    options = "--panel", "6x2", "--subbands", 5, "--from", "universal", "--minutes", 0.1
+    cli("train", "--data", tmp_path / "own.npy", *options, "-o", tmp_path / "tuned")
+    old = scores("universal", own, panel="6x2").mean()
+    assert scores(tmp_path / "tuned", own).mean() > old - 0.003
 
 
 def test_the_quick_study_runs_resumes_and_draws(cli, tmp_path):
