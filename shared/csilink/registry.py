@@ -53,12 +53,16 @@ def load_codec(
     return loaded.codec_for(own, subbands or loaded.subbands or DEFAULT_SUBBANDS)
 
 
-def shipped_names(panel: Panel, subbands: int) -> list[str]:
-    """The installed models and codebooks that take these channels; the default first."""
+def shipped_names(panel: Panel, subbands: int, most_periods: int = 1) -> list[str]:
+    """The installed models and codebooks that take these channels; the default first.
+
+    A report of the Doppler codebook holds several periods, and is of use only in a stream.
+    """
     return [
         entry.name
         for entry in _entries()
         if entry.panel in (None, panel) and subbands in subband_counts(entry)
+        if entry.periods <= most_periods
     ]
 
 

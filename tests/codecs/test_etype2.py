@@ -44,9 +44,10 @@ def decode(report, rank=1, name="etype2-c1-8x2-dualpol"):
 
 
 def legal_indices(layout, rng):
-    rank, shape = layout.rank, (layout.rank, layout.rows, layout.taps)
-    strongest, amplitude = rng.integers(layout.rows, size=rank), np.full(shape, fields.ABSENT)
-    amplitude[range(rank), strongest, 0] = 7
+    rank, shape = layout.rank, (layout.rank, layout.rows, layout.slots)
+    strongest = rng.integers(layout.bins * layout.rows, size=rank)
+    amplitude = np.full(shape, fields.ABSENT)
+    amplitude[range(rank), strongest % layout.rows, strongest // layout.rows * layout.taps] = 7
     phase = np.zeros(shape, int)
     for _ in range(rng.integers(layout.limit - rank + 1)):
         place = tuple(rng.integers(shape))
@@ -59,6 +60,7 @@ def legal_indices(layout, rng):
         rng.integers(layout.rotations),
         np.sort(rng.choice(layout.elements, layout.beams, replace=False)),
         [[0, *sorted(taps)] for taps in later],
+        rng.integers(layout.bins - 1, layout.periods, rank),
         strongest,
         rng.integers(1, 16, rank) * (layout.polarisations - 1),
         amplitude,

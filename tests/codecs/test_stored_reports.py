@@ -20,6 +20,7 @@ CASES = [
     ("etype2-c3-8x2-dualpol", 211, 4),
     ("etype2-c6-8x4", 284, 1),
     ("adapted-etype2-c4-8x4", 99, 1),
+    ("doppler4-c3-8x2-dualpol", 389, 2),
     ("beam-8x4", 9, 1),
     ("auto:paper", 75, 1),
 ]

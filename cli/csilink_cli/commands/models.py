@@ -4,6 +4,7 @@ import json
 
 from csilink.channel.subbands import DEFAULT_SUBBANDS, MAX_SUBBANDS
 from csilink.codecs.base import Model
+from csilink.codecs.codebooks.doppler import PERIODS
 from csilink.errors import OptionError
 from csilink.formats.tables import tabulate
 from csilink.panel import Panel
@@ -28,7 +29,7 @@ def _chosen(args: Models) -> list[Model]:
             raise OptionError("--subbands goes with --panel.")
         return [load_model(model) for model in args.model] or Catalog().listed()
     subbands = args.subbands or DEFAULT_SUBBANDS
-    names = args.model or shipped_names(Panel.of(args.panel), subbands)
+    names = args.model or shipped_names(Panel.of(args.panel), subbands, max(PERIODS))
     if not names:
         raise OptionError(
             f"Nothing installed fits {args.panel} and {subbands} subbands. `csilink train` makes a "

@@ -192,6 +192,7 @@ class Entry(NamedTuple):
     subbands: int | None
     learned: bool = False
     listed: bool = True
+    periods: int = 1
 
 
 class Library(ABC):

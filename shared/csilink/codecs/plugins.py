@@ -18,6 +18,7 @@ CODE_PATTERN = re.compile(r"[^\W\d]\w*(\.\w+)*:\w+(\.\w+)*")
 BUILT_IN = (
     EntryPoint("zoo", "csilink.codecs.zoo:Zoo", GROUP),
     EntryPoint("codebooks", "csilink.codecs.codebooks.names:Codebooks", GROUP),
+    EntryPoint("doppler", "csilink.codecs.codebooks.doppler:DopplerCodebooks", GROUP),
 )
 
 

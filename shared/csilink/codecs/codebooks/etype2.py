@@ -11,12 +11,12 @@ from csilink.codecs.codebooks import etype2_fields as fields
 from csilink.codecs.codebooks.base import Codebook, codebook_name, standard_panel, standard_ports
 from csilink.codecs.codebooks.etype2_fields import Indices, Layout
 from csilink.codecs.codebooks.etype2_fit import Search, fit
-from csilink.codecs.codebooks.etype2_levels import Layers, reconstruct_all
+from csilink.codecs.codebooks.etype2_levels import Layers, Waves, reconstruct_all
 from csilink.codecs.columns import unit
 from csilink.panel import Panel
 from csilink.poses.beams import BeamGrid
 
-# Table 5.2.2.2.5-1: L; 1/p at ranks 1-2 and at ranks 3-4, 0 where those are not allowed; 4β.
+# Table 5.2.2.2.5-1, in the fields of `Combination`.
 COMBINATIONS = {
     1: (2, 4, 8, 1), 2: (2, 4, 8, 2), 3: (4, 4, 8, 1), 4: (4, 4, 8, 2),
     5: (4, 4, 4, 3), 6: (4, 2, 4, 2), 7: (6, 4, 0, 2), 8: (6, 4, 0, 3),
@@ -44,14 +44,30 @@ def combinations(ports: int) -> range:
     return range(1, 3 if ports <= 4 else 9 if ports >= 32 else 7)
 
 
-class ETypeII(Codebook):
-    """`adapted` is not standard: its beams span a whole single-polarised panel."""
+class Combination(NamedTuple):
+    """L; 1/p at ranks 1-2 and at ranks 3-4, 0 where those are not allowed; 4β."""
 
-    def __init__(self, combination: int, panel: Panel, subbands: int, adapted: bool) -> None:
-        self._kind = "adapted-etype2" if adapted else "etype2"
-        super().__init__(f"{self._kind}-c{combination}", panel, subbands)
-        if not adapted:
-            self.baseline, self.combination = True, combination
+    beams: int
+    low: int
+    high: int
+    quarters: int
+
+
+class BeamsAndTaps(Codebook):
+    """Sums of beams over taps, and over Doppler bins if its vectors hold several periods."""
+
+    def __init__(
+        self,
+        kind: str,
+        number: int,
+        combination: Combination,
+        panel: Panel,
+        subbands: int,
+        adapted: bool = False,
+        periods: int = 1,
+    ) -> None:
+        super().__init__(f"{kind}-c{number}", panel, subbands)
+        self._family, self.subbands = codebook_name(kind, panel, subbands), periods * subbands
         array = panel if adapted else standard_panel(panel)
         assert array is not None
         self._ports = np.arange(panel.ports) if adapted else standard_ports(panel)
@@ -60,21 +76,23 @@ class ETypeII(Codebook):
         o1, o2 = self._grid.oversampling
         numbers = np.arange(len(self._grid)).reshape(array.columns, o1, array.rows, o2)
         self._numbers = numbers.transpose(1, 3, 2, 0).reshape(o1 * o2, -1)
-        turns = np.outer(np.arange(subbands), np.arange(subbands)) / subbands
-        self._waves = np.exp(2j * np.pi * turns).astype(np.complex64)
+        self._waves = Waves.of(subbands, periods)
 
-        beams, low, high, quarters = COMBINATIONS[combination]
-        limit = math.ceil(quarters * array.polarisations * beams * math.ceil(subbands / low) / 4)
+        beams, low, high, quarters = combination
+        places = array.polarisations * beams * math.ceil(subbands / low) * min(periods, 2)
+        limit = math.ceil(quarters * places / 4)
         self.max_rank = min(4 if high else 2, 2 * limit)
         sizes = o1 * o2, array.elements, array.polarisations, subbands, beams
         self.layouts = {
-            rank: Layout(rank, *sizes, math.ceil(subbands / (low if rank <= 2 else high)), limit)
+            rank: Layout(
+                rank, *sizes, math.ceil(subbands / (low if rank <= 2 else high)), limit, periods
+            )
             for rank in range(1, self.max_rank + 1)
         }
 
     @property
     def family(self) -> str:
-        return codebook_name(self._kind, self.panel, self.subbands)
+        return self._family
 
     @property
     def merit(self) -> tuple[int, int, int]:
@@ -90,12 +108,11 @@ class ETypeII(Codebook):
 
     def example(self, bits: int) -> str:
         layout, zero = self.layouts[1], np.zeros((1, 1), np.int64)
-        amplitude = np.full((1, 1, layout.rows, layout.taps), fields.ABSENT)
+        amplitude = np.full((1, 1, layout.rows, layout.slots), fields.ABSENT)
         amplitude[0, 0, 0, 0] = fields.TOP_AMPLITUDE
         beams, taps = np.arange(layout.beams)[None], np.arange(layout.taps)[None, None]
-        return fields.write(
-            layout, Indices(zero[0], beams, taps, zero, zero + 1, amplitude, amplitude)
-        )[0]
+        own = taps, zero + layout.bins - 1, zero, zero + 1, amplitude, amplitude
+        return fields.write(layout, Indices(zero[0], beams, *own))[0]
 
     def encode(self, vectors: np.ndarray, bits: int, effort: int) -> list[str]:
         layout, plan = self.layouts[vectors.shape[1]], EFFORTS[effort]
@@ -183,13 +200,13 @@ class ETypeII(Codebook):
 
     def _share_out(self, truths: np.ndarray, layout: Layout, count: int) -> np.ndarray:
         """How many of `count` coefficients each layer gets: its strongest, then the largest."""
-        most = min(layout.layer_limit, layout.rows * layout.taps)
+        most = min(layout.layer_limit, layout.rows * layout.slots)
         if count >= layout.rank * most or layout.rank == 1:
             return np.full(len(truths), min(count, most))
         strongest = (abs(truths) ** 2).sum(axis=1).argmax(axis=1)
         phases = np.sign(truths[np.arange(len(truths)), :, strongest]).conj()
-        energy = abs(self._waves.conj() @ (truths * phases[..., None])) ** 2
-        taps = np.argsort(-energy.sum(axis=2))[:, : layout.taps, None]
+        energy = abs(self._waves.table.conj() @ (truths * phases[..., None])) ** 2
+        taps = np.argsort(-energy.sum(axis=2))[:, : layout.slots, None]
         energy = np.take_along_axis(energy, taps, axis=1).reshape(len(truths), -1)
         energy = -np.sort(-energy)
         # Against its layer's strongest, or weak layers would be left with next to nothing.
@@ -199,3 +216,13 @@ class ETypeII(Codebook):
         taken = np.argsort(-offers, kind="stable").argsort() < count - layout.rank
         counts: np.ndarray = 1 + taken.reshape(len(truths), -1).sum(axis=1)
         return counts
+
+
+class ETypeII(BeamsAndTaps):
+    """`adapted` is not standard: its beams span a whole single-polarised panel."""
+
+    def __init__(self, number: int, panel: Panel, subbands: int, adapted: bool) -> None:
+        kind = "adapted-etype2" if adapted else "etype2"
+        super().__init__(kind, number, Combination(*COMBINATIONS[number]), panel, subbands, adapted)
+        if not adapted:
+            self.baseline, self.combination = True, number

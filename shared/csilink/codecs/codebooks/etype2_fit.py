@@ -11,7 +11,7 @@ import numpy as np
 
 from csilink.codecs.ascent import aim, align, score
 from csilink.codecs.codebooks.etype2_fields import ABSENT, PHASES, TOP_AMPLITUDE, TOP_REFERENCE
-from csilink.codecs.codebooks.etype2_levels import Layers, quantise, reconstruct
+from csilink.codecs.codebooks.etype2_levels import Layers, Waves, quantise, reconstruct
 from csilink.jit import copy, kernel
 
 # A start is a row to align the phases on, and a delay of so many fractions of a tap.
@@ -30,7 +30,7 @@ class Search(NamedTuple):
 def fit(
     truths: np.ndarray,
     counts: np.ndarray,
-    waves: np.ndarray,
+    waves: Waves,
     beams: int,
     search: Search,
     layers: Layers,
@@ -52,7 +52,7 @@ def fit(
             copy(truth, target)
             align(target[0], row)
             if fraction:
-                _delay(target[0], fraction / _DELAY_OVERSAMPLING)
+                _delay(target[0], waves.subbands, fraction / _DELAY_OVERSAMPLING)
             for _ in range(search.rounds):
                 quantise(target[0], waves, counts[layer], beams, layers, trial)
                 reconstruct(layers, trial, waves, beams, target[0])
@@ -80,21 +80,22 @@ def _row_energies(weights: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def _delay(weights: np.ndarray, taps: float) -> None:
+def _delay(weights: np.ndarray, subbands: int, taps: float) -> None:
     """a[t] ← a[t] · exp(-2πj t · taps / N3)."""
-    subbands, rows = weights.shape
-    for subband in range(subbands):
-        turn = np.exp(-2j * np.pi * taps * subband / subbands)
-        for row in range(rows):
+    for subband in range(len(weights)):
+        turn = np.exp(-2j * np.pi * taps * (subband % subbands) / subbands)
+        for row in range(weights.shape[1]):
             weights[subband, row] *= turn
 
 
 @kernel
 def _keep(layers: Layers, source: int, target: int) -> None:
-    taps, strongest, reference, amplitude, phase = layers
+    taps, doppler, strongest, reference, amplitude, phase = layers
+    doppler[target] = doppler[source]
     strongest[target], reference[target] = strongest[source], reference[source]
     for slot in range(taps.shape[1]):
         taps[target, slot] = taps[source, slot]
+    for slot in range(amplitude.shape[2]):
         for row in range(amplitude.shape[1]):
             amplitude[target, row, slot] = amplitude[source, row, slot]
             phase[target, row, slot] = phase[source, row, slot]
@@ -102,7 +103,7 @@ def _keep(layers: Layers, source: int, target: int) -> None:
 
 @kernel
 def _sweep(
-    truth: np.ndarray, waves: np.ndarray, beams: int, layers: Layers, layer: int, best: float
+    truth: np.ndarray, waves: Waves, beams: int, layers: Layers, layer: int, best: float
 ) -> float:
     """Coordinate ascent: move each level by one, where that raises SGCS above `best`."""
     decoded, columns = np.empty_like(truth), np.empty_like(truth)
@@ -121,7 +122,7 @@ def _sweep(
 
     best = move(layers.reference, layer, 1, TOP_REFERENCE, best)
     amplitudes, phases = layers.amplitude[layer].reshape(-1), layers.phase[layer].reshape(-1)
-    strongest = layers.strongest[layer] * layers.taps.shape[1]
+    strongest = layers.strongest[layer] * layers.phase.shape[2]
     for place in range(len(phases)):
         if amplitudes[place] != ABSENT and place != strongest:
             best = move(amplitudes, place, 0, TOP_AMPLITUDE, best)

@@ -4,8 +4,9 @@ Row i of a layer is beam i mod L on polarisation i // L. TS 38.214, 5.2.2.2.5, g
 
     a[t, i] = Σ_f p1[i // L] · p2[i, f] · exp(2πj c[i, f] / 16) · exp(2πj t n_f / N3)
 
-in subband t, where p1 = 2^((k1 - 15) / 4) and p2 = 2^((k2 - 7) / 2). `waves` is the last factor,
-for every tap n: complex64 (tap, subband).
+in subband t, where p1 = 2^((k1 - 15) / 4) and p2 = 2^((k2 - 7) / 2). The Doppler codebook
+(5.2.2.2.10) adds a sum over two bins n4, with the factor exp(2πj s n4 / N4) in period s. Here its
+periods' subbands lie one after the other, as t = N3·s + subband.
 """
 
 from typing import NamedTuple, Self
@@ -38,43 +39,57 @@ _THRESHOLD_DROP, _THRESHOLD_STEPS = 8, 12
 _THRESHOLD_SHARE, _LEAST_CREDIT = 1 / 2, 1 / 16
 
 
+class Waves(NamedTuple):
+    """`table` holds those last factors for every wave N3·n4 + n: complex64 (wave, t)."""
+
+    table: np.ndarray
+    subbands: int
+
+    @classmethod
+    def of(cls, subbands: int, periods: int) -> Self:
+        factors = (np.fft.ifft(np.eye(size), norm="forward") for size in (periods, subbands))
+        return cls(np.kron(*factors).astype(np.complex64), subbands)
+
+
 class Layers(NamedTuple):
     """The fields of `Indices` that each layer has for itself, with all layers on one axis."""
 
     taps: np.ndarray  # (layer, M): n_f
-    strongest: np.ndarray  # (layer,): the row of the strongest coefficient
+    doppler: np.ndarray  # (layer,): n4 of the second bin
+    strongest: np.ndarray  # (layer,): 2L·τ + the row of the strongest coefficient
     reference: np.ndarray  # (layer,): k1 of the other polarisation
-    amplitude: np.ndarray  # (layer, row, M): k2, or ABSENT
-    phase: np.ndarray  # (layer, row, M): c
+    amplitude: np.ndarray  # (layer, row, slot): k2, or ABSENT
+    phase: np.ndarray  # (layer, row, slot): c
 
     @classmethod
     def zeros(cls, count: int, layout: Layout) -> Self:
-        grid = layout.rows, layout.taps
-        shapes = (layout.taps,), (), (), grid, grid
+        grid = layout.rows, layout.slots
+        shapes = (layout.taps,), (), (), (), grid, grid
         return cls._make(np.zeros((count, *shape), np.int64) for shape in shapes)
 
 
 @kernel
 def quantise(
-    target: np.ndarray, waves: np.ndarray, count: int, beams: int, layers: Layers, layer: int
+    target: np.ndarray, waves: Waves, count: int, beams: int, layers: Layers, layer: int
 ) -> None:
     """Set one of `layers` to the `count` strongest coefficients of weights (subband, row)."""
-    subbands, rows = target.shape
+    rows, slots = layers.amplitude.shape[1:]
     taps, amplitude, phase = layers.taps[layer], layers.amplitude[layer], layers.phase[layer]
-    spectrum, energy = _spectrum(target, waves)
-    # The strongest coefficient's tap becomes tap 0, which only turns each subband's phase.
+    spectrum, energy = _spectrum(target, waves.table)
+    # The strongest coefficient's wave becomes wave 0, which only turns each subband's phase.
     origin, strongest = divmod(_largest(energy), rows)
     threshold = _threshold(energy.reshape(-1), energy[origin, strongest], count)
-    _choose_taps(energy, origin, _THRESHOLD_SHARE * threshold, taps)
-    unsent = np.empty((rows, len(taps)))
-    for row in range(rows):
-        for slot in range(len(taps)):
-            unsent[row, slot] = energy[(origin + taps[slot]) % subbands, row]
+    doppler = _choose_waves(energy, origin, _THRESHOLD_SHARE * threshold, waves, taps)
+    unsent, chosen = np.empty((rows, slots)), np.empty(slots, np.int64)
+    for slot in range(slots):
+        chosen[slot] = _moved(waves, origin, slot // len(taps) * doppler, taps[slot % len(taps)])
+        for row in range(rows):
+            unsent[row, slot] = energy[chosen[slot], row]
     amplitude.fill(ABSENT)
     phase.fill(0)
     amplitude[strongest, 0], unsent[strongest, 0], reference = TOP_AMPLITUDE, -1, 0
     for _ in range(count - 1 if energy[origin, strongest] > _NO_ENERGY else 0):
-        row, slot = divmod(_largest(unsent), len(taps))
+        row, slot = divmod(_largest(unsent), slots)
         octaves = np.log2(max(unsent[row, slot] / energy[origin, strongest], _LEAST_RATIO)) / 2
         unsent[row, slot] = -1
         if row // beams != strongest // beams:
@@ -84,33 +99,36 @@ def quantise(
             octaves -= (reference - TOP_REFERENCE) / _REFERENCE_STEPS
         level = TOP_AMPLITUDE + _AMPLITUDE_STEPS * octaves
         if level > _LEAST_LEVEL:
-            value = spectrum[(origin + taps[slot]) % subbands, row]
+            value = spectrum[chosen[slot], row]
             value *= spectrum[origin, strongest].conjugate()
             amplitude[row, slot] = min(max(round(level), 0), TOP_AMPLITUDE)
             turns = np.arctan2(value.imag, value.real) / (2 * np.pi)
             phase[row, slot] = round(turns * PHASES) % PHASES
     layers.strongest[layer], layers.reference[layer] = strongest, max(reference, 1)
+    layers.doppler[layer] = doppler
 
 
 @kernel
-def reconstruct(layers: Layers, layer: int, waves: np.ndarray, beams: int, out: np.ndarray) -> None:
+def reconstruct(layers: Layers, layer: int, waves: Waves, beams: int, out: np.ndarray) -> None:
     """One layer's weights a[t, i], as (subband, row)."""
     out.fill(0)
-    taps, strongest, weaker, amplitude, phase = layers
+    taps, doppler, strongest, weaker, amplitude, phase = layers
     for row in range(out.shape[1]):
-        leading = row // beams == strongest[layer] // beams
+        leading = row // beams == strongest[layer] % out.shape[1] // beams
         reference = 1.0 if leading else _REFERENCES[weaker[layer]]
-        for slot in range(taps.shape[1]):
-            level, tap = amplitude[layer, row, slot], np.uint64(taps[layer, slot])
+        for slot in range(amplitude.shape[2]):
+            level = amplitude[layer, row, slot]
             if level != ABSENT:
+                second, tap = divmod(slot, taps.shape[1])
+                wave = np.uint64(second * doppler[layer] * waves.subbands + taps[layer, tap])
                 size = reference * _AMPLITUDES[level]
                 value = np.complex64(size * _PHASORS[phase[layer, row, slot]])
                 for subband in range(len(out)):
-                    out[subband, row] += value * waves[tap, subband]
+                    out[subband, row] += value * waves.table[wave, subband]
 
 
 @kernel
-def reconstruct_all(layers: Layers, waves: np.ndarray, beams: int, out: np.ndarray) -> None:
+def reconstruct_all(layers: Layers, waves: Waves, beams: int, out: np.ndarray) -> None:
     for layer in range(len(out)):
         reconstruct(layers, layer, waves, beams, out[layer])
 
@@ -138,21 +156,42 @@ def _spectrum(weights: np.ndarray, waves: np.ndarray) -> tuple[np.ndarray, np.nd
 
 
 @kernel
-def _choose_taps(energy: np.ndarray, origin: int, threshold: float, taps: np.ndarray) -> None:
-    """The taps, counted from `origin`, that hold most in coefficients large enough to be kept."""
-    subbands, rows = energy.shape
-    credit = np.zeros(subbands)
-    for tap in range(subbands):
-        for row in range(rows):
-            own = energy[tap, row]
-            credit[(tap - origin) % subbands] += max(own - threshold, _LEAST_CREDIT * own)
-    credit[0], taken = np.inf, -1
-    for _ in range(len(taps)):
-        credit[credit.argmax()] = taken
-    slot = 0
-    for tap in range(subbands):
-        if credit[tap] == taken:
-            taps[slot], slot = tap, slot + 1
+def _moved(waves: Waves, wave: int, bins: int, taps: int) -> int:
+    """The wave so many Doppler bins and taps on from another."""
+    periods = len(waves.table) // waves.subbands
+    return (wave // waves.subbands + bins) % periods * waves.subbands + (
+        wave + taps
+    ) % waves.subbands
+
+
+@kernel
+def _choose_waves(
+    energy: np.ndarray, origin: int, threshold: float, waves: Waves, taps: np.ndarray
+) -> int:
+    """The taps and the second bin that hold most in coefficients large enough to be kept.
+
+    Both count from `origin`. The bin is returned, and is 0 where there is one period.
+    """
+    periods = len(energy) // waves.subbands
+    credits, offers = np.zeros((periods, waves.subbands)), np.empty(waves.subbands)
+    for doppler in range(periods):
+        for tap in range(waves.subbands):
+            for own in energy[_moved(waves, origin, doppler, tap)]:
+                credits[doppler, tap] += max(own - threshold, _LEAST_CREDIT * own)
+    best, most, taken = 0, -1.0, -1.0
+    for doppler in range(min(1, periods - 1), periods):
+        for tap in range(waves.subbands):
+            offers[tap] = credits[0, tap] + (credits[doppler, tap] if doppler else 0.0)
+        total, offers[0] = offers[0], taken
+        for _ in range(len(taps) - 1):
+            tap = _largest(offers.reshape(1, -1))
+            total, offers[tap] = total + offers[tap], taken
+        if total > most:
+            best, most, slot = doppler, total, 0
+            for tap in range(waves.subbands):
+                if offers[tap] == taken:
+                    taps[slot], slot = tap, slot + 1
+    return best
 
 
 @kernel

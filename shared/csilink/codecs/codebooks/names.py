@@ -7,6 +7,7 @@ from functools import cached_property, lru_cache
 from csilink.channel.subbands import DEFAULT_SUBBANDS
 from csilink.codecs.base import Entry, Library
 from csilink.codecs.codebooks.base import (
+    GEOMETRY_PATTERN,
     SUBBAND_COUNTS,
     Codebook,
     codebook_id,
@@ -74,9 +75,7 @@ def codebooks(panel: Panel, subbands: int, release: int = LATEST_RELEASE) -> lis
 @lru_cache(maxsize=64)
 def find_codebook(name: str) -> Codebook | None:
     match = re.fullmatch(
-        r"(beam|type1|(adapted-)?etype2-c([1-8]))-([1-9]\d?x[1-9]\d?(?:-dualpol)?)(?:-sb(\d\d?))?",
-        name,
-        re.ASCII,
+        rf"(beam|type1|(adapted-)?etype2-c([1-8]))-{GEOMETRY_PATTERN}", name, re.ASCII
     )
     if not match:
         return None
