@@ -22,6 +22,7 @@ from csilink_cli.options import (
     Rank,
     Reading,
     Seed,
+    Streaming,
     for_each_report,
     number,
     rank_or_auto,
@@ -80,7 +81,7 @@ class Serve(Command, Array):
     ] = False
 
 
-class Encode(Command, Reading, Adapting, Coding):
+class Encode(Command, Reading, Streaming, Adapting, Coding):
     """Turn a file of channels into reports."""
 
     file: ChannelsFile
@@ -99,9 +100,12 @@ class Decode(Command, Array):
         str | None,
         text("MODEL", "a folder or package.module:Class; others are found by pairing ID"),
     ] = None
+    stream: Annotated[
+        bool, Option("--stream", help="a whole stream, to (ue, time, subband, tx, layer)")
+    ] = False
 
 
-class Evaluate(Command, Reading, Coding):
+class Evaluate(Command, Reading, Streaming, Coding):
     """Score models on a file of channels, beside eType II."""
 
     file: ChannelsFile
@@ -120,7 +124,15 @@ class Evaluate(Command, Reading, Coding):
     estimation_snr_db: Annotated[
         float | None, number(-100, 100, "add noise to what is encoded")
     ] = None
-    seed: Annotated[int, number(0, 2**63, "of that noise and of the groups of users")] = 0
+    denoise_snr_db: Annotated[
+        float | None, number(-100, 100, "denoise what is encoded, as estimates at this SNR")
+    ] = None
+    delay: Annotated[float, number(0, 10**9, "periods from an estimate to its precoder's use")] = 0
+    loss: Annotated[float, number(0, 1, "the probability that a stream's report is lost")] = 0.0
+    nack_delay: Annotated[int, number(0, 10**9, "steps until the UE hears of a loss")] = 1
+    no_nacks: Annotated[bool, Option("--no-nacks", help="or it never does")] = False
+    warm_up: Annotated[int, number(0, 10**9, "leave a stream's first steps out of the means")] = 0
+    seed: Annotated[int, number(0, 2**63, "of noise, losses and groups of users")] = 0
     precoders: Annotated[tuple[str, ...], text("NAME=W.npy:BITS", "score your own")] = ()
     compare: Annotated[
         tuple[str, ...],
@@ -177,6 +189,9 @@ class Data(Command, Array):
     subband_khz: Annotated[float, number(1, 100_000, "how wide each is")] = 720.0
     points: Annotated[int, number(1, 64, "frequencies in each subband")] = 1
     delay_spread_ns: Annotated[float | None, number(1, 10_000, "of CDL (default: 100)")] = None
+    steps: Annotated[int | None, number(1, 10**6, "add a time axis behind the UEs")] = None
+    period_ms: Annotated[float | None, number(0.01, 1000, "between steps (default: 5)")] = None
+    kmh: Annotated[float | None, number(0, 1000, "each UE's speed (default: 3)")] = None
 
 
 class Train(Command, Reading):

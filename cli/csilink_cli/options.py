@@ -98,6 +98,17 @@ class Adapting:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Streaming:
+    stream: Annotated[
+        bool, Option("--stream", help="over time; the axes are then ue,time,subband,rx,tx")
+    ] = False
+    ahead: Annotated[float, number(0, 32, "predict so many periods; may be a fraction")] = 0.0
+    refresh: Annotated[
+        int | None, number(1, 10**9, "every so many steps, need no earlier report")
+    ] = None
+
+
+@dataclass(frozen=True, kw_only=True)
 class Reading(Array):
     subbands: Annotated[
         int | None, number(1, 64, "how many the frequencies make, if not 13 or the model's own")

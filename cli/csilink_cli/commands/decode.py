@@ -2,11 +2,11 @@
 
 import math
 import sys
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 
-from csilink import Decoder, Reports
+from csilink import Decoder, Reports, load_stream
 from csilink.errors import FileError
 from csilink.formats import npy
 from csilink.formats.files import atomic_write
@@ -14,6 +14,7 @@ from csilink.link import Csi
 from csilink.registry import Catalog
 from csilink_cli.arguments import Decode
 from csilink_cli.common import check_outputs, model_folders, progress
+from csilink_cli.streams import Progress, Replay
 
 # MATLAB reads no larger variable from a v5 file.
 _MAT_BYTES = 1 << 31
@@ -24,27 +25,44 @@ def run(args: Decode) -> None:
     kind = args.output.suffix.lower()
     if kind not in (".npy", ".npz", ".mat"):
         raise FileError(f"Precoders are written as .npy, .npz or .mat, and not as {args.output}.")
-    reports = Reports.load(args.file)
     decoder = Decoder(Catalog([args.model] if args.model else []), args.panel)
-    chunks, shape = decoder.decode_chunks(reports), decoder.shape(reports)
-    with atomic_write(args.output) as stream, progress(len(reports), "Decoding") as bar:
+    source: Replay | _Batch = (
+        Replay(decoder, load_stream(args.file))
+        if args.stream
+        else _Batch(decoder, Reports.load(args.file))
+    )
+    shape = source.shape
+    if kind == ".mat" and 8 * math.prod(shape) >= _MAT_BYTES:
+        raise FileError("These precoders are over the 2 GiB of a .mat file. Write .npy.")
+    with atomic_write(args.output) as file, progress(math.prod(shape[:-3]), "Decoding") as bar:
         if kind == ".mat":
             from scipy.io import savemat
 
-            if 8 * math.prod(shape) >= _MAT_BYTES:
-                raise FileError("These precoders are over the 2 GiB of a .mat file. Write .npy.")
-            arrays = _arrays(decoder.read(reports))
-            savemat(stream, {"W": arrays.pop("precoders"), **_for_matlab(arrays)}, oned_as="column")
+            arrays = _arrays(source.whole(bar.update))
+            savemat(file, {"W": arrays.pop("precoders"), **_for_matlab(arrays)}, oned_as="column")
         elif kind == ".npz":
-            np.savez(stream, **_arrays(decoder.read(reports)))
+            np.savez(file, **_arrays(source.whole(bar.update)))
         else:
-            stream.write(npy.header_bytes(shape, np.dtype(np.complex64)))
-            for chunk in chunks:
-                stream.write(chunk.tobytes())
-                bar.update(len(chunk))
-    print(f"{args.output}: precoders (report, subband, tx, layer) = {shape}", file=sys.stderr)
-    if reports.cqi and kind == ".npy":
+            source.write_npy(file, bar.update)
+    axes = "ue, time" if args.stream else "report"
+    print(f"{args.output}: precoders ({axes}, subband, tx, layer) = {shape}", file=sys.stderr)
+    if source.has_cqi and kind == ".npy":
         print("For their ranks and CQIs too, write .npz or .mat.", file=sys.stderr)
+
+
+class _Batch:
+    def __init__(self, decoder: Decoder, reports: Reports) -> None:
+        self._decoder, self._reports = decoder, reports
+        self.shape, self.has_cqi = decoder.shape(reports), bool(reports.cqi)
+
+    def write_npy(self, file: BinaryIO, progress: Progress) -> None:
+        file.write(npy.header_bytes(self.shape, np.dtype(np.complex64)))
+        for chunk in self._decoder.decode_chunks(self._reports):
+            file.write(chunk.tobytes())
+            progress(len(chunk))
+
+    def whole(self, progress: Progress) -> Csi:
+        return self._decoder.read(self._reports)
 
 
 def _arrays(csi: Csi) -> dict[str, Any]:

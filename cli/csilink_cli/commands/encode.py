@@ -6,12 +6,14 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from csilink import Encoder, Reports
+from csilink import Encoder, Reports, save_stream
 from csilink.adaptation.options import Options
-from csilink.errors import FileError, quote
+from csilink.channel.timeline import Timeline
+from csilink.errors import FileError, OptionError, quote
 from csilink.reading.containers import open_array
 from csilink_cli.arguments import Encode
 from csilink_cli.common import check_outputs, model_folders, open_channels, progress
+from csilink_cli.streams import encode_steps
 
 _ARRAY_SUFFIXES = (".npy", ".npz", ".mat", ".h5", ".hdf5")
 _WHOLE = ("bits", "rank", "max_rank")
@@ -22,8 +24,12 @@ def run(args: Encode) -> None:
     lists = [value for value in given.values() if isinstance(value, Path)]
     check_outputs([args.output], [args.file, *lists, *model_folders([args.model])])
     encoder = Encoder.load(args.model, args.panel)
-    channels = open_channels(args.file, args, [encoder.model])
+    channels = open_channels(args.file, args, [encoder.model], stream=args.stream)
     options = {name: _per_report(value, name in _WHOLE) for name, value in given.items()}
+    if args.stream:
+        return _stream(args, encoder, Timeline.of(channels), options)
+    if args.ahead or args.refresh:
+        raise OptionError("--ahead and --refresh go with --stream.")
     plan = encoder.plan(channels, effort=args.effort, **options)
     parts, step = [], channels.chunk_reports
     with progress(len(channels), "Encoding") as bar:
@@ -35,6 +41,20 @@ def run(args: Encode) -> None:
     print(
         f"{args.output}: {len(reports):,} reports of up to {max(map(len, reports))} bits, by "
         f"{plan.codec.name}, for the panel {plan.codec.panel} and {plan.codec.subbands} subbands",
+        file=sys.stderr,
+    )
+
+
+def _stream(args: Encode, encoder: Encoder, timeline: Timeline, options: dict[str, Any]) -> None:
+    options |= {"effort": args.effort, "ahead": args.ahead, "refresh": args.refresh}
+    with progress(len(timeline.channels), "Encoding") as bar:
+        steps = encode_steps(encoder, timeline, options, bar.update)
+    save_stream(args.output, steps)
+    longest = max(len(report) for reports in steps for report in reports)
+    print(
+        f"{args.output}: {timeline.steps:,} steps of {timeline.ues:,} UEs, of up to {longest} "
+        f"bits, by {encoder.model.name}, for the panel {steps[0].panel} and {steps[0].subbands} "
+        "subbands",
         file=sys.stderr,
     )
 

@@ -15,9 +15,11 @@ def run(args: Evaluate) -> None:
     inputs = [args.file, args.truth, *(file for file, _ in own.values())]
     check_outputs([args.per_sample, args.plot], [*inputs, *model_folders(args.model)])
     models = [load_model(model) for model in args.model]
-    channels, truth = open_channels(args.file, args, models), None
+    channels, truth = open_channels(args.file, args, models, stream=args.stream), None
     if args.truth:
-        truth = open_channels(args.truth, args, models, key=args.truth_key or args.key)
+        truth = open_channels(
+            args.truth, args, models, key=args.truth_key or args.key, stream=args.stream
+        )
     with progress(len(channels), "Scoring") as bar:
         summary = evaluate(
             channels,
@@ -31,7 +33,15 @@ def run(args: Evaluate) -> None:
             compare=pairs,
             truth=truth,
             estimation_snr_db=args.estimation_snr_db,
+            denoise_snr_db=args.denoise_snr_db,
             snr_db=args.snr_db,
+            stream=args.stream,
+            delay=args.delay,
+            ahead=args.ahead,
+            loss=args.loss,
+            nack_delay=None if args.no_nacks else args.nack_delay,
+            refresh=args.refresh,
+            warm_up=args.warm_up,
             seed=args.seed,
             per_sample=args.per_sample,
             plot=args.plot,

@@ -55,8 +55,12 @@ def make(
     seed: int | None = None,
     panel: Panel | None = None,
     delay_spread_ns: float | None = None,
+    moving: bool = False,
 ) -> Lists:
-    """Make a set with Sionna, as lists that can give `panel`. For drops, `ues` is their number."""
+    """Make a set with Sionna, as lists that can give `panel`. For drops, `ues` is their number.
+
+    With `moving`, they are rays wherever the set has any.
+    """
     if delay_spread_ns and name not in DELAY_LINES:
         raise OptionError(f"Only CDL takes a delay spread, and {name} has its own.")
     if name in TRACED:
@@ -74,7 +78,7 @@ def make(
 
         return drop_mixed(ues or _TRAINING_LINKS, _TRAINING_SEED if seed is None else seed)
     links, seed = ues or _TEST_LINKS, _TEST_SEED if seed is None else seed
-    if name in ("uma", "uma-19.2") and on_macro_panel:
+    if name in ("uma", "uma-19.2") and on_macro_panel and not moving:
         # Sionna's own sum over the rays, on which the manual's figures stand.
         from csilink_train.data import macro
 
@@ -99,17 +103,20 @@ def _rays(name: str, links: int, seed: int, delay_spread_ns: float) -> Rays:
     return drops.drop(drops.Scenario(scenario, site_distance_m, version=version), links, seed)
 
 
+def antennas(name: str, panel: Panel) -> Antennas:
+    """Panels in the cities and on the office's ceiling have one element to a port."""
+    macro = Antennas.usual(panel)
+    return Antennas(panel, slant=macro.slant) if name in TRACED or name == "indoor" else macro
+
+
 def channels(
     name: str, links: Lists, panel: Panel, frequencies: np.ndarray
 ) -> Iterator[np.ndarray]:
     """A set's channels (link, frequency, rx, tx), a few links at a time.
 
-    Traced links keep their path loss, and the others have unit mean power. Panels in the cities
-    and on the office's ceiling have one element to a port, and the others are macro panels.
+    Traced links keep their path loss, and the others have unit mean power.
     """
-    antennas = Antennas.usual(panel)
-    if name in TRACED or name == "indoor":
-        antennas = Antennas(panel, slant=antennas.slant)
+    arrays = antennas(name, panel)
     if isinstance(links, Paths) and panel.polarisations == 2:
         links = Rays.from_paths(links, np.random.default_rng(0))
     step = max(1, min(_CHUNK_LINKS, _CHUNK_FREQUENCIES // len(frequencies)))
@@ -119,9 +126,9 @@ def channels(
             yield some.channels(panel, frequencies)
         elif name in TRACED:
             gain = 10 ** (some.gain_db[:, None, None, None] / 20)
-            yield gain * some.sum(antennas, frequencies)[:, 0]
+            yield gain * some.sum(arrays, frequencies)[:, 0]
         else:
-            yield unit_power(some.sum(antennas, frequencies)[:, 0])
+            yield unit_power(some.sum(arrays, frequencies)[:, 0])
 
 
 def load_lists(file: Path) -> Lists | None:

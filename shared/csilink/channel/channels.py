@@ -26,7 +26,8 @@ class Channels:
 
     `ports`, `subband_size` and `subbands` are as the user gave them. A file brings two checks,
     which wait until the model is known: `check_shape` gets the channels, the panel and the model's
-    subband count, each None where there is none; `check_ports` gets the first two.
+    subband count, each None where there is none; `check_ports` gets the first two. `steps` is
+    the length of a time axis that was kept: the reports are then those of each UE in turn.
     """
 
     shape: tuple[int, ...]
@@ -36,6 +37,7 @@ class Channels:
     subbands: int | None = None
     check_shape: "Callable[[Channels, Panel | None, int | None], None] | None" = None
     check_ports: "Callable[[Channels, Panel], None] | None" = None
+    steps: int | None = None
 
     def __post_init__(self) -> None:
         entries = math.prod(self.shape[1:])

@@ -12,15 +12,18 @@ from csilink.channel.channels import Channels
 from csilink.channel.eigen import MAX_RANK
 from csilink.channel.observation import fit
 from csilink.channel.ports import PortOrder
+from csilink.channel.timeline import Timeline
 from csilink.codecs.base import Model
 from csilink.errors import ChannelError, OptionError, is_whole, quote
 from csilink.evaluation.lineup import line_up
+from csilink.evaluation.over_time import run_streams
 from csilink.evaluation.per_sample import SampleWriter
 from csilink.evaluation.results import Summary
 from csilink.evaluation.run import Setup, run
 from csilink.evaluation.schemes import Precoders
 from csilink.evaluation.summary import summarise
 from csilink.evaluation.tally import Tally
+from csilink.evaluation.timing import NACK_DELAY, checked_timing
 from csilink.formats.files import atomic_write, check_writable
 from csilink.formats.pictures import check_picture, save_picture
 from csilink.panel import Panel
@@ -45,7 +48,15 @@ def evaluate(
     compare: Sequence[tuple[str | int, str | int]] = (),
     truth: ArrayLike | Channels | None = None,
     estimation_snr_db: float | None = None,
+    denoise_snr_db: float | None = None,
     snr_db: float | None = None,
+    stream: bool = False,
+    delay: float = 0,
+    ahead: float = 0.0,
+    loss: float = 0.0,
+    nack_delay: int | None = NACK_DELAY,
+    refresh: int | None = None,
+    warm_up: int = 0,
     seed: int = 0,
     per_sample: str | os.PathLike[str] | None = None,
     plot: str | os.PathLike[str] | None = None,
@@ -61,36 +72,61 @@ def evaluate(
     compare: pairs of rows, each a NAME, a NAME@BITS or a position, to get a paired interval.
     truth: the channels to score against, where `channels` are only estimates.
     estimation_snr_db: add white noise to what is encoded.
-    snr_db: add the rates at this SNR. `seed` draws the noise, and the groups of users.
+    denoise_snr_db: denoise what is encoded, for every scheme alike.
+    snr_db: add the rates at this SNR. `seed` draws the noise, the losses and the groups of users.
+    stream: the channels are (ue, time, subband, rx, tx), and each model sends them as a stream.
+    delay: score each precoder on the true channel so many periods after its estimate.
+    ahead, refresh: as for `Encoder.stream`, for every scheme alike.
+    loss: the probability that a report is lost. Its NACK is `nack_delay` steps late, or None.
+    warm_up: leave so many first steps out of the means.
     per_sample, plot: files to write, a CSV of every score and a picture.
     progress: called with the number of channels in each chunk that is done.
     """
-    _check_numbers(rank, seed, estimation_snr_db=estimation_snr_db, snr_db=snr_db)
+    _check_numbers(
+        rank,
+        seed,
+        estimation_snr_db=estimation_snr_db,
+        denoise_snr_db=denoise_snr_db,
+        snr_db=snr_db,
+    )
     if plot is not None:
         check_picture(Path(plot))
         check_writable(Path(plot))
     chosen = None if models is None else _loaded(models)
     own_panel, only = shared_geometry(chosen or [], panel)
-    batch = Channels.of(channels).told(ports, subbands, subband_size)
+    timeline = Timeline.of(channels) if stream else None
+    timing = checked_timing(timeline, delay, ahead, loss, nack_delay, refresh, warm_up)
+    batch = (timeline.channels if timeline else Channels.of(channels)).told(
+        ports, subbands, subband_size
+    )
     geometry, true = fit(batch, own_panel, only), None
     if truth is not None:
-        exact = Channels.of(truth).told(ports, subbands, subband_size)
+        exact = Timeline.of(truth).channels if stream else Channels.of(truth)
+        exact = exact.told(ports, subbands, subband_size)
+        if stream and exact.steps != batch.steps:
+            raise ChannelError(
+                f"The truth has {exact.steps} steps, and the estimates {batch.steps}."
+            )
         if len(exact) != len(batch):
             raise ChannelError(
                 f"The truth has {len(exact)} channels, and the estimates {len(batch)}."
             )
         true = exact, fit(exact, own_panel, geometry.subbands)
-    setup = Setup(batch, geometry, int(rank), true, estimation_snr_db, snr_db, seed)
+    setup = Setup(
+        batch, geometry, int(rank), true, estimation_snr_db, snr_db, seed, denoise_snr_db, timing
+    )
     budgets = np.ravel(np.array(bits, object)).tolist() or [None]
     lineup = line_up(setup, chosen, budgets, effort, precoders or {}, baselines)
     pairs = [(lineup.find(one), lineup.find(other)) for one, other in compare]
 
-    tally = Tally(len(lineup.schemes), rank)
+    tally = Tally(len(lineup.schemes), rank, timing)
     with ExitStack() as stack:
         writer, names = None, [scheme.name for scheme in lineup.schemes]
         if per_sample is not None:
-            writer = SampleWriter(stack.enter_context(atomic_write(Path(per_sample))), names, rank)
-        for scores in run(setup, lineup.schemes):
+            file = stack.enter_context(atomic_write(Path(per_sample)))
+            writer = SampleWriter(file, names, rank, stream)
+        schemes = lineup.schemes
+        for scores in run_streams(setup, timing, schemes) if timing else run(setup, schemes):
             tally.add(scores)
             if writer:
                 writer.add(scores)

@@ -6,10 +6,11 @@ from typing import NamedTuple
 
 from csilink.codecs.base import Codec, Model
 from csilink.codecs.batches import Request
+from csilink.codecs.codebooks.doppler import rivals
 from csilink.codecs.codebooks.names import codebooks
 from csilink.errors import OptionError, is_whole, quote
 from csilink.evaluation.run import Setup
-from csilink.evaluation.schemes import CodecScheme, Precoders, Scheme, StoredScheme
+from csilink.evaluation.schemes import CodecScheme, Precoders, Scheme, Single, StoredScheme
 from csilink.link import Plan
 from csilink.registry import load_model, shipped_names
 
@@ -49,15 +50,26 @@ def line_up(
     precoders: Mapping[str, tuple[Precoders, float]],
     baselines: bool,
 ) -> Lineup:
-    """Without `models`, all that are installed for this geometry and can meet the options."""
+    """Without `models`, all that are installed for this geometry and can meet the options.
+
+    Over time a budget is for one period, and the baselines gain the single reports of each codec
+    with memory, and the Doppler codebook.
+    """
     geometry, rank = (setup.geometry.panel, setup.geometry.subbands), setup.rank
 
+    def periods(codec: Codec) -> int:
+        return codec.periods if setup.timing else 1
+
     def row(codec: Codec, bits: int | None) -> _Rows:
+        bits = bits * periods(codec) if bits and is_whole(bits) else bits
         return {(codec.name, codec.pairing_id, codec.check_options(bits, rank, effort)): codec}
 
     def schemes(rows: _Rows) -> list[Scheme]:
         return [
-            CodecScheme(Plan(codec, setup.channels, setup.geometry, Request(bits, rank, effort)))
+            CodecScheme(
+                Plan(codec, setup.channels, setup.geometry, Request(bits, rank, effort)),
+                periods(codec),
+            )
             for (*_, bits), codec in rows.items()
         ]
 
@@ -69,7 +81,8 @@ def line_up(
         for bits in budgets if model.learned else [None]:
             with suppress(OptionError):
                 asked |= row(model.codec_for(*geometry), bits)
-    shape = len(setup.channels), geometry[1], geometry[0].ports, rank
+    counted = (setup.timing.ues, setup.timing.steps) if setup.timing else (len(setup.channels),)
+    shape = *counted, geometry[1], geometry[0].ports, rank
     own = [StoredScheme(name, *entry, shape) for name, entry in precoders.items()]
     if not asked and not own:
         raise OptionError(
@@ -78,10 +91,14 @@ def line_up(
 
     usual = {
         (book.name, book.pairing_id, book.budget(rank).most): book
-        for book in codebooks(*geometry)
+        for book in [*codebooks(*geometry), *(rivals(*geometry) if setup.timing else [])]
         if book.baseline and rank <= book.max_rank
     }
-    added: _Rows = {key: book for key, book in usual.items() if baselines and key not in asked}
+    added: _Rows = {}
+    for (*_, bits), codec in asked.items():
+        if baselines and setup.timing and codec.memory:
+            added |= row(Single(codec), bits)
+    added |= {key: book for key, book in usual.items() if baselines and key not in asked}
     keys = [*asked, *[None] * len(own), *added]
     standard = {
         keys.index(k): b.combination for k, b in usual.items() if k in keys and b.combination

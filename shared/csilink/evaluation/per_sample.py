@@ -13,16 +13,30 @@ from csilink.evaluation.run import Scores
 class SampleWriter:
     """One row for each report and scheme. A layer that the channel lacks has an empty cell."""
 
-    def __init__(self, stream: BinaryIO, names: Sequence[str], rank: int) -> None:
+    def __init__(
+        self, stream: BinaryIO, names: Sequence[str], rank: int, over_time: bool = False
+    ) -> None:
         self._stream, self._names = stream, names
         layers = [f"sgcs_layer_{number}" for number in range(1, rank + 1)]
-        self._write([["report", "scheme", "model", "bits", "sgcs", *layers]])
+        self._write(
+            [
+                [
+                    *(["ue", "step"] if over_time else ["report"]),
+                    "scheme",
+                    "model",
+                    "bits",
+                    "sgcs",
+                    *layers,
+                ]
+            ]
+        )
 
     def add(self, scores: Scores) -> None:
         means, layers = mean_present(scores.sgcs, axis=2).tolist(), scores.sgcs.tolist()
         self._write([
             [
                 scores.first + report,
+                *([] if scores.step is None else [scores.step]),
                 scheme,
                 name,
                 f"{scores.bits[scheme, report]:g}",

@@ -1,13 +1,14 @@
-"""An evaluation as a picture: SGCS against bits, and how it is distributed."""
+"""An evaluation as a picture: SGCS against bits, and how it is distributed or moves."""
 
 from collections import defaultdict
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import LogLocator, NullFormatter, ScalarFormatter
+from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter, ScalarFormatter
 
 from csilink.evaluation.results import Summary
+from csilink.evaluation.table import describe
 from csilink.evaluation.tally import BINS, Tally
 
 
@@ -26,15 +27,23 @@ def draw(summary: Summary, tally: Tally) -> Figure:
         )
         share = tally.histograms[nearest, -1].cumsum() / tally.scored
         label = f"{results[nearest].model}, {results[nearest].mean_bits:.0f} bits"
-        spread.plot(
-            np.arange(1, BINS + 1)[::10] / BINS, share[::10], color=line.get_color(), label=label
-        )
+        curve = np.arange(1, BINS + 1)[::10] / BINS, share[::10]
+        if summary.stream:
+            curve = np.arange(tally.over_time.shape[1], dtype=float), tally.over_time[nearest]
+        spread.plot(*curve, color=line.get_color(), label=label)
     label_bits_and_sgcs(by_bits)
-    spread.set(xlabel="SGCS", ylabel="Share of channels below", xlim=(0, 1), ylim=(0, 1))
+    counted = f"{tally.scored:,} channels"
+    if summary.stream:
+        counted = describe(summary.stream)
+        by_bits.set(xlabel="Mean bits a period")
+        spread.set(xlabel="Step", ylabel="Mean SGCS")
+        spread.xaxis.set(major_locator=MaxNLocator(integer=True))
+    else:
+        spread.set(xlabel="SGCS", ylabel="Share of channels below", xlim=(0, 1), ylim=(0, 1))
     for axes in (by_bits, spread):
         axes.grid(alpha=0.3)
         axes.legend(fontsize="small")
-    figure.suptitle(f"{tally.scored:,} channels, panel {summary.panel}, rank {summary.rank}")
+    figure.suptitle(f"{counted}, panel {summary.panel}, rank {summary.rank}")
     return figure
 
 

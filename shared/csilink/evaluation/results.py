@@ -51,6 +51,24 @@ class Result(LayerScore):
     layers: list[LayerScore]
     versus_etype2: Comparison | None
     rates: Rates | None
+    sgcs_over_time: list[float] | None = None
+
+
+class Timing(BaseModel):
+    """An evaluation over time. The precoder of step t is scored on the channel of t + `delay`.
+
+    Reports are lost with the probability `loss`, and their NACKs come `nack_delay` steps late, or
+    never. The first `warm_up` steps count only in `sgcs_over_time`.
+    """
+
+    ues: int
+    steps: int
+    delay: int
+    ahead: float
+    loss: float
+    nack_delay: int | None
+    refresh: int | None
+    warm_up: int
 
 
 class Summary(BaseModel):
@@ -68,6 +86,8 @@ class Summary(BaseModel):
     results: list[Result]
     baselines: list[Result]
     comparisons: list[Pair]
+    denoise_snr_db: float | None = None
+    stream: Timing | None = None
 
     def __str__(self) -> str:
         """The table that `csilink evaluate` prints."""

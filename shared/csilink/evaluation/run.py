@@ -6,10 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from csilink.channel.channels import Channels
+from csilink.channel.denoise import denoise
 from csilink.channel.metrics import layer_sgcs
 from csilink.channel.noise import estimate, unit_power
 from csilink.channel.observation import Geometry, Observation, observe
 from csilink.evaluation import rates
+from csilink.evaluation.results import Timing
 from csilink.evaluation.schemes import Scheme
 
 
@@ -23,16 +25,22 @@ class Setup(NamedTuple):
     estimation_snr_db: float | None
     snr_db: float | None
     seed: int
+    denoise_snr_db: float | None = None
+    timing: Timing | None = None
 
 
 class Scores(NamedTuple):
-    """One chunk's results. The rates have one more scheme at the end: perfect feedback."""
+    """One chunk's results. The rates have one more scheme at the end: perfect feedback.
+
+    Over time, a chunk is one `step` of the UEs from `first` on.
+    """
 
     first: int
     sgcs: np.ndarray  # (scheme, report, layer), NaN where the true channel has no such layer
     bits: np.ndarray  # (scheme, report)
     single_user: np.ndarray | None  # (scheme + 1, report)
     zero_forcing: np.ndarray | None  # (scheme + 1, group)
+    step: int | None = None
 
 
 def run(setup: Setup, schemes: Sequence[Scheme]) -> Iterator[Scores]:
@@ -44,18 +52,32 @@ def run(setup: Setup, schemes: Sequence[Scheme]) -> Iterator[Scores]:
     )
     for first in range(0, len(truth), step):
         seen = true = observe(truth.chunk(first, first + step), true_geometry, setup.rank)
-        if setup.truth is not None or setup.estimation_snr_db is not None:
+        if (setup.truth, setup.estimation_snr_db, setup.denoise_snr_db) != (None, None, None):
             estimates = setup.channels.chunk(first, first + step)
             if setup.estimation_snr_db is not None:
                 estimates = estimate(estimates, setup.estimation_snr_db, noise_rng)
-            seen = observe(estimates, setup.geometry, setup.rank)
-        precoders, bits = zip(*(scheme.run(seen, first) for scheme in schemes), strict=True)
-        columns = [setup.geometry.ordered(some.transpose(0, 3, 1, 2)) for some in precoders]
-        sgcs = np.stack([layer_sgcs(true.vectors, some) for some in columns])
-        both: tuple[np.ndarray | None, np.ndarray | None] = None, None
-        if setup.snr_db is not None:
-            both = _rates(true, columns, setup.snr_db, group_rng)
-        yield Scores(first, sgcs, np.stack(bits), *both)
+            estimates = setup.geometry.ordered(estimates)
+            if setup.denoise_snr_db is not None:
+                estimates = denoise(estimates, setup.geometry.panel, setup.denoise_snr_db)
+            seen = observe(estimates, setup.geometry._replace(order=None), setup.rank)
+        yield score(setup, true, [scheme.run(seen, first) for scheme in schemes], first, group_rng)
+
+
+def score(
+    setup: Setup,
+    true: Observation,
+    results: Sequence[tuple[np.ndarray, np.ndarray]],
+    first: int,
+    rng: np.random.Generator,
+) -> Scores:
+    """From each scheme's precoders, in the user's port order, and its bits."""
+    precoders, bits = zip(*results, strict=True)
+    columns = [setup.geometry.ordered(some.transpose(0, 3, 1, 2)) for some in precoders]
+    sgcs = np.stack([layer_sgcs(true.vectors, some) for some in columns])
+    both: tuple[np.ndarray | None, np.ndarray | None] = None, None
+    if setup.snr_db is not None:
+        both = _rates(true, columns, setup.snr_db, rng)
+    return Scores(first, sgcs, np.stack(bits), *both)
 
 
 def _rates(

@@ -3,18 +3,22 @@
 import math
 import os
 import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from csilink.channel.channels import Channels
 from csilink.channel.observation import Observation
+from csilink.codecs.base import Budget, Codec
 from csilink.errors import ChannelError, FileError, OptionError, quote
 from csilink.formats.per_report import largest
 from csilink.link import Decoder, Plan
+from csilink.reading.axes import arranged
 from csilink.reading.containers import open_array
+from csilink.reading.stored import Stored
 
 Precoders = ArrayLike | os.PathLike[str]
 # A name starts with a letter or a digit, so that no spreadsheet takes it for a formula.
@@ -34,23 +38,43 @@ class Scheme(Protocol):
 
 
 class CodecScheme:
-    def __init__(self, plan: Plan) -> None:
-        self._plan, self._decoder = plan, Decoder(plan.codec)
+    """Over time, the budget is that of one of the `periods` that a report holds."""
+
+    def __init__(self, plan: Plan, periods: int = 1) -> None:
+        self.plan, self._decoder = plan, Decoder(plan.codec)
         self.name, self.family = plan.codec.name, plan.codec.family
-        self.budget: float = largest(plan.request.bits)
+        self.budget: float = largest(plan.request.bits) / periods
 
     def run(self, seen: Observation, first: int) -> tuple[np.ndarray, np.ndarray]:
         # A copy, since every scheme sees these vectors, and a plug-in might work in place.
-        reports = self._plan.report(seen._replace(vectors=seen.vectors.copy()), first)
+        reports = self.plan.report(seen._replace(vectors=seen.vectors.copy()), first)
         return self._decoder.decode(reports), np.array([len(report) for report in reports])
 
 
-class StoredScheme:
-    """A user's own precoders, from an array or a file, and at any scale."""
+class Single(Codec):
+    """A codec without its memory, whose stream is single reports."""
 
-    def __init__(
-        self, name: str, source: Precoders, bits: float, shape: tuple[int, int, int, int]
-    ) -> None:
+    def __init__(self, codec: Codec) -> None:
+        self._codec, self.name, self.pairing_id = codec, f"{codec.name}-single", codec.pairing_id
+        self.panel, self.subbands, self.max_rank = codec.panel, codec.subbands, codec.max_rank
+
+    def budget(self, rank: int) -> Budget:
+        return self._codec.budget(rank)
+
+    def encode(self, vectors: np.ndarray, bits: int, effort: int) -> list[str]:
+        return self._codec.encode(vectors, bits, effort)
+
+    def decode(self, reports: Sequence[str], rank: int) -> np.ndarray:
+        return self._codec.decode(reports, rank)
+
+
+class StoredScheme:
+    """A user's own precoders, from an array or a file, and at any scale.
+
+    `shape` is (report, subband, tx, layer), or has (ue, time) for its first axis.
+    """
+
+    def __init__(self, name: str, source: Precoders, bits: float, shape: tuple[int, ...]) -> None:
         if not _NAME.fullmatch(name):
             raise OptionError(
                 f"{quote(name)} cannot name precoders. A name starts with a letter or a digit, and "
@@ -60,30 +84,43 @@ class StoredScheme:
             raise OptionError(f"The bits of {name} must be a number from 0 up, not {quote(bits)}.")
         self.name = self.family = self._source = name
         self.budget: float = float(bits)
-        self._rank = shape[3]
+        self.rank, axes = shape[-1], len(shape) - 1
         if isinstance(source, str | os.PathLike):
             stored, self._source = open_array(Path(source), None), os.fspath(source)
-            own, is_complex, read = stored.shape, stored.is_complex, stored.read
         else:
             array = np.asarray(source)
-            own, is_complex, read = array.shape, array.dtype.kind == "c", array.__getitem__
-        layers = own[3:] or (1,)
-        if not is_complex or own[:3] != shape[:3] or len(layers) > 1 or layers[0] < shape[3]:
+            stored = Stored(array.shape, array.dtype.kind == "c", array.__getitem__)
+        own, layers = stored.shape[:axes], stored.shape[axes:] or (1,)
+        if not stored.is_complex or own != shape[:axes] or layers[1:] or layers[0] < self.rank:
+            counted = "report" if axes == 3 else "ue, time"
             raise FileError(
-                f"{self._source} must hold complex precoders (report, subband, tx, layer) of the "
-                f"shape {shape}, but its shape is {own}."
+                f"{self._source} must hold complex precoders ({counted}, subband, tx, layer) of "
+                f"the shape {shape}, but its shape is {stored.shape}."
             )
-        rest, full = (slice(None),) * (len(own) - 1), (*own[:3], *layers)
-        self._precoders = Channels(
-            full, lambda start, stop: read((slice(start, stop), *rest)).reshape(-1, *full[1:])
+        # They are read as channels are, with the ports in the place of rx and the layers of tx.
+        layered = Stored(
+            (*own, *layers),
+            True,
+            lambda box: (
+                stored.read(box) if stored.shape[axes:] else stored.read(box[:-1])[..., None]
+            ),
         )
+        self.precoders = arranged(layered, (*["report"] * (axes - 2), "subband", "rx", "tx"))
 
     def run(self, seen: Observation, first: int) -> tuple[np.ndarray, np.ndarray]:
         count = len(seen.vectors)
+        with self.blamed():
+            precoders = self.precoders.chunk(first, first + count)[..., : self.rank]
+        return unit_columns(precoders), np.full(count, self.budget)
+
+    @contextmanager
+    def blamed(self) -> Iterator[None]:
         try:
-            precoders = self._precoders.chunk(first, first + count)[..., : self._rank]
+            yield
         except ChannelError as error:
             raise FileError(f"{self._source}: {error}") from None
-        norms = np.linalg.norm(precoders.astype(np.complex128), axis=2, keepdims=True)
-        unit = (precoders / np.where(norms > 0, norms, 1)).astype(np.complex64)
-        return unit, np.full(count, self.budget)
+
+
+def unit_columns(precoders: np.ndarray) -> np.ndarray:
+    norms = np.linalg.norm(precoders.astype(np.complex128), axis=2, keepdims=True)
+    return (precoders / np.where(norms > 0, norms, 1)).astype(np.complex64)

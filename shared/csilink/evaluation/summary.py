@@ -44,6 +44,7 @@ def summarise(
             if standard and index not in standard
             else None,
             rates=rates(index),
+            sgcs_over_time=tally.over_time[index].tolist() if setup.timing else None,
         )
         for index, scheme in enumerate(schemes)
     ]
@@ -54,6 +55,8 @@ def summarise(
         channels=tally.channels,
         empty_channels=tally.channels - tally.scored,
         estimation_snr_db=setup.estimation_snr_db,
+        denoise_snr_db=setup.denoise_snr_db,
+        stream=setup.timing,
         snr_db=setup.snr_db,
         perfect_feedback=rates(-1),
         results=results[:asked],

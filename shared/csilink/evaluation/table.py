@@ -2,7 +2,7 @@
 
 import math
 
-from csilink.evaluation.results import Comparison, Gain, Rates, Result, Summary
+from csilink.evaluation.results import Comparison, Gain, Rates, Result, Summary, Timing
 from csilink.formats.tables import tabulate
 
 
@@ -17,6 +17,10 @@ def render(summary: Summary) -> str:
         f"{summary.channels:,} channels{empty}, panel {summary.panel}, "
         f"{summary.subbands} subbands, rank {summary.rank}{noise}"
     )
+    if summary.denoise_snr_db is not None:
+        title += f", denoised for {summary.denoise_snr_db:g} dB"
+    if summary.stream:
+        title += f"\n{describe(summary.stream)}"
     rows = [_cells(result, summary.rank) for result in [*summary.results, *summary.baselines]]
     if summary.perfect_feedback:
         rows.append({"model": "perfect feedback"} | _rate_cells(summary.perfect_feedback))
@@ -30,6 +34,8 @@ def render(summary: Summary) -> str:
         ]
         lines += ["", tabulate(pairs)]
     notes = ["p5 is the 5th percentile."]
+    if summary.stream:
+        notes[0] += " Bits are those of one period. Intervals are paired by UE."
     if any("gain" in row for row in rows):
         notes.append(
             "gain is in SGCS, with its paired 95% interval, over the eType II named beside it."
@@ -42,6 +48,19 @@ def render(summary: Summary) -> str:
             f"SU and ZF-4 are bit/s/Hz at {summary.snr_db:g} dB: one user, and the sum of four."
         )
     return "\n".join([title, "", *lines, "", *notes])
+
+
+def describe(timing: Timing) -> str:
+    first, last = timing.warm_up, timing.steps - timing.delay - 1
+    parts = [f"{timing.ues:,} UEs, steps {first} to {last}, delay {timing.delay}"]
+    if timing.ahead:
+        parts.append(f"predicted {timing.ahead:g} ahead")
+    if timing.loss:
+        nacks = "no NACKs" if timing.nack_delay is None else f"NACKs {timing.nack_delay} late"
+        parts.append(f"{100 * timing.loss:g}% lost, {nacks}")
+    if timing.refresh:
+        parts.append(f"refresh {timing.refresh}")
+    return ", ".join(parts)
 
 
 def _cells(result: Result, rank: int) -> dict[str, str]:

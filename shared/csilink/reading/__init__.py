@@ -31,6 +31,7 @@ def read_channels(
     ports: PortOrder = None,
     subband_size: int | None = None,
     model_subbands: int | None = None,
+    stream: bool = False,
 ) -> Channels:
     """Open a `.npy`, `.npz`, MATLAB or HDF5 file for `Encoder.encode`, which reads it in chunks.
 
@@ -44,11 +45,12 @@ def read_channels(
     axes: any other order, such as "report,rx,tx,subband".
     ports: the port order. Without it, one that the channels contradict is refused.
     model_subbands: the one count that the model takes, so that no error advises another.
+    stream: keep a time axis, for `evaluate`. The axes are then (ue, time, subband, rx, tx).
     """
     if layout is not None and layout not in LAYOUTS:
         raise OptionError(f"{quote(layout)} is not a layout. Give {', '.join(LAYOUTS)}.")
     stated = None if panel is None else Panel.of(panel)
-    given = Reading(layout, _sizes(shape), axes, ports, subbands, subband_size)
+    given = Reading(layout, _sizes(shape), axes, ports, subbands, subband_size, stream)
     stored = open_array(Path(file), key)
 
     def check_shape(channels: Channels, panel: Panel | None, only: int | None) -> None:

@@ -9,7 +9,7 @@ from csilink.channel.channels import Channels
 from csilink.channel.subbands import DEFAULT_SUBBANDS, MAX_SUBBANDS
 from csilink.errors import CsilinkError
 from csilink.panel import Panel
-from csilink.reading.axes import CONTRACT, LAYOUTS, Axes
+from csilink.reading.axes import CONTRACT, LAYOUTS, STREAM, Axes
 from csilink.reading.meaning import USUAL_RX, Reading, has_unit_rows, is_resource_grid, sample
 from csilink.reading.stored import Stored
 
@@ -28,7 +28,7 @@ class _Fit(NamedTuple):
         flags = [
             f"--{name.replace('_', '-')} {value}"
             for name, value in (self.reading._asdict() | {"shape": shape}).items()
-            if isinstance(value, str | int)
+            if type(value) in (str, int)
         ]
         reports, frequencies, rx, _ = self.channels.shape
         kind = "eigenvectors" if self.reading.layout == "eigenvectors" else f"channels, {rx} rx"
@@ -37,10 +37,17 @@ class _Fit(NamedTuple):
 
 def options_that_fit(stored: Stored, given: Reading, panel: Panel | None, only: int | None) -> str:
     """A sentence that lists them, with what each would read."""
+    if given.stream:
+        return (
+            " --axes names the axes, as in ue,rx,tx,subband,time, or time,subband,rx,tx for one "
+            "UE. --layout names a tool, and --subbands or --subband-size groups the frequencies."
+        )
     if fits := _Search(stored, given, panel, only).fits():
         listed = f" It would fit {' or '.join(map(str, fits[:_MOST_LISTED]))}."
         if not only and any(_is_regrouped(fit, given) for fit in fits):
             listed += " Another count of subbands will do too, or their size."
+        if len(stored.shape) == len(STREAM.forms[0].split(",")):
+            listed += " If an axis is time, --stream keeps it."
         return listed
     if len(stored.shape) < 3 and not given.shape:
         return " --shape unfolds each row of a flat array, and --axes names the axes that it makes."

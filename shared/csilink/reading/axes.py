@@ -11,8 +11,9 @@ from csilink.errors import ChannelError, OptionError, quote
 from csilink.reading.stored import Stored, join
 
 Axes = tuple[str, ...]
+_TIMES = ("time", "step", "symbol", "snapshot")
 _ALIASES = {"subcarrier": "subband", "frequency": "subband"} | dict.fromkeys(
-    ("ue", "batch", "sample", "time", "symbol", "snapshot"), "report"
+    ("ue", "batch", "sample", *_TIMES), "report"
 )
 
 
@@ -23,10 +24,14 @@ class Layout(NamedTuple):
     ports: str | None = None
 
     def axes(self, count: int) -> Axes | None:
-        return next((axes for axes in map(parse_axes, self.forms) if len(axes) == count), None)
+        return parse_axes(form) if (form := self.form(count)) else None
+
+    def form(self, count: int) -> str | None:
+        return next((form for form in self.forms if len(_words(form)) == count), None)
 
 
 CONTRACT = Layout(("report,subband,rx,tx", "subband,rx,tx"))
+STREAM = Layout(("ue,time,subband,rx,tx",))
 LAYOUTS = {
     "deepmimo": Layout(
         ("ue,rx,tx,subcarrier", "ue,rx,tx,subcarrier,time", "rx,tx,subcarrier"), "across-bottom"
@@ -43,7 +48,7 @@ LAYOUTS = {
 
 
 def parse_axes(text: str) -> Axes:
-    axes = tuple(_ALIASES.get(name, name) for name in re.findall(r"[^,\s()]+", text.lower()))
+    axes = tuple(_ALIASES.get(name, name) for name in _words(text))
     named = sorted(axis for axis in axes if axis != "report")
     if named[-2:] != ["subband", "tx"] or named[:-2] not in ([], ["rx"], ["part"], ["part", "rx"]):
         raise OptionError(
@@ -53,12 +58,24 @@ def parse_axes(text: str) -> Axes:
     return axes
 
 
-def arranged(stored: Stored, axes: Axes) -> Channels:
-    """All report axes become one, the last of them running fastest."""
+def time_axis(text: str) -> int:
+    places = [place for place, word in enumerate(_words(text)) if word in _TIMES]
+    if len(places) != 1:
+        raise ChannelError(f"A stream has one time axis, and ({text}) has {len(places)}.")
+    return places[0]
+
+
+def _words(text: str) -> list[str]:
+    return re.findall(r"[^,\s()]+", text.lower())
+
+
+def arranged(stored: Stored, axes: Axes, time: int | None = None) -> Channels:
+    """All report axes become one. The last of them runs fastest, or the one at the place `time`."""
     sizes = dict(zip(axes, stored.shape, strict=True))
     if sizes.get("part", 2) != 2 or stored.is_complex == ("part" in sizes):
         raise ChannelError("Channels are complex, or real with a part axis of length 2.")
     counted = [place for place, axis in enumerate(axes) if axis == "report"]
+    counted.sort(key=lambda place: place == time)
     counts = [stored.shape[place] for place in counted] or [1]
     order = counted + [axes.index(axis) for axis in ("subband", "rx", "tx", "part") if axis in axes]
     shape = math.prod(counts), sizes["subband"], sizes.get("rx", 1), sizes["tx"]

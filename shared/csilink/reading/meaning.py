@@ -11,7 +11,7 @@ from csilink.channel.subbands import DEFAULT_SUBBANDS, subband_edges
 from csilink.errors import ChannelError
 from csilink.panel import Panel, standard_panels
 from csilink.reading import csinet
-from csilink.reading.axes import CONTRACT, LAYOUTS, Axes, arranged, parse_axes
+from csilink.reading.axes import CONTRACT, LAYOUTS, STREAM, Axes, arranged, parse_axes, time_axis
 from csilink.reading.stored import Stored, reshaped
 
 # An axis longer than this is taken for receive antennas only on the user's word.
@@ -31,6 +31,7 @@ class Reading(NamedTuple):
     ports: PortOrder = None
     subbands: int | None = None
     subband_size: int | None = None
+    stream: bool = False
 
     def shaped(self, stored: Stored) -> Stored:
         flat_csinet = self.layout == "csinet" and len(stored.shape) == 2
@@ -38,17 +39,21 @@ class Reading(NamedTuple):
         return reshaped(stored, shape) if shape else stored
 
     def named_axes(self, count: int) -> Axes:
-        tool = LAYOUTS[self.layout] if self.layout else CONTRACT
-        axes = parse_axes(self.axes) if self.axes else tool.axes(count)
-        if axes is None or len(axes) != count:
+        return parse_axes(self._form(count))
+
+    def _form(self, count: int) -> str:
+        tool = LAYOUTS[self.layout] if self.layout else STREAM if self.stream else CONTRACT
+        form = self.axes or tool.form(count)
+        if form is None or len(parse_axes(form)) != count:
             raise ChannelError(f"That is not ({(self.axes or tool.forms[0]).replace(',', ', ')}).")
-        return axes
+        return form
 
     def channels(self, stored: Stored) -> Channels:
         """Refuses numbers that are not what this reading takes them for."""
         stored = self.shaped(stored)
         axes = self.named_axes(len(stored.shape))
-        channels = arranged(stored, axes)
+        time = time_axis(self._form(len(axes))) if self.stream else None
+        channels = arranged(stored, axes, time)
         if not len(channels):
             raise ChannelError("It holds no channels.")
         first = sample(channels)
@@ -77,6 +82,7 @@ class Reading(NamedTuple):
             ports=tool_ports if self.ports is None else self.ports,
             subbands=self.subbands,
             subband_size=self.subband_size,
+            steps=None if time is None else stored.shape[time],
         )
 
     def check(

@@ -24,10 +24,8 @@ class Writer:
     """The coding half of a sender. Its caller checks the options, denoises and predicts."""
 
     def __init__(self, refresh: int | None = None) -> None:
-        if refresh is not None and (not is_whole(refresh) or not 1 <= refresh <= MAX_STEP):
-            raise OptionError(f"refresh is a number of steps from 1 up, not {quote(refresh)}.")
         self.id, self.steps = secrets.token_hex(8), 0
-        self._refresh, self._layers = refresh and int(refresh), 0
+        self._refresh, self._layers = check_refresh(refresh), 0
         self._ledger: Ledger | None = None
 
     @staticmethod
@@ -108,6 +106,12 @@ class Writer:
         ledger.add(slot.step, after, np.zeros_like(ages) if slot.restarts else ages, ranks > 0)
         self._ledger = ledger
         return reports
+
+
+def check_refresh(refresh: int | None) -> int | None:
+    if refresh is not None and (not is_whole(refresh) or not 1 <= refresh <= MAX_STEP):
+        raise OptionError(f"refresh is a number of steps from 1 up, not {quote(refresh)}.")
+    return refresh and int(refresh)
 
 
 def _rows(array: np.ndarray, rising: np.ndarray) -> np.ndarray:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 from functools import cached_property, lru_cache
+from itertools import product
 
 import numpy as np
 
@@ -26,6 +27,8 @@ COMBINATIONS = {
     1: (2, 8, 16, 1), 2: (2, 4, 8, 2), 3: (4, 4, 8, 1), 4: (4, 4, 4, 1), 5: (4, 4, 4, 2),
     6: (4, 4, 4, 3), 7: (4, 2, 4, 2), 8: (6, 4, 0, 2), 9: (6, 4, 0, 3),
 }  # fmt: skip
+# The N4 and the combinations that an evaluation over time shows unasked.
+_RIVALS = (4, 8), (1, 3, 5, 7)
 
 
 class Doppler(Codebook):
@@ -35,7 +38,7 @@ class Doppler(Codebook):
         kind, combination = f"doppler{periods}", Combination(*COMBINATIONS[number])
         super().__init__(f"{kind}-c{number}", panel, subbands)
         self._span = BeamsAndTaps(kind, number, combination, panel, subbands, periods=periods)
-        self.max_rank = self._span.max_rank
+        self.max_rank, self.baseline = self._span.max_rank, True
 
     @property
     def span(self) -> BeamsAndTaps:
@@ -86,6 +89,11 @@ def doppler_names(panel: Panel, subbands: int, periods: int) -> list[str]:
     # The two elements of a panel of four ports cannot give combination 3 its four beams.
     most = 2 if panel.ports <= 4 else 9 if panel.ports >= 32 else 7
     return [codebook_name(f"doppler{periods}-c{n}", panel, subbands) for n in range(1, most + 1)]
+
+
+def rivals(panel: Panel, subbands: int) -> list[Doppler]:
+    kinds = (f"doppler{periods}-c{number}" for periods, number in product(*_RIVALS))
+    return list(filter(None, (find_doppler(codebook_name(k, panel, subbands)) for k in kinds)))
 
 
 @lru_cache(maxsize=64)

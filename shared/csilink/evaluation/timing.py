@@ -1,0 +1,54 @@
+"""The options of an evaluation over time, checked."""
+
+from csilink.channel.timeline import Timeline
+from csilink.errors import OptionError, is_whole, quote
+from csilink.evaluation.results import Timing
+from csilink.streams.sender import check_periods
+from csilink.streams.writer import check_refresh
+
+NACK_DELAY = 1
+
+
+def checked_timing(
+    timeline: Timeline | None,
+    delay: float,
+    ahead: float,
+    loss: float,
+    nack_delay: int | None,
+    refresh: int | None,
+    warm_up: int,
+) -> Timing | None:
+    if timeline is None:
+        if delay or ahead or loss or nack_delay != NACK_DELAY or refresh is not None or warm_up:
+            raise OptionError(
+                "Delay, prediction, loss, NACKs, refresh and warm-up need channels over time "
+                "(stream=True, --stream)."
+            )
+        return None
+    if isinstance(delay, float) and delay.is_integer():
+        delay = int(delay)
+    if isinstance(delay, float) and delay > 0:
+        raise OptionError(
+            f"delay is in whole periods, since the channels hold nothing at {delay:g}. For a "
+            "fraction, give the channels at the times of use as the truth."
+        )
+    for name, steps in {"delay": delay, "nack_delay": nack_delay or 0, "warm_up": warm_up}.items():
+        if not is_whole(steps) or steps < 0:
+            raise OptionError(f"{name} is a number of steps from 0 up, not {quote(steps)}.")
+    if delay + warm_up >= timeline.steps:
+        raise OptionError(
+            f"The channels have {timeline.steps} steps, and a delay of {quote(delay)} and a "
+            f"warm-up of {quote(warm_up)} leave none to score."
+        )
+    if not 0 <= loss <= 1:
+        raise OptionError(f"loss is a probability from 0 to 1, not {quote(loss)}.")
+    return Timing(
+        ues=timeline.ues,
+        steps=timeline.steps,
+        delay=int(delay),
+        ahead=check_periods(ahead, "ahead"),
+        loss=loss,
+        nack_delay=nack_delay,
+        refresh=check_refresh(refresh),
+        warm_up=warm_up,
+    )
