@@ -99,6 +99,17 @@ class AlignedRecipe(Section):
     coder: Coder
 
 
+class Streams(Section):
+    """A run is so many `ues` for so many `steps`, and is split in `groups` to learn from."""
+
+    state: Annotated[int, Field(ge=16, multiple_of=16)] = 32
+    hidden: Annotated[int, Field(ge=2)] = 48
+    ues: PositiveInt = 16
+    steps: Annotated[int, Field(ge=2)] = 24
+    groups: PositiveInt = 6
+    schedule: Schedule
+
+
 class UniversalRecipe(Section):
     """`state` counts the context model's units, and `hidden` those of its generator.
 
@@ -114,6 +125,7 @@ class UniversalRecipe(Section):
     links: PositiveInt = 96
     basis: Schedule
     coder: Schedule
+    streams: Streams | None = None
 
 
 class Config(Section):

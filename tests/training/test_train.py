@@ -21,7 +21,7 @@ from csilink_train.config import SHIPPED, Config
 from csilink_train.data.mixture import Mixture
 from csilink_train.data.sets import stored
 from csilink_train.nets.context import StoredContext
-from csilink_train.nets.generator import GeneratedContext
+from csilink_train.nets.generator import PosedContext
 from csilink_train.nets.neighbours import tell_neighbours
 from csilink_train.nets.rates import code_length
 from csilink_train.run import load_samples
@@ -63,6 +63,12 @@ width = 16
 links = 16
 basis = { rounds = 1, batch = 2, learning_rate = 1e-2 }
 coder = { rounds = 2, batch = 2, learning_rate = 1e-2 }
+[recipe.streams]
+state = 16
+ues = 4
+steps = 6
+groups = 2
+schedule = { rounds = 1, batch = 2, learning_rate = 1e-2 }
 """
 
 
@@ -146,7 +152,7 @@ def test_the_stored_float_context_counts_the_bits_that_the_integer_one_spends():
 
 def test_the_generated_float_context_counts_the_bits_that_the_integer_one_spends():
     encoder, recipe = Encoder.load(panel="8x2-dualpol"), Config.load("universal").recipe
-    model, bound = GeneratedContext(recipe.state, recipe.hidden), encoder.codec.binding
+    model, bound = PosedContext(recipe.state, recipe.hidden), encoder.codec.binding
     model.restore(encoder.model.tables)
     bits = from_text(list(encoder.encode(channels.macro(), 200, rank=3)))
     header, _, symbols = bound.coder.read(bits, 3)
@@ -182,6 +188,7 @@ def test_a_universal_model_trains_from_nothing_and_takes_any_geometry(cli, tmp_p
     assert "etype2-c1-8x4" in cli("train", "--config", tmp_path / "tiny.toml", "-o", tmp_path / "m")
     own = channels.city("3x2", 5)
     assert scores(tmp_path / "m", own, panel="3x2").mean() > 0.9
+    assert Encoder.load(tmp_path / "m", "3x2").codec.memory
 
 
 def test_universal_is_tuned_on_a_file_of_any_geometry(cli, tmp_path):
@@ -191,6 +198,7 @@ def test_universal_is_tuned_on_a_file_of_any_geometry(cli, tmp_path):
     cli("train", "--data", tmp_path / "own.npy", *options, "-o", tmp_path / "tuned")
     old = scores("universal", own, panel="6x2").mean()
     assert scores(tmp_path / "tuned", own).mean() > old - 0.003
+    assert Encoder.load(tmp_path / "tuned").codec.memory
 
 
 def test_the_quick_study_runs_resumes_and_draws(cli, tmp_path):

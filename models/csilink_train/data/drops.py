@@ -84,12 +84,16 @@ def sample_rays(model: Any, rng: np.random.Generator) -> Rays:
     phase = rng.integers(PHASE_STEPS, size=amplitude.shape, dtype=np.uint8)
     phase[:, 0, :, 1, 1] = phase[:, 0, :, 0, 0] + np.uint8(PHASE_STEPS // 2)
     gain_db = 10 * np.log10(each(large_scale.sf)) - each(large_scale.pathloss)
+    aod, zod, aoa, zoa = table[:4].astype(np.float16)
     return Rays(
         np.arange(links),
         gain_db.astype(np.float32),
         np.asarray(rng.uniform(-np.pi, np.pi, links), np.float32),
         delays.astype(np.float32),
-        *table[:4].astype(np.float16),
+        aod,
+        zod,
+        aoa,
+        zoa,
         amplitude.astype(np.float16),
         phase,
     )

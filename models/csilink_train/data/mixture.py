@@ -27,7 +27,7 @@ _UES = {Panel(2, 1, 2): 66, Panel(1, 1, 2): 16, Panel(2, 2): 6, Panel(2, 1): 6, 
 # The share of ray-traced links, by the panel's polarisations.
 _TRACED_SHARE = {1: 0.7, 2: 0.14}
 # Links that share their antennas, band and kind of place.
-_CHUNK = 16
+_CHUNK, _MOVING_CHUNK = 16, 4
 Choice = TypeVar("Choice")
 
 
@@ -61,28 +61,48 @@ class Mixture:
         chunks = [self._chunk(setting, rank, rng, held_out) for _ in range(0, links, _CHUNK)]
         return Draw(*(np.concatenate(parts)[:links] for parts in zip(*chunks, strict=True)))
 
-    def _chunk(self, setting: Setting, rank: int, rng: np.random.Generator, held_out: bool) -> Draw:
-        panel, subbands = setting
+    def moving(
+        self,
+        setting: Setting,
+        rank: int,
+        travelled: np.ndarray,
+        rng: np.random.Generator,
+        held_out: bool,
+    ) -> np.ndarray:
+        """Eigenvectors (link, step, ...) as the UE sees them, after so many wavelengths."""
+        ways = np.array_split(travelled, -(-len(travelled) // _MOVING_CHUNK))
+        seen = np.concatenate([self._chunk(setting, rank, rng, held_out, way).seen for way in ways])
+        return seen.reshape(*travelled.shape, *seen.shape[1:])
+
+    def _chunk(
+        self,
+        setting: Setting,
+        rank: int,
+        rng: np.random.Generator,
+        held_out: bool,
+        travelled: np.ndarray | None = None,
+    ) -> Draw:
+        (panel, subbands), links = setting, _CHUNK if travelled is None else len(travelled)
         ue = _pick({ue: weight for ue, weight in _UES.items() if ue.ports >= rank}, rng)
         if self._drops is None or rng.random() < _TRACED_SHARE[panel.polarisations]:
             paths = self._cities[held_out]
-            rays = Rays.from_paths(paths[rng.integers(len(paths), size=_CHUNK)].augmented(rng), rng)
+            rays = Rays.from_paths(paths[rng.integers(len(paths), size=links)].augmented(rng), rng)
             ue = Panel(2, 2) if panel.polarisations == 1 and rng.random() < 0.7 else ue
         else:
             drops = self._drops[held_out]
-            rays = drops[rng.integers(len(drops), size=_CHUNK)].augmented(rng)
+            rays = drops[rng.integers(len(drops), size=links)].augmented(rng)
         antennas = Antennas.usual(panel)._replace(ue=ue)
         if rng.random() < 0.35:
             antennas, rays = _varied(antennas, rays, rng)
         # Stacking rows adds their HᴴH.
         points = 2 if rng.random() < self._data.averaged_share else 1
         width_hz = 1e3 * _pick(_SUBBAND_KHZ, rng)
-        channels = rays.sum(antennas, np.arange(subbands * points) * width_hz / points)
-        channels = channels.reshape(_CHUNK, subbands, -1, panel.ports)
+        channels = rays.sum(antennas, np.arange(subbands * points) * width_hz / points, travelled)
+        channels = channels.reshape(-1, subbands, points * ue.ports, panel.ports)
         true = eigenvectors(channels, rank)
         if held_out or rng.random() >= self._data.noisy_share:
             return Draw(true, true)
-        noisy = estimate(channels, rng.uniform(*ESTIMATION_SNR_DB, _CHUNK), rng)
+        noisy = estimate(channels, rng.uniform(*ESTIMATION_SNR_DB, len(channels)), rng)
         return Draw(eigenvectors(noisy, rank), true)
 
 

@@ -108,7 +108,10 @@ class Rays:
             strongest,
             rng.uniform(-np.pi, np.pi, len(paths)).astype(np.float32),
             paths.delay_ns,
-            *(angle[..., None] for angle in (paths.aod, paths.zod, paths.aoa, paths.zoa)),
+            paths.aod[..., None],
+            paths.zod[..., None],
+            paths.aoa[..., None],
+            paths.zoa[..., None],
             (10 ** (level_db / 20)).astype(np.float32),
             phase.astype(np.uint8),
         )

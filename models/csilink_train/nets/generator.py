@@ -34,12 +34,15 @@ class Generator(nn.Module):
 
 
 class GeneratedContext(SharedTables):
-    def __init__(self, units: int, hidden: int) -> None:
+    """All of a generated context but its header."""
+
+    def __init__(self, units: int, hidden: int, posed: bool = False) -> None:
         super().__init__(units, fixed.GAIN_BITS)
-        heads = fixed.head_sizes(units)
+        heads = fixed.head_sizes(units, posed)
         self.cells = Generator(hidden, heads["cells"])
         self.offsets = Generator(hidden // 2, heads["offsets"])
-        self.poses = Generator(hidden // 2, heads["poses"])
+        if posed:
+            self.poses = Generator(hidden // 2, heads["poses"])
         self.neighbour_gain = nn.Parameter(self.gain.data[:, None] ** torch.linspace(0, 1.5, LANES))
         self._start_sparse(hidden)
 
@@ -50,47 +53,66 @@ class GeneratedContext(SharedTables):
         logits = 1 - np.log2(1 + abs(cells)) @ [0.3, 1.5, 1.5, 1.5]
         inputs = np.c_[grid.features(cells) / (1 << FEATURE_BITS), np.ones(len(cells))]
         # Ridge regression, since the features of one grid are far from independent.
-        *weights, bias = np.linalg.solve(
-            inputs.T @ inputs + np.eye(FEATURES + 1), inputs.T @ logits
-        )
-        for name in ("importance", "flag_head0", "flag_head1"):
-            self.cells.get_parameter(f"heads.{name}.weight").data[0, hidden:] = torch.tensor(
-                weights
-            )
-            self.cells.get_parameter(f"heads.{name}.bias").data[0] = bias
-        for kind in range(KINDS):
-            local = self.cells.get_parameter(f"heads.local_start{kind}.bias").data
-            local[:LOCAL_UNITS], local[LOCAL_UNITS:] = 0.3, -2
+        fitted = np.linalg.solve(inputs.T @ inputs + np.eye(FEATURES + 1), inputs.T @ logits)
+        for name, head in self.cells.heads.items():
+            weight, bias = (part.data for part in head.parameters())
+            if name.startswith(("importance", "flag_head")):
+                weight[0, hidden:], bias[0] = torch.tensor(fitted[:-1]), fitted[-1]
+            elif name.startswith("local_start"):
+                bias[:LOCAL_UNITS], bias[LOCAL_UNITS:] = 0.3, -2
 
-    def forward(self, bound: Binding, header: Tensor, symbols: Tensor) -> tuple[Tensor, Tensor]:
-        """The nats of each report, and those of guessing its coefficients' places from nothing."""
-        grid, heads = bound.grid, self.cells.heads
-        cells = self.cells(bound.features)
-        kinds = range(min(symbols.shape[1], 2))
+    def body_nats(
+        self,
+        bound: Binding,
+        cells: Tensor,
+        symbols: Tensor,
+        heard: Tensor,
+        own_start: Tensor | None = None,
+    ) -> Tensor:
+        """`cells` is that network's output, and `heard` the header's embedding.
+
+        `own_start` (report, layer, place, channel) is added to the local channels.
+        """
+        grid, heads, layers = bound.grid, self.cells.heads, range(symbols.shape[1])
         told = self.offsets.heads["embed"](self.offsets(grid.features(grid.context_offsets())))
+        kinds = layers[:KINDS]
+        usual = [heads[f"local_start{kind}"](cells) for kind in kinds]
+        own = [0] * len(layers) if own_start is None else own_start.unbind(1)
         local = Local(
             bound.coder.context.neighbours,
-            told.float().unflatten(1, (3, LANES))[..., fixed.CHANNELS].permute(1, 2, 0, 3),
+            told.unflatten(1, (3, LANES))[..., fixed.CHANNELS].permute(1, 2, 0, 3),
             self.neighbour_gain,
-            [heads[f"local_start{kind}"](cells).float() for kind in kinds],
-            [heads[f"local_heads{kind}"](cells).float().unflatten(1, (2, LANES)) for kind in kinds],
+            [usual[min(layer, 1)] + own[layer] for layer in layers],
+            [heads[f"local_heads{kind}"](cells).unflatten(1, (2, LANES)) for kind in kinds],
         )
-        nats = onward = cells.new_zeros(())
-        for field, features in enumerate(fixed.pose_features(grid, bound.pose.shape)):
-            values, inputs = header[:, field], self.poses(features)
-            logits = self.poses.heads[f"logit{field}"](inputs).float().flatten()
-            weights = 1 + (fixed.POSE_RANGE - 1) * logits[: bound.pose.shape[field]].sigmoid()
-            nats = nats - (weights / weights.sum()).log()[values]
-            embed = self.poses.heads[f"embed{field}"](inputs).float()
-            onward = onward + embedding(values, embed.view(-1, self.start.shape[2]))
-        nats = nats + code_length(_Tables(self, cells), symbols, onward, local)
-        often = (symbols[..., 0] > 0).float().mean(dim=(0, 1))
-        importance = heads["importance"](cells)[:, 0].float()
-        return nats, binary_cross_entropy_with_logits(importance, often, reduction="sum")
+        return code_length(_Tables(self, cells), symbols, heard, local)
 
     def scales(self) -> dict[str, int]:
         generated = {n: fixed.WEIGHT_BITS for n, _ in self.named_parameters() if "." in n}
         return super().scales() | generated | {"neighbour_gain": fixed.GAIN_BITS}
+
+
+class PosedContext(GeneratedContext):
+    """The context of single reports, which also learns their poses and the order of the places."""
+
+    def __init__(self, units: int, hidden: int) -> None:
+        super().__init__(units, hidden, posed=True)
+
+    def forward(self, bound: Binding, header: Tensor, symbols: Tensor) -> tuple[Tensor, Tensor]:
+        """The nats of each report, and those of guessing its coefficients' places from nothing."""
+        cells = self.cells(bound.features)
+        nats = heard = cells.new_zeros(())
+        for field, features in enumerate(fixed.pose_features(bound.grid, bound.pose.shape)):
+            values, inputs = header[:, field], self.poses(features)
+            logits = self.poses.heads[f"logit{field}"](inputs).flatten()
+            weights = 1 + (fixed.POSE_RANGE - 1) * logits[: bound.pose.shape[field]].sigmoid()
+            nats = nats - (weights / weights.sum()).log()[values]
+            embed = self.poses.heads[f"embed{field}"](inputs)
+            heard = heard + embedding(values, embed.view(-1, self.start.shape[2]))
+        often = (symbols[..., 0] > 0).float().mean(dim=(0, 1))
+        importance = self.cells.heads["importance"](cells)[:, 0]
+        guessing = binary_cross_entropy_with_logits(importance, often, reduction="sum")
+        return nats + self.body_nats(bound, cells, symbols, heard), guessing
 
 
 class _Tables:

@@ -17,7 +17,7 @@ from csilink_train.nets.neighbours import tell_neighbours
 
 
 class Local(NamedTuple):
-    """The fields of `Context` for neighbours, of which `start` and `heads` are by kind."""
+    """The fields of `Context` for neighbours, with `start` by layer and `heads` by kind."""
 
     neighbours: np.ndarray
     embed: Tensor
@@ -49,7 +49,8 @@ def code_length(
     `onward` is what the header adds to the state, (report, unit).
     """
     reports, rank, places, _ = symbols.shape
-    nats, heard_before = torch.zeros(reports, device=symbols.device), 0.0
+    nats = torch.zeros(reports, device=symbols.device)
+    heard_before = nats.new_zeros(())
     for layer in range(rank):
         kind, to_come = min(layer, 1), rank - 1 - layer
         sizes, sectors, buckets = symbols[:, layer].unbind(-1)
@@ -80,7 +81,7 @@ def code_length(
                 torch.stack([report, place, sector], 1).cpu().numpy(),
             )
             told = tell_neighbours(gains, local.embed[kind], where, local.neighbours, reports, True)
-            heard = told + local.start[kind] + heard_before
+            heard = told + local.start[layer] + heard_before
             if to_come:
                 told = tell_neighbours(
                     gains, local.embed[ONWARD], where, local.neighbours, reports, False

@@ -16,7 +16,7 @@ from csilink.lanes import LANES, interleaved
 from csilink_train.config import Data, UniversalRecipe
 from csilink_train.data.sources import Source
 from csilink_train.loop import DEVICE, Stage
-from csilink_train.nets.generator import GeneratedContext
+from csilink_train.nets.generator import PosedContext
 from csilink_train.nets.ops import energy
 
 # Coefficients under this share of the energy off the strongest are about those that go unsent.
@@ -48,7 +48,7 @@ class BasisStage(Stage):
     def __init__(self, recipe: UniversalRecipe, source: Source, data: Data) -> None:
         self._source, self._links = source, recipe.links
         self._count = max(1, data.links_per_round // recipe.links)
-        self.network, self._tables = Turns(), GeneratedContext(LANES, 2).rounded()
+        self.network, self._tables = Turns(), PosedContext(LANES, 2).rounded()
         rng = np.random.default_rng(0)
         self._held_out = [
             self._group(rng, True) for _ in range(0, data.validation_links, recipe.links)

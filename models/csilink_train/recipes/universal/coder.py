@@ -9,14 +9,14 @@ from torch import Tensor, nn
 
 from csilink.channel.eigen import MAX_RANK
 from csilink.codecs.coding.coder import LEAST_LAYER_BITS
-from csilink.codecs.coding.effort import QUICK
 from csilink.codecs.universal.binding import Binding
 from csilink.codecs.universal.model import MAX_BITS
+from csilink.codecs.universal.single import Polisher, Single
 from csilink.lanes import interleaved
 from csilink_train.config import Data, UniversalRecipe
 from csilink_train.data.sources import Setting, Source
 from csilink_train.loop import Stage, on_device
-from csilink_train.nets.generator import GeneratedContext
+from csilink_train.nets.generator import PosedContext
 from csilink_train.nets.mlp import PatchPolisher
 from csilink_train.nets.ops import as_complex, orthogonalised_sgcs
 from csilink_train.samples import Draw
@@ -52,7 +52,7 @@ class CoderStage(Stage):
         self, recipe: UniversalRecipe, source: Source, turns: np.ndarray, data: Data
     ) -> None:
         self._source, self._turns, self._links, self._data = source, turns, recipe.links, data
-        self.context = GeneratedContext(recipe.state, recipe.hidden)
+        self.context = PosedContext(recipe.state, recipe.hidden)
         self.polisher = PatchPolisher(recipe.width, recipe.layers)
         self.network = nn.ModuleList([self.context, self.polisher])
         self._held_out = list(
@@ -61,6 +61,10 @@ class CoderStage(Stage):
 
     def tables(self) -> dict[str, np.ndarray]:
         return self.context.rounded() | {"turns": self._turns}
+
+    def polish(self, inputs: np.ndarray) -> np.ndarray:
+        with torch.no_grad():
+            return self.polisher(torch.from_numpy(inputs).to(self.context.gain)).cpu().numpy()
 
     def draw(self, rng: np.random.Generator) -> Sequence[np.ndarray]:
         self._groups = self._play(
@@ -107,7 +111,7 @@ class CoderStage(Stage):
         tables, groups = self.tables(), []
         for setting, draws in channels:
             bound = Binding(tables, *setting)
-            groups += [_coded(bound, draw, rng) for draw in draws]
+            groups += [_coded(bound, self.polish, draw, rng) for draw in draws]
         return groups
 
     def _scores(self, group: Group) -> Tensor:
@@ -132,14 +136,13 @@ class CoderStage(Stage):
         return orthogonalised_sgcs(group.true.mT, beams.mT)
 
 
-def _coded(bound: Binding, draw: Draw, rng: np.random.Generator) -> Group:
+def _coded(bound: Binding, polisher: Polisher, draw: Draw, rng: np.random.Generator) -> Group:
     """Code and read back each link, at one of a few budgets drawn at random."""
-    rank = draw.seen.shape[1]
-    budgets = [bound.pose.bits + _budget(bound.grid.cells, rank, rng) for _ in range(_BUDGETS)]
+    rank, single = draw.seen.shape[1], Single(bound, polisher)
+    budgets = [bound.pose.bits + draw_budget(bound.grid.cells, rank, rng) for _ in range(_BUDGETS)]
     readings = []
     for seen, length in zip(np.split(draw.seen, _BUDGETS), budgets, strict=True):
-        bits, scores = bound.search(seen, length, QUICK)
-        readings.append(bound.coder.read(bits[np.arange(len(bits)), scores.argmax(axis=1)], rank))
+        readings.append(single.read(single.best(seen, length, effort=0), rank))
     header, values, symbols = map(np.concatenate, zip(*readings, strict=True))
     true = interleaved(bound.pose.apply(draw.true, header), bound.grid.subbands)
     bits = np.repeat(np.array(budgets, np.float32), len(header) // _BUDGETS)
@@ -147,10 +150,10 @@ def _coded(bound: Binding, draw: Draw, rng: np.random.Generator) -> Group:
     return Group(bound, values, *map(on_device, arrays))
 
 
-def _budget(cells: int, rank: int, rng: np.random.Generator) -> int:
+def draw_budget(cells: int, rank: int, rng: np.random.Generator, share: float = 1.0) -> int:
     """Bits without the pose: most near 64 at rank 1 on 32 ports, and a few far up."""
     least, most = LEAST_LAYER_BITS * rank, min(MAX_BITS - 16, (12 + 10 * cells) * rank)
     if rng.random() < 0.05:
         return int(least * (most / least) ** rng.uniform(0.5, 1))
-    usual = 64 * rank**0.4 * (cells / _USUAL_CELLS) ** 0.22
+    usual = share * 64 * rank**0.4 * (cells / _USUAL_CELLS) ** 0.22
     return int(np.clip(rng.lognormal(np.log(usual), 0.6), least, most))

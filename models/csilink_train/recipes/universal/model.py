@@ -3,14 +3,17 @@
 import torch
 
 from csilink.codecs.learned import LearnedModel
+from csilink.codecs.universal.model import STREAM_FILE
 from csilink.formats.manifest import pack_tables
 from csilink_train.config import Config, UniversalRecipe
+from csilink_train.data.mixture import Mixture
 from csilink_train.data.sources import Source
 from csilink_train.export import export, restore
 from csilink_train.loop import Trainer
 from csilink_train.recipes.trained import Trained, manifest
 from csilink_train.recipes.universal.basis import BasisStage
 from csilink_train.recipes.universal.coder import CoderStage
+from csilink_train.recipes.universal.stream import StreamStage
 
 
 def train(
@@ -34,9 +37,19 @@ def train(
     if start:
         coder.context.restore(start.tables)
         restore(coder.polisher, start.contents["polisher.onnx"])
-    trainer.fit(coder, recipe.coder)
+    trainer.fit(
+        coder, recipe.coder, share=0.8 if recipe.streams and isinstance(source, Mixture) else 1
+    )
     contents = {
         "polisher.onnx": export(coder.polisher, coder.example()),
         "tables.npz": pack_tables(coder.tables()),
     }
-    return manifest(config, {}), contents
+    if recipe.streams and isinstance(source, Mixture):
+        torch.manual_seed(config.seed)
+        streams = StreamStage(recipe.streams, source, coder, config.data)
+        trainer.fit(streams, recipe.streams.schedule)
+        contents[STREAM_FILE] = pack_tables(streams.network.rounded())
+    elif start and STREAM_FILE in start.contents:
+        # A user's file has no time axis, and the streams' networks serve any geometry as they are.
+        contents[STREAM_FILE] = start.contents[STREAM_FILE]
+    return manifest(config, {}).model_copy(update={"unpaired": [STREAM_FILE]}), contents

@@ -33,5 +33,7 @@ class Coder:
         search(self.context, self.delays, self.prior, rounds, entrants, past)
         return bits, -losses
 
-    def read(self, bits: np.ndarray, rank: int, past: Prediction = _NO_PAST) -> Reading:
-        return read(self.context, bits, rank, past.local_start)
+    def read(
+        self, bits: np.ndarray, rank: int, local_start: np.ndarray = _NO_PAST.local_start
+    ) -> Reading:
+        return read(self.context, bits, rank, local_start)

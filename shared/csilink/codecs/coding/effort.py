@@ -33,7 +33,7 @@ def rounds(*each: tuple[int, int, int, int, int]) -> np.ndarray:
 
 QUICK = Search(12, rounds((2, 1, 1, 2, 0), (1, 0, 1, 2, 0)))
 THOROUGH = {
-    1: Search(32, rounds((12, 2, 1, 2, 0), (3, 0, 2, 4, 0)), finalists=3, moves=3),
+    1: Search(40, rounds((12, 1, 1, 4, 0), (3, 0, 1, 8, 0)), finalists=3, moves=3),
     2: Search(
         128, rounds((48, 2, 2, 2, 0), (12, 1, 2, 4, 3), (3, 1, 2, 8, 8)), finalists=8, moves=6
     ),

@@ -24,11 +24,18 @@ def first_targets(truths: np.ndarray, predictions: np.ndarray) -> np.ndarray:
     for report, entrant in np.ndindex(truths.shape[:2]):
         target = targets[report, entrant]
         first_target(truths[report, entrant], target)
-        for layer in range(len(target) if len(predictions) else 0):
-            for start in range(0, target.shape[3], LANES):
-                overlap = _inner(target, layer, predictions[report], layer, start) + _LEAST_OVERLAP
-                _turn(target, layer, start, overlap, target)
+        if len(predictions):
+            follow_phases(predictions[report], target)
     return targets
+
+
+@subroutine
+def follow_phases(prediction: np.ndarray, target: np.ndarray) -> None:
+    """Turn each subband of a target to where it is nearest to the prediction."""
+    for layer in range(len(target)):
+        for start in range(0, target.shape[3], LANES):
+            overlap = _inner(target, layer, prediction, layer, start) + _LEAST_OVERLAP
+            _turn(target, layer, start, overlap, target)
 
 
 @subroutine

@@ -32,6 +32,15 @@ def read(context: Context, bits: np.ndarray, rank: int, local_start: np.ndarray)
 
 
 @kernel
+def read_headers(weights: np.ndarray, bits: np.ndarray) -> np.ndarray:
+    """Only the first fields of each report, by their `Context.header_weights`."""
+    headers = np.zeros((len(bits), len(weights)), np.int64)
+    for report in range(len(bits)):
+        _read_header(weights, bits[report], headers[report])
+    return headers
+
+
+@kernel
 def _read_all(tables: Context, bits: np.ndarray, local_start: np.ndarray, out: Reading) -> None:
     memory, distribution = model.new_memory(tables, 1), intervals.new_distribution()
     for report in range(len(bits)):
@@ -51,15 +60,8 @@ def _read(
 ) -> None:
     """The report's number lies `position` units into the interval."""
     rank, places = out.values.shape
-    width, unread, position, history = 1, len(bits), 0, 0
-    for field in range(len(out.header)):
-        width, unread, position = _take_bits(bits, width, unread, position)
-        sums, value = context.header_weights[field], 0
-        weight = intervals.part_at(width, position, sums[-1])
-        while sums[value + 1] <= weight:
-            value += 1
-        offset, width = intervals.split(width, sums[value], sums[value + 1], sums[-1])
-        out.header[field], position = value, position - offset
+    width, unread, position = _read_header(context.header_weights, bits, out.header)
+    history = 0
     model.begin_report(context, memory, out.header)
     for layer in range(rank):
         kind, anchor, changed, bucket = min(layer, 1), anchored, True, 0
@@ -94,6 +96,20 @@ def _read(
                 symbol["size"], symbol["sector"] = size + 1, sector
                 model.absorb(context, memory, 0, kind, place, size, sector)
                 anchor = False
+
+
+@subroutine
+def _read_header(weights: np.ndarray, bits: np.ndarray, header: np.ndarray) -> tuple[int, int, int]:
+    width, unread, position = 1, len(bits), 0
+    for field in range(len(header)):
+        width, unread, position = _take_bits(bits, width, unread, position)
+        sums, value = weights[field], 0
+        weight = intervals.part_at(width, position, sums[-1])
+        while sums[value + 1] <= weight:
+            value += 1
+        offset, width = intervals.split(width, sums[value], sums[value + 1], sums[-1])
+        header[field], position = value, position - offset
+    return width, unread, position
 
 
 @subroutine

@@ -4,6 +4,9 @@ Rings are grouped in sizes, and a ring's points in six sectors. The context mode
 probabilities of a size and a sector; what is left to say, the detail, is sent flat. The first
 coefficient of a layer that is not zero, its anchor, is real and lies on the first ring of its
 size: a layer's phase and scale are free, so neither they nor a step size cross the link.
+
+A model may dither the points' angles by a hash of the coefficients so far. Each path of a search
+then meets other points, which gains what a trellis would.
 """
 
 import numpy as np
@@ -21,6 +24,8 @@ SIZE_OF_RING = np.searchsorted(FIRST_RING, np.arange(MAX_RING + 1), side="right"
 DETAILS = np.bincount(SIZE_OF_RING[1:], np.arange(1, MAX_RING + 1)).astype(np.int64)
 # What stands for an anchor's sector.
 ANCHOR = SECTORS
+# Dithered points are rounded to steps of 2**-POINT_BITS, so that every processor has the same ones.
+POINT_BITS = 8
 
 
 @kernel
@@ -41,7 +46,11 @@ def point_value(size: int, sector: int, detail: int, dither: float) -> complex:
         detail -= ring
         ring += 1
     angle = (sector + (detail + 0.5 + dither) / ring - 0.5) * (2 * np.pi / SECTORS)
-    return complex(ring * np.cos(angle), ring * np.sin(angle))
+    real, imag = ring * np.cos(angle), ring * np.sin(angle)
+    if not dither:
+        return complex(real, imag)
+    grain = 2.0**-POINT_BITS
+    return complex(np.floor(real / grain + 0.5) * grain, np.floor(imag / grain + 0.5) * grain)
 
 
 @kernel

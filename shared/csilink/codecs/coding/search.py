@@ -13,7 +13,7 @@ from csilink.codecs.coding import intervals
 from csilink.codecs.coding.candidates import LEAST_RATE, shortlist, shrink, solve_multiplier
 from csilink.codecs.coding.context import Context, starting_from
 from csilink.codecs.coding.delays import Delays, add_wave, transform
-from csilink.codecs.coding.gradient import gradient_step, score
+from csilink.codecs.coding.gradient import first_target, follow_phases, gradient_step, score
 from csilink.codecs.coding.quantiser import NONE, Beam, Pass, new_beam, quantise, rank_of
 from csilink.codecs.coding.rings import point_value
 from csilink.jit import kernel, subroutine
@@ -104,6 +104,23 @@ def search(
                         losses[entrant] = loss
                         intervals.emit_bits(offsets, entrants.bits[report, entrant])
                         _shake(target, 0.0, 0, kept)
+
+
+@kernel
+def appraise(
+    delays: Delays, truths: np.ndarray, expected: np.ndarray, prior: np.ndarray, bits: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """For each report's prediction: the λ at which its error takes `bits`, and its own Σ SGCS."""
+    multipliers, scores = np.empty(len(truths)), np.empty(len(truths))
+    target, taps = np.empty_like(truths[0]), np.empty_like(truths[0])
+    for report in range(len(truths)):
+        scores[report] = score(truths[report], expected[report], taps)
+        first_target(truths[report], target)
+        follow_phases(expected[report], target)
+        _add(expected[report], -1.0, target)
+        transform(delays.analysis, target, 0.0, taps)
+        multipliers[report] = solve_multiplier(taps, prior[report], bits, _FIRST_KAPPA, 0.0)
+    return multipliers, scores
 
 
 @subroutine

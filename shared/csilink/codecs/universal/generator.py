@@ -10,6 +10,7 @@ import numpy as np
 
 from csilink.codecs.coding.context import (
     HEAD_BITS,
+    KINDS,
     LOCAL_UNITS,
     LOGIT_BITS,
     MAX_LOGIT,
@@ -29,7 +30,7 @@ HARMONICS = np.array([[2] * 7, [2, 1, -1, -2, -1, 1, 2], [0, 2, 2, 0, -2, -2, 0]
 # By the sender's sector, the output that each local channel hears. A sector's channel hears how
 # far it lies from the sender's.
 CHANNELS = np.array([
-    [*range(LOCAL_UNITS), *(LOCAL_UNITS + np.roll(np.arange(SECTORS), own))] for own in range(SECTORS)
+    np.r_[:LOCAL_UNITS, np.roll(np.arange(LOCAL_UNITS, LANES), own)] for own in range(SECTORS)
 ])  # fmt: skip
 # The likeliest value of a pose's field is at most this many times as likely as any other.
 POSE_RANGE = 8
@@ -37,18 +38,21 @@ DITHERS = (np.arange(8) - 3.5) / 8
 STORED = "start", "bits_left", "gain", "size_embed", "size_heads", "neighbour_gain", "sigmoid"
 
 
-def head_sizes(units: int) -> dict[str, dict[str, int]]:
-    """The outputs of each head of each network. A digit is a kind of layer, or a pose's field."""
+def head_sizes(units: int, posed: bool) -> dict[str, dict[str, int]]:
+    """The outputs of each head of each network. A digit is a kind of layer, or a pose's field.
+
+    A context that is not `posed` serves streams, whose poses and order of places are given.
+    """
     by_kind = {"embed": 3 * 2 * units, "flag_head": units, "place_heads": 3 * units}
     by_kind |= {"local_start": LANES, "local_heads": 2 * LANES}
-    values = dict(enumerate([1, 1, len(STATES)]))
-    return {
-        "cells": {f"{name}{kind}": size for name, size in by_kind.items() for kind in range(2)}
-        | {"importance": 1},
-        "offsets": {"embed": 3 * LANES},
-        "poses": {f"embed{field}": units * count for field, count in values.items()}
-        | {f"logit{field}": count for field, count in values.items()},
-    }
+    cells = {f"{name}{kind}": size for name, size in by_kind.items() for kind in range(KINDS)}
+    sizes = {"cells": cells, "offsets": {"embed": 3 * LANES}}
+    if posed:
+        values = dict(enumerate([1, 1, len(STATES)]))
+        cells["importance"] = 1
+        sizes["poses"] = {f"embed{field}": units * count for field, count in values.items()}
+        sizes["poses"] |= {f"logit{field}": count for field, count in values.items()}
+    return sizes
 
 
 def pose_features(grid: Grid, shape: tuple[int, ...]) -> list[np.ndarray]:
@@ -73,22 +77,26 @@ def by_place(neighbours: np.ndarray, order: np.ndarray) -> np.ndarray:
 
 
 def generate(
-    tables: Mapping[str, np.ndarray], grid: Grid, order: np.ndarray, poses: tuple[int, ...]
+    tables: Mapping[str, np.ndarray],
+    grid: Grid,
+    order: np.ndarray,
+    header: tuple[np.ndarray, np.ndarray],
 ) -> Context:
+    """`header` holds the context's `header_weights` and `header_embed`."""
     cells, offsets = (
         _Network(tables, "cells", grid.features(grid.coordinates()[order])),
         grid.context_offsets(),
     )
 
     def kinds(name: str, bits: int, *shape: int, mix: np.ndarray | None = None) -> np.ndarray:
-        return np.stack([cells(f"{name}{kind}", bits, *shape, mix=mix) for kind in range(2)])
+        return np.stack([cells(f"{name}{kind}", bits, *shape, mix=mix) for kind in range(KINDS)])
 
     units = tables["start"].shape[2]
     place_heads = np.zeros((SECTORS + 1, 3))
     place_heads[:SECTORS, 1:], place_heads[SECTORS, 0] = HARMONICS[:SECTORS, 1:], 1
     told = _Network(tables, "offsets", grid.features(offsets))("embed", EMBED_BITS, 3, LANES)
     return Context(
-        *_header(tables, grid, poses),
+        *header,
         embed=kinds("embed", EMBED_BITS, 3, 2 * units, mix=HARMONICS),
         flag_heads=kinds("flag_head", HEAD_BITS),
         place_heads=kinds("place_heads", HEAD_BITS, 3, units, mix=place_heads),
@@ -101,7 +109,7 @@ def generate(
     )
 
 
-def _header(
+def pose_header(
     tables: Mapping[str, np.ndarray], grid: Grid, shape: tuple[int, ...]
 ) -> tuple[np.ndarray, np.ndarray]:
     units, reach = tables["start"].shape[2], MAX_LOGIT << LOGIT_BITS

@@ -1,46 +1,58 @@
 """The universal model, and its codec for one geometry."""
 
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 
 import numpy as np
 
 from csilink.bits import from_text, to_text
 from csilink.channel.eigen import MAX_RANK
-from csilink.codecs.base import Budget, Codec
+from csilink.codecs.base import Budget, Codec, pairing_id
 from csilink.codecs.coding.coder import DEFAULT_LAYER_BITS, LEAST_LAYER_BITS
-from csilink.codecs.coding.effort import QUICK, Search, best_reports
-from csilink.codecs.columns import orthonormal
 from csilink.codecs.learned import LearnedModel
-from csilink.codecs.network import Network
+from csilink.codecs.memory import Memory
 from csilink.codecs.universal import patches
 from csilink.codecs.universal.binding import Binding
-from csilink.codecs.universal.check import check_tables
+from csilink.codecs.universal.check import check_stream, check_tables
+from csilink.codecs.universal.single import Single
+from csilink.codecs.universal.stream.memory import UniversalMemory
 from csilink.errors import MalformedReportError
-from csilink.formats.manifest import Manifest
+from csilink.formats.manifest import Manifest, unpack_tables
 from csilink.panel import Panel
 
 MAX_BITS = 2048
+STREAM_FILE = "stream.npz"
 
 
 class UniversalModel(LearnedModel):
+    """Without `STREAM_FILE`, which the pairing ID leaves out, a stream is single reports."""
+
     def __init__(self, manifest: Manifest, contents: Mapping[str, bytes]) -> None:
         super().__init__(manifest, contents)
         check_tables(self.tables)
-        self._polisher = self.network("polisher.onnx", (patches.INPUTS,), (patches.OUTPUTS,))
+        self.polisher = self.network("polisher.onnx", (patches.INPUTS,), (patches.OUTPUTS,))
+        self.stream_tables = None
+        if STREAM_FILE in contents:
+            self.stream_tables = unpack_tables(contents[STREAM_FILE])
+            check_stream(self.stream_tables)
 
     def bind(self, panel: Panel, subbands: int) -> Codec:
-        return UniversalCodec(Binding(self.tables, panel, subbands), self._polisher)
+        return UniversalCodec(self, Binding(self.tables, panel, subbands))
 
 
 class UniversalCodec(Codec):
-    """A report is one number, which holds the pose and every layer, and fills its budget."""
-
     learned = True
 
-    def __init__(self, binding: Binding, polisher: Network) -> None:
-        self.binding, self._polisher = binding, polisher
-        grid = binding.grid
-        self.max_rank = min(MAX_RANK, grid.cells // grid.subbands)
+    def __init__(self, model: UniversalModel, binding: Binding) -> None:
+        self._model, self.binding, self._single = model, binding, Single(binding, model.polisher)
+        self.max_rank = min(MAX_RANK, binding.grid.cells // binding.grid.subbands)
+
+    @cached_property
+    def memory(self) -> Memory | None:
+        if self._model.stream_tables is None:
+            return None
+        meaning = f"streams of {self.pairing_id} by {self._model.manifest.files[STREAM_FILE]}"
+        return UniversalMemory(self._single, self._model.stream_tables, pairing_id(meaning))
 
     def budget(self, rank: int) -> Budget:
         least = self.binding.pose.bits + LEAST_LAYER_BITS * rank
@@ -50,26 +62,14 @@ class UniversalCodec(Codec):
         return len(padded)
 
     def example(self, bits: int) -> str:
-        return "01" * (bits // 2) + "0" * (bits % 2)
+        return ("01" * bits)[:bits]
 
     def encode(self, vectors: np.ndarray, bits: int, effort: int) -> list[str]:
-        return to_text(best_reports(self, vectors, bits, QUICK, effort))
+        return to_text(self._single.best(vectors, bits, effort))
 
     def decode(self, reports: Sequence[str], rank: int) -> np.ndarray:
         length, (least, _, most) = len(reports[0]), self.budget(rank)
         if not least <= length <= most:
             cause = f"{length} bits, where rank {rank} takes {least} to {most}"
             raise MalformedReportError(0, f"has the wrong length: {cause}")
-        return self.read_bits(from_text(reports), rank)
-
-    def write_bits(
-        self, vectors: np.ndarray, length: int, search: Search
-    ) -> tuple[np.ndarray, np.ndarray]:
-        return self.binding.search(vectors, length, search)
-
-    def read_bits(self, bits: np.ndarray, rank: int) -> np.ndarray:
-        bound = self.binding
-        header, values, _ = bound.coder.read(bits, rank)
-        polished = bound.patches.correct(values, self._polisher(bound.patches.gather(values)))
-        grids = bound.coder.delays.to_grids(polished)
-        return orthonormal(bound.pose.undo(grids, header, bound.grid.subbands))
+        return self._single.read_bits(from_text(reports), rank)

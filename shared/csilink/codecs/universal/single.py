@@ -1,0 +1,53 @@
+"""Reports that stand alone: a pose and every layer, in one number that fills the budget."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from csilink.codecs.coding.coder import Coder
+from csilink.codecs.coding.effort import QUICK, Search, best_reports
+from csilink.codecs.coding.reader import Reading
+from csilink.codecs.universal.binding import Binding
+from csilink.codecs.universal.screen import screen
+
+Polisher = Callable[[np.ndarray], np.ndarray]
+
+
+class Single:
+    """In a stream, a `coder` of its own puts the fields `leading` in front of the pose."""
+
+    def __init__(
+        self,
+        binding: Binding,
+        polisher: Polisher,
+        coder: Coder | None = None,
+        leading: tuple[int, ...] = (),
+    ) -> None:
+        self.binding, self.polisher = binding, polisher
+        self._coder, self._leading = coder or binding.coder, leading
+
+    def best(self, vectors: np.ndarray, length: int, effort: int) -> np.ndarray:
+        return best_reports(self, vectors, length, QUICK, effort)
+
+    def write_bits(
+        self, vectors: np.ndarray, length: int, search: Search
+    ) -> tuple[np.ndarray, np.ndarray]:
+        pose = self.binding.pose
+        grids, headers = screen(pose, self._coder, vectors, length - pose.bits, search)
+        if self._leading:
+            leading = np.broadcast_to(self._leading, (*headers.shape[:2], len(self._leading)))
+            headers = np.concatenate([leading, headers], axis=2)
+        return self._coder.search(grids, headers, length, search.rounds)
+
+    def read(self, bits: np.ndarray, rank: int) -> Reading:
+        """With the pose as its header."""
+        header, values, symbols = self._coder.read(bits, rank)
+        return Reading(np.ascontiguousarray(header[:, len(self._leading) :]), values, symbols)
+
+    def columns(self, reading: Reading) -> np.ndarray:
+        bound, (poses, values, _) = self.binding, reading
+        polished = bound.patches.correct(values, self.polisher(bound.patches.gather(values)))
+        return bound.columns(bound.coder.delays.to_grids(polished), poses)
+
+    def read_bits(self, bits: np.ndarray, rank: int) -> np.ndarray:
+        return self.columns(self.read(bits, rank))
