@@ -73,6 +73,19 @@ def test_prediction_recovers_when_a_ue(rng, event):
     assert (predicted[18:] > held[18:]).all()
 
 
+@pytest.mark.parametrize("snr_db", [None, -100, -10, 20, 100])
+def test_predictions_stay_finite_and_keep_their_power_whatever_is_said_of_the_noise(rng, snr_db):
+    channels = moving(12, 30)
+    channels[0], channels[1], channels[2, :, :, 1:] = 1, noise(rng, *channels.shape[1:]), 0
+    channels[3] *= 3.0 ** np.arange(12, dtype="f4")[:, None, None, None]
+    channels[4, 1::2] = np.roll(channels[4, 1::2], 5, axis=-1)
+    predictor = Predictor(channels[:, 0].shape, Panel.of(PANEL))
+    for step in channels.swapaxes(0, 1):
+        for future in predictor.step(step, snr_db, [0, 0.5, 3.8, 39]):
+            gains = np.linalg.norm(future.reshape(8, -1), axis=1) / abs(step).max(axis=(1, 2, 3))
+            assert ((gains > 0) & (gains < 100)).all()
+
+
 def test_the_past_helps_to_denoise(rng):
     true = moving(STEPS)
     estimates = noisy(true, -5, rng)

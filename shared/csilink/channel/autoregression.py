@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from csilink.jit import kernel
-from csilink.lanes import LANES, conj, load, power, spread, store, total
+from csilink.lanes import LANES, conj, load, power, spread, sqrt, store, total
 
 ORDER = 10
 # Each step back, an estimate counts this much less, so that a UE that turns is soon followed.
@@ -19,6 +19,10 @@ _FORGETTING = 0.93
 _PRIOR_SAMPLES = 12.0
 # This share of a coefficient's power is taken to be unpredictable, which keeps the fit sound.
 _LOADING = 3e-4
+# No predicted branch has more than this many times the power of all branches together.
+_MOST_GROWTH = 4.0
+# The same for the power of an impulse response.
+_MOST_RESPONSE = 1e6
 # Powers are those of a link of unit power. Those under this one are as good as zero.
 TINY = 1e-9
 
@@ -74,27 +78,33 @@ def covariances(series: np.ndarray, count: int, order: int, out: np.ndarray) -> 
 def pool(
     matrices: np.ndarray, order: int, samples: float, signal: np.ndarray, noise: float
 ) -> None:
-    """R ← (n·R + k·(S·T + N·I)) / (n + k), where T is the tap's covariance at unit power."""
+    """R ← (n·R + k·(S·T + N'·I)) / (n + k), where T is the tap's covariance at unit signal.
+
+    N' is the noise that S·T does not hold already. It is never negative, so R stays definite.
+    """
     width, pooled = len(signal), np.zeros((order + 1, order + 1), np.complex64)
-    level = 0.0
+    level = pooled_noise = 0.0
+    for own in signal:
+        pooled_noise += noise * own / (own + noise + TINY)
     for i in range(order + 1):
         for j in range(i + 1):
-            entry, floor = spread(0j), noise if i == j else 0.0
+            entry = spread(0j)
             for beam in range(0, width, LANES):
-                own = load(signal, beam)
-                entry += (load(matrices, i, j, beam) - floor) * (own / (own + (noise + TINY)))
+                some = load(signal, beam)
+                entry += load(matrices, i, j, beam) * (some / (some + (noise + TINY)))
             pooled[i, j] = total(entry)
-        level += pooled[i, i].real / (order + 1)
+        level += (pooled[i, i].real - pooled_noise) / (order + 1)
     # A tap that hardly stands out of the noise is taken to be white.
     for i in range(order + 1):
         pooled[i, i] += max(noise - level, 0.0) + TINY
     scale = np.float32(1 / (max(level, noise) + TINY))
     for beam in range(0, width, LANES):
-        own = load(signal, beam)
-        kept = own * samples / (own * samples + (own + (noise + TINY)) * _PRIOR_SAMPLES)
+        some = load(signal, beam)
+        kept = some * samples / (some * samples + (some + (noise + TINY)) * _PRIOR_SAMPLES)
+        floor = max(noise - some * (pooled_noise * scale), 0.0)
         for i in range(order + 1):
             for j in range(i + 1):
-                prior = own * (pooled[i, j] * scale) + (noise if i == j else 0.0)
+                prior = some * (pooled[i, j] * scale) + floor * (1.0 if i == j else 0.0)
                 store(prior + (load(matrices, i, j, beam) - prior) * kept, matrices, i, j, beam)
 
 
@@ -130,14 +140,19 @@ def solve(matrices: np.ndarray, order: int, fit: Fit) -> None:
 
 
 @kernel
-def extend(series: np.ndarray, start: int, stop: int, order: int, fit: Fit) -> None:
-    """Predict the times from `start` up to `stop`, each from those before it."""
+def extend(series: np.ndarray, start: int, order: int, fit: Fit, signal: np.ndarray) -> None:
+    """Predict the times from `start` on, each from those before it.
+
+    A least-squares predictor need not be stable, so each value is held to a ceiling.
+    """
     for beam in range(0, series.shape[3], LANES):
-        for time in range(start, stop):
+        ceiling = (load(signal, beam) + TINY) * (_MOST_GROWTH * series.shape[1])
+        for time in range(start, len(series)):
             for branch in range(series.shape[1]):
                 value = spread(0j)
                 for k in range(order):
                     value += load(fit.weights, k, beam) * load(series, time - 1 - k, branch, beam)
+                value *= sqrt(ceiling / max(power(value), ceiling))
                 store(value, series, time, branch, beam)
 
 
@@ -152,5 +167,6 @@ def errors_ahead(order: int, fit: Fit, noise: float, out: np.ndarray) -> None:
             value = spread(0j if step else 1 + 0j)
             for k in range(min(order, step)):
                 value += load(fit.weights, k, beam) * load(response, step - 1 - k, 0)
+            value *= sqrt(_MOST_RESPONSE / max(power(value), _MOST_RESPONSE))
             store(value, response, step, 0)
             variance += power(value) * load(fit.error, beam)

@@ -65,7 +65,7 @@ def forecast(
         samples = ar.covariances(series, count, order, matrices)
         ar.pool(matrices, order, samples, signal[tap], noise)
         ar.solve(matrices, order, fit)
-        ar.extend(series, count, len(series), order, fit)
+        ar.extend(series, count, order, fit, signal[tap])
         _join(series[count], link.expected[tap])
         for beam in range(beams):
             link.error[tap, beam] = fit.error[beam]
