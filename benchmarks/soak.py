@@ -1,10 +1,11 @@
-"""64 clients that also send nonsense and hang up, and a BS that freezes, dies and restarts.
+"""64 clients that send nonsense too and hang up, 8 streams, and a BS that freezes and restarts.
 
-Run `python -m benchmarks.soak [MINUTES]`. It fails on a wrong precoder, a hang, growing memory, or
-a link that does not answer once the faults are over.
+Run `python -m benchmarks.soak [MINUTES]`. It fails on a wrong precoder, a hang, growing memory, a
+stream that is left open, or a link that does not answer once the faults are over.
 """
 
 import http.client
+import re
 import signal
 import sys
 import time
@@ -18,11 +19,12 @@ import orjson
 
 from benchmarks.load import resident_mb
 from benchmarks.timing import channels, show
+from benchmarks.walkers import Walker, walks
 from csilink import Decoder, Encoder
 from csilink.formats import npy
 from csilink_cli.processes import Running, free_port, service
 
-CLIENTS = 64
+CLIENTS, STREAMS = 64, 8
 HANG_S = 30
 MOST_GROWTH = 1.1
 MALFORMED_SHARE, HANG_UP_SHARE = 0.1, 0.02
@@ -89,6 +91,11 @@ def freeze_until(bs: Running, end: float) -> None:
     time.sleep(max(end - time.monotonic(), 0))
 
 
+def open_streams(*services: Running) -> int:
+    pages = (httpx.get(f"{one.url}/metrics", trust_env=False).text for one in services)
+    return sum(int(re.findall(r"^csilink_streams (\d+)", page, re.M)[0]) for page in pages)
+
+
 def main(minutes: float) -> None:
     encoder, decoder, some = Encoder.load(panel="8x4"), Decoder.load(), channels(512)
     cases = [(npy.dumps(one), decoder.decode(encoder.encode(one))) for one in some]
@@ -97,16 +104,18 @@ def main(minutes: float) -> None:
     settings = {"CSILINK_PANEL": "8x4", "CSILINK_BS_TIMEOUT_S": str(BS_TIMEOUT_S)}
     with (
         service("ue", "--bs-url", f"http://127.0.0.1:{bs_port}", settings=settings) as ue,
-        ThreadPoolExecutor(CLIENTS) as pool,
+        ThreadPoolExecutor(CLIENTS + STREAMS) as pool,
     ):
         port, long_body = httpx.URL(ue.url).port, npy.dumps(some[:LONG_REPORTS])
         callers = [Caller(port, cases, long_body, seed) for seed in range(CLIENTS)]
+        urls, steps = (ue.url, f"http://127.0.0.1:{bs_port}"), walks(encoder.codec)
+        walkers = [Walker(urls, encoder.codec, steps, seed) for seed in range(STREAMS)]
         for life in (1, 2, 3):
             with service("bs", port=bs_port, settings=settings) as bs:
                 ue.wait_for()
                 if life == 1:
                     start = time.monotonic()
-                    jobs = [pool.submit(caller.run, start + 60 * minutes) for caller in callers]
+                    jobs = [pool.submit(one.run, start + 60 * minutes) for one in callers + walkers]
                 for moment in (life - 0.6, life):
                     freeze_until(bs, start + moment * 20 * minutes)
                     memory["UE"].append(resident_mb(ue.process.pid))
@@ -115,17 +124,25 @@ def main(minutes: float) -> None:
                     for job in jobs:
                         job.result()
                     afterwards = Counter(caller.ask() for caller in callers)
+                    left_open = open_streams(ue, bs)
                 bs.process.kill()
     outcomes = sum((caller.outcomes for caller in callers), Counter[str]())
     seconds = np.concatenate([caller.seconds for caller in callers])
     p50, p99, most = 1e3 * np.percentile(seconds, [50, 99, 100])
-    show("Requests", [{"outcome": name, "count": f"{n:,}"} for name, n in outcomes.most_common()])
+    streamed = sum((walker.outcomes for walker in walkers), Counter[str]())
+    for title, counts in {"Requests": outcomes, "Reports of streams": streamed}.items():
+        show(title, [{"outcome": name, "count": f"{n:,}"} for name, n in counts.most_common()])
     print(f"\nRight answers took {p50:.0f} ms (p50), {p99:.0f} ms (p99), {most:.0f} ms at most.")
+    print(
     print(f"Afterwards, {afterwards['right']} of {CLIENTS} answers were right.")
+    print(f"{left_open} streams were left open.")
+    )
     for name, sizes in memory.items():
         print(f"{name} MB, early and late in each life of the BS:", *(f"{mb:.0f}" for mb in sizes))
     if (
-        any(outcome.startswith("WRONG") for outcome in outcomes)
+        any(outcome.startswith("WRONG") for outcome in outcomes + streamed)
+        or left_open
+        or streamed["right"] < streamed["held, rightly"] / 4
         or afterwards["right"] < CLIENTS
         or any(max(sizes) > MOST_GROWTH * sizes[0] for sizes in memory.values())
     ):

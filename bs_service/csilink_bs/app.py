@@ -13,6 +13,7 @@ from csilink.formats import npy
 from csilink.formats.per_report import largest, with_layers
 from csilink.formats.reports import ReportsDocument
 from csilink.link import Csi
+from csilink_bs.stream import Receiving
 from csilink_web.bodies import (
     JSON,
     indicators,
@@ -51,6 +52,10 @@ class BsService(Service):
     def add_examples(self, paths: dict[str, Any], codec: Codec) -> None:
         reports = Encoder(codec).encode(noise(codec, rx=1))
         paths[_ROUTE]["post"]["requestBody"]["content"][JSON]["example"] = reports.to_dict()
+
+    async def open_stream(self, query: bytes) -> Receiving:
+        """A BS needs no options, and passes over them, so that both ends can be given the same."""
+        return Receiving(self)
 
     async def decode(self, call: Admitted) -> Response:
         """Reports to precoders: as JSON, or as `.npy` under `Accept: application/x-npy`."""

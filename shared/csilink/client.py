@@ -12,27 +12,17 @@ from numpy.typing import ArrayLike
 
 from csilink.channel.channels import Channels
 from csilink.channel.observation import fit
-from csilink.errors import CsilinkError, OptionError
+from csilink.errors import OptionError
+from csilink.errors import ServiceError as ServiceError
 from csilink.formats import npy
 from csilink.formats.per_report import each, with_layers
 from csilink.formats.reports import Reports
 from csilink.link import Csi
 from csilink.panel import Panel
+from csilink.streams.remote import RemoteStream
 
 # Values for each report stand in the URL, and proxies commonly refuse one over 8 KiB.
 _MOST_LISTED_BYTES = 6000
-
-
-class ServiceError(CsilinkError):
-    """A service refused a request. Positions in `detail` count from the report `first`."""
-
-    def __init__(self, status: int, detail: str, first: int) -> None:
-        super().__init__(status, detail, first)
-        self.status, self.detail, self.first = status, detail, first
-
-    def __str__(self) -> str:
-        where = f" (in the request that starts at report {self.first})" if self.first else ""
-        return f"{self.status}: {self.detail}{where}"
 
 
 @dataclass(frozen=True)
@@ -61,7 +51,7 @@ class Client:
             raise OptionError(f"batch must be 1 or more, not {batch}.")
         headers = {"Authorization": f"Bearer {token}"} if token else {}
         self._http = httpx.Client(base_url=url, headers=headers, timeout=timeout_s, trust_env=False)
-        self._batch = batch
+        self._batch, self._headers, self._timeout_s = batch, headers, timeout_s
 
     def __enter__(self) -> Self:
         return self
@@ -93,6 +83,14 @@ class Client:
 
     def decode(self, reports: Reports) -> np.ndarray:
         return _stacked([npy.loads(reply) for reply in self._decoded(reports, npy.MEDIA_TYPE)])
+
+    def stream(self, **options: Any) -> RemoteStream:
+        """A sender on a UE, with the options of `Encoder.stream` too; or a receiver on a BS."""
+        names = [name for name, value in options.items() if np.ndim(value) and name != "ports"]
+        listed, url = {name: options.pop(name) for name in names}, self._http.base_url
+        base = url.copy_with(scheme=url.scheme.replace("http", "ws"), userinfo=b"")
+        address = f"{str(base).rstrip('/')}/v1/stream?{_query(options)}"
+        return RemoteStream(address, self._headers, self._timeout_s, listed)
 
     def _decoded(self, reports: Reports, media_type: str) -> Iterator[bytes]:
         headers = {"Accept": media_type, "Content-Type": "application/json"}

@@ -6,6 +6,7 @@ CsilinkError
 │   └── MalformedReportError   one of them, by its position
 ├── OptionError        bits, rank, effort or another option that cannot be met
 ├── FileError          a file that is unreadable, or of another kind or format
+├── ServiceError       a service's refusal, or a stream's lost connection
 └── ModelError         a model folder that is damaged
     ├── UnknownModelError   no model has this name
     └── PairingError        the reports belong to another model
@@ -59,6 +60,18 @@ class UnknownModelError(ModelError):
 
 class PairingError(ModelError):
     pass
+
+
+class ServiceError(CsilinkError):
+    """A service refused a request. Positions in `detail` count from the report `first`."""
+
+    def __init__(self, status: int, detail: str, first: int = 0) -> None:
+        super().__init__(status, detail, first)
+        self.status, self.detail, self.first = status, detail, first
+
+    def __str__(self) -> str:
+        where = f" (in the request that starts at report {self.first})" if self.first else ""
+        return f"{self.status}: {self.detail}{where}"
 
 
 def is_whole(value: object) -> bool:

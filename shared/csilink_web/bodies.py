@@ -16,6 +16,7 @@ from csilink.formats.reports import Reports
 from csilink_web.settings import Settings
 
 JSON = "application/json"
+_EXPECTED = f'Send JSON with "real" and "imag", or an array as {npy.MEDIA_TYPE}.'
 _NUMPY = orjson.OPT_SERIALIZE_NUMPY
 _OPENING, _CLOSING = b"[{", b"]}"
 _AS_STEPS = bytes.maketrans(_OPENING + _CLOSING, b"\x01\x01\xff\xff")
@@ -28,7 +29,11 @@ def is_npy(header: bytes) -> bool:
 
 
 def parse_channels(body: bytes, as_npy: bool, settings: Settings) -> Channels:
-    return Channels.of(npy.loads(body) if as_npy else _complex_array(body, settings))
+    if as_npy:
+        return Channels.of(npy.loads(body))
+    if body.startswith(b"\x93NUMPY"):
+        raise ChannelError(f"The body is .npy data, but its Content-Type is not. {_EXPECTED}")
+    return Channels.of(complex_array(_parse_json(body, settings)))
 
 
 def parse_reports(body: bytes, settings: Settings) -> Reports:
@@ -64,18 +69,24 @@ def json_response(content: dict[str, Any]) -> Response:
     return Response(orjson.dumps(content, option=_NUMPY), media_type=JSON)
 
 
-def _complex_array(body: bytes, settings: Settings) -> np.ndarray:
-    expected = f'Send JSON with "real" and "imag", or an array as {npy.MEDIA_TYPE}.'
-    if body.startswith(b"\x93NUMPY"):
-        raise ChannelError(f"The body is .npy data, but its Content-Type is not. {expected}")
+def parse_object(body: bytes, settings: Settings) -> dict[str, Any]:
+    if not isinstance(document := _parse_json(body, settings), dict):
+        raise HTTPException(HTTPStatus.BAD_REQUEST, "A message's JSON must be an object.")
+    return document
+
+
+def _parse_json(body: bytes, settings: Settings) -> Any:
     _check_json(body, settings)
     try:
         # This parser takes the NaN that Python writes, so the error can say where it stands.
-        document = from_json(body)
+        return from_json(body)
     except ValueError as error:
         raise HTTPException(HTTPStatus.BAD_REQUEST, f"The body is not JSON: {error}.") from None
+
+
+def complex_array(document: Any) -> np.ndarray:
     if not isinstance(document, dict) or not {"real", "imag"} <= document.keys():
-        raise ChannelError(expected)
+        raise ChannelError(_EXPECTED)
     try:
         real, imag = (np.array(document[part], np.float64) for part in ("real", "imag"))
     except (ValueError, TypeError, OverflowError):

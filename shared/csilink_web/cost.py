@@ -4,6 +4,7 @@ The figures are fits to the default model, good to a small factor. Nothing that 
 before enters them, since one that is quick to answer says nothing of the next.
 """
 
+import math
 from dataclasses import dataclass
 
 from csilink.codecs.base import Codec
@@ -20,6 +21,8 @@ _SEARCH_S = 2e-3
 _ENTRY_S, _GRAM_ENTRY_S, _GRAM_PRODUCT_S = 2e-9, 50e-9, 0.1e-9
 # To fit a link's bases; to take an entry through them; one layer's SINR and CQI on a frequency.
 _BASES_S, _DENOISE_ENTRY_S, _SINR_S = 50e-6, 15e-9, 150e-9
+# To predict an entry; how many single reports a step of a codec with memory costs.
+_PREDICT_ENTRY_S, _MEMORY_REPORTS = 80e-9, 3
 _JSON_ENTRY_S, _JSON_BYTE_S = 40e-9, 5e-9
 
 
@@ -51,6 +54,14 @@ class Costs:
             for own in range(1 if auto else rank, rank + 1)
         )
 
+    def encode_step(self, plan: Plan, predicts: bool) -> float:
+        """The same in a stream."""
+        entries = math.prod(plan.channels.shape[1:]) if predicts else 0
+        return self._reports_a_step * self.encode_plan(plan) + _PREDICT_ENTRY_S * entries
+
+    def decode_step(self, bits: int, rank: int) -> float:
+        return self._reports_a_step * self.decode(bits, rank)
+
     def encode(self, bits: int, rank: int, effort: int) -> float:
         once = self.encode_pace * self._size * (_ENCODE_LAYER_S * rank + _ENCODE_BIT_S * bits)
         return _SEARCH_S + once * (1 + _TRIALS[effort] * rank) if effort else once
@@ -64,6 +75,10 @@ class Costs:
 
     def precoder_bytes(self, rank: int) -> int:
         return 8 * self._entries * rank
+
+    @property
+    def _reports_a_step(self) -> int:
+        return _MEMORY_REPORTS if self.codec.memory else self.codec.periods
 
     @property
     def _entries(self) -> int:

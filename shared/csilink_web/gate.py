@@ -12,11 +12,14 @@ from fastapi.routing import APIRoute
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 from starlette.types import Message, Receive, Scope, Send
+from starlette.websockets import WebSocket
 
 from csilink_web.metrics import count_request
 from csilink_web.problems import from_error, problem
 from csilink_web.quotas import Claim, Quotas
 from csilink_web.settings import Settings
+from csilink_web.streams import ROUTE, Opener, Streams
+from csilink_web.work import Dispatcher
 
 # Most requests are answered sooner, and so never pay for a task that watches their caller.
 _WATCH_AFTER_S = 0.05
@@ -46,14 +49,20 @@ class Gate:
     than a report does, and would halve the requests a second.
     """
 
-    def __init__(self, app: FastAPI, settings: Settings) -> None:
+    def __init__(
+        self, app: FastAPI, settings: Settings, opener: Opener, dispatcher: Dispatcher
+    ) -> None:
         self._app, self._quotas = app, Quotas(settings)
+        self._streams = Streams(opener, self._quotas, dispatcher)
         routes = (route for route in app.routes if isinstance(route, APIRoute))
         self._direct = {route.path: route for route in routes if route.methods == {"POST"}}
         self._token = settings.token.get_secret_value().encode() if settings.token else None
         self._body_timeout_s = settings.body_timeout_s
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "websocket":
+            socket = WebSocket(scope, receive, send)
+            return await self._streams.serve(socket, lambda: self._admit_stream(scope))
         if scope["type"] != "http" or "/v1" not in scope["path"]:
             return await self._app(scope, receive, send)
         started, status = time.perf_counter(), 0
@@ -88,6 +97,11 @@ class Gate:
             call = Call(scope["query_string"], headers, await self._read(receive, claim), claim)
             response = await _unless_hung_up(route.endpoint(call), receive)
             await response(scope, receive, send)
+
+    def _admit_stream(self, scope: Scope) -> None:
+        self._check_token(dict(scope["headers"]).get(b"authorization", b""))
+        if scope["path"].removeprefix(scope.get("root_path", "")) != ROUTE:
+            raise HTTPException(HTTPStatus.NOT_FOUND, f"The one WebSocket is {ROUTE}.")
 
     def _check_token(self, authorization: bytes) -> None:
         if self._token:

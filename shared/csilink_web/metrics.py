@@ -3,13 +3,17 @@
 import math
 import os
 from collections.abc import Iterable
+from contextlib import suppress
 from functools import cache
+from pathlib import Path
 
-from prometheus_client import CollectorRegistry, Counter, Histogram, generate_latest
-from prometheus_client.multiprocess import MultiProcessCollector
+import numpy as np
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, generate_latest
+from prometheus_client.multiprocess import MultiProcessCollector, mark_process_dead
 
 from csilink.codecs.base import Codec
 from csilink.formats.reports import Reports
+from csilink.link import Csi
 
 SHARED_FOLDER = "PROMETHEUS_MULTIPROC_DIR"
 _REGISTRY = CollectorRegistry()
@@ -33,6 +37,16 @@ _SGCS = Histogram(
     buckets=(0.3, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.98, 0.99),
     registry=_REGISTRY,
 )
+_STALE = Counter(
+    "csilink_stale_precoders",
+    "Precoders of streams that were held, for a report that was lost or could not be used.",
+    ["model"],
+    registry=_REGISTRY,
+)
+STREAMS = Gauge("csilink_streams", "Open streams.", multiprocess_mode="livesum", registry=_REGISTRY)
+STREAM_BYTES = Gauge(
+    "csilink_stream_bytes", "Their state.", multiprocess_mode="livesum", registry=_REGISTRY
+)
 # Looking a label up costs more than counting does.
 _requests, _latency, _sgcs = cache(_REQUESTS.labels), cache(_LATENCY.labels), cache(_SGCS.labels)
 # A codebook's name holds its geometry, so callers could mint labels by the thousand.
@@ -52,6 +66,11 @@ def count_reports(codec: Codec, reports: Reports) -> None:
             counter.inc(count)
 
 
+def count_stale(codec: Codec, csi: Csi) -> None:
+    if stale := np.count_nonzero((csi.rank > 0) & ~np.asarray(csi.fresh)):
+        _STALE.labels(_label(codec)).inc(int(stale))
+
+
 def count_sgcs(codec: Codec, scores: Iterable[float]) -> None:
     histogram = _sgcs(_label(codec))
     for score in scores:
@@ -62,6 +81,13 @@ def count_sgcs(codec: Codec, scores: Iterable[float]) -> None:
 def exposition() -> bytes:
     if SHARED_FOLDER not in os.environ:
         return generate_latest(_REGISTRY)
+    for file in Path(os.environ[SHARED_FOLDER]).glob("gauge_livesum_*.db"):
+        # A worker that was killed took its streams with it.
+        try:
+            os.kill(worker := int(file.stem.rpartition("_")[2]), 0)
+        except ProcessLookupError:
+            with suppress(FileNotFoundError):
+                mark_process_dead(worker)
     every_worker = CollectorRegistry()
     MultiProcessCollector(every_worker)
     return generate_latest(every_worker)

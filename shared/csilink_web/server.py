@@ -52,6 +52,8 @@ def serve(
             access_log=False,
             server_header=False,
             proxy_headers=False,
+            ws_max_size=settings.max_body_bytes,
+            ws_per_message_deflate=False,
             timeout_keep_alive=30,
             timeout_graceful_shutdown=settings.shutdown_timeout_s,
             # Compiling on a busy machine can keep a sound worker from answering its parent.

@@ -23,6 +23,7 @@ from csilink_web.metrics import exposition
 from csilink_web.problems import answer_with_problems
 from csilink_web.schemas import PROBLEMS, ModelInfo, ModelList, Status
 from csilink_web.settings import Settings
+from csilink_web.streams import Session, Step
 from csilink_web.warm import WarmCodecs
 from csilink_web.work import Dispatcher, Job
 
@@ -49,6 +50,12 @@ class Service:
         """Put requests that run on the OpenAPI pages, once the default model is warm."""
         raise NotImplementedError
 
+    async def open_stream(self, query: bytes) -> Session:
+        raise NotImplementedError
+
+    async def warm_more(self, codec: Codec) -> None:
+        """Compile what only this service needs."""
+
     async def check_peer(self) -> None:
         """Raise `HTTPException` if another service keeps this one from being ready."""
 
@@ -66,7 +73,11 @@ class Service:
         model.check_geometry(found := Panel.of(panel) if panel else None, None)
         return found
 
-    def start(self, call: Call, reports: int, each_s: float) -> Job:
+    def check_effort(self, effort: int) -> None:
+        if effort > self.settings.max_effort:
+            raise OptionError(f"effort is at most {self.settings.max_effort} on this service.")
+
+    def start(self, call: Call | Step, reports: int, each_s: float) -> Job:
         """The work on a request, unless it is over a limit."""
         job = Job(self.dispatcher, reports, each_s)
         call.claim.work(job.seconds)
@@ -88,7 +99,7 @@ class Service:
         app.get("/metrics", response_class=PlainTextResponse)(self.metrics)
         if self.settings.token:
             _declare_token(app)
-        return Gate(app, self.settings)
+        return Gate(app, self.settings, self.open_stream, self.dispatcher)
 
     def models(self) -> ModelList:
         """The models served. Codebooks for other panels and subband counts are served unlisted."""
@@ -137,6 +148,7 @@ class Service:
                     model.pairing_id, load_codec, model, panel or _WARM_UP_PANEL
                 )
                 if model is self.required[0]:
+                    await self.warm_more(costs.codec)
                     self.add_examples(app.openapi()["paths"], costs.codec)
             except Exception as error:
                 if panel is None and isinstance(error, OptionError):

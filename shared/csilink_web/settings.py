@@ -32,6 +32,9 @@ class Settings(BaseSettings):
     max_reports_in_flight: PositiveInt = 16384
     max_bytes_in_flight: PositiveInt = 256 << 20
     max_work_in_flight_s: PositiveFloat = 120.0
+    max_streams: PositiveInt = 256
+    max_stream_bytes: PositiveInt = 1 << 30
+    stream_idle_s: PositiveFloat = 60.0
 
     @field_validator("panel")
     @classmethod

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from csilink import Decoder, Encoder
+from csilink.channel.predict import Predictor
 from csilink.codecs.base import Codec
 from csilink_web.cost import Costs
 from csilink_web.work import Lane
@@ -33,6 +34,9 @@ class WarmCodecs:
     async def get(self, key: Hashable, find: Callable[..., Codec], *arguments: Any) -> Costs:
         """`find` may take seconds, to read a model or to bind it to a geometry."""
         return self._recall(key) or await self._lane.run(lambda: self._load(key, find(*arguments)))
+
+    async def run(self, warming: Callable[[Codec], None], codec: Codec) -> None:
+        await self._lane.run(lambda: warming(codec))
 
     def _recall(self, key: Hashable) -> Costs | None:
         with self._lock:
@@ -65,12 +69,24 @@ def warm_up(codec: Codec) -> Costs:
             decoder.decode(encoder.encode(channels[:count], bits, rank))
     encoder.encode(channels, rank="auto", snr_db=0, cqi="subband", denoise_snr_db=0)
     encoder.encode(noise(codec, rx=_MANY_ROWS)[0])
+    if codec.memory:
+        sender, receiver = encoder.stream(), decoder.stream()
+        for rank in (codec.max_rank, codec.max_rank, 1):
+            receiver.read(sender.encode(channels, rank=rank))
     reports, bits = encoder.encode(channels), codec.budget(1).default
     return Costs(
         codec,
         _pace(lambda: encoder.encode(channels), len(channels), fit.encode(bits, 1, 0)),
         _pace(lambda: decoder.decode(reports), len(channels), fit.decode(bits, 1)),
     )
+
+
+def warm_predictor(codec: Codec) -> None:
+    """Its kernels are the same for every codec."""
+    channels = noise(codec, rx=1)
+    predictor = Predictor(channels.shape, codec.panel)
+    for _ in range(2):
+        predictor.step(channels, 0.0, [0.5])
 
 
 def noise(codec: Codec, rx: int) -> np.ndarray:

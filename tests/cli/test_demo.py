@@ -24,6 +24,8 @@ def test_the_demo_sets_the_models_side_by_side_and_stops_both_services():
     assert (
         float(scores["urban-8x4"]) > float(scores["etype2-c3-8x4"]) > float(scores["paper"]) > 0.9
     )
+    single, stream = re.findall(r"^(?:single reports|stream)  .* (0\.\d+)$", printed, re.MULTILINE)
+    assert float(stream) > float(single) > 0.9
     assert_stopped(printed)
 
 

@@ -1,5 +1,6 @@
 """The UE app."""
 
+import asyncio
 from http import HTTPStatus
 from typing import Any, NamedTuple
 
@@ -13,11 +14,12 @@ from csilink.channel.channels import Channels
 from csilink.channel.metrics import layer_sgcs, mean_present
 from csilink.channel.observation import fit
 from csilink.codecs.base import Codec
-from csilink.errors import OptionError, PairingError
+from csilink.errors import PairingError
 from csilink.formats.per_report import largest, with_layers
 from csilink.formats.reports import ReportsDocument
 from csilink.link import Plan
-from csilink_ue.options import Options, declare_options, parse_options
+from csilink_ue.options import Options, StreamOptions, declare_options, parse_options, parse_query
+from csilink_ue.stream import Sending
 from csilink_ue.uplink import Uplink
 from csilink_web.bodies import (
     JSON,
@@ -35,6 +37,7 @@ from csilink_web.metrics import count_reports, count_sgcs
 from csilink_web.schemas import ChannelParts, Indicators, PrecoderParts, request_body
 from csilink_web.service import Service
 from csilink_web.settings import Settings
+from csilink_web.warm import warm_predictor
 from csilink_web.work import Job, split
 
 _ROUTES = "/v1/encode", "/v1/feedback"
@@ -89,6 +92,15 @@ class UeService(Service):
     async def close(self) -> None:
         await self._uplink.close()
 
+    async def warm_more(self, codec: Codec) -> None:
+        await self.codecs.run(warm_predictor, codec)
+
+    async def open_stream(self, query: bytes) -> Sending:
+        options = parse_query(query, StreamOptions)
+        self.check_effort(options.effort)
+        self.panel_for(await asyncio.to_thread(self.catalog.by_name, options.model), options.panel)
+        return Sending(self, options, self._bind)
+
     async def encode(self, call: Admitted) -> Response:
         """Channels to reports. The reply is what the BS's `/v1/decode` takes."""
         plan, costs = await self._plan(call)
@@ -118,16 +130,18 @@ class UeService(Service):
     async def _plan(self, call: Call) -> tuple[Plan, Costs]:
         """Check all that can be checked without doing the work."""
         options = parse_options(call.query)
-        if options.effort > self.settings.max_effort:
-            raise OptionError(f"effort is at most {self.settings.max_effort} on this service.")
+        self.check_effort(options.effort)
         body, as_npy = call.body, is_npy(call.headers.get(b"content-type", b""))
         seconds = 0 if as_npy else read_json_s(body)
         channels = await self.dispatcher.run(seconds, parse_channels, body, as_npy, self.settings)
         channels = channels.told(options.ports, options.subbands, options.subband_size)
         call.claim.reports(len(channels))
-        asked = options.model, options.panel, options.subbands, options.subband_size
-        costs = await self.codecs.get((asked, channels.shape[1:]), self._find, options, channels)
+        costs = await self._bind(options, channels)
         return Encoder(costs.codec).plan(channels, **options.coding), costs
+
+    async def _bind(self, options: Options, channels: Channels) -> Costs:
+        asked = options.model, options.panel, options.subbands, options.subband_size
+        return await self.codecs.get((asked, channels.shape[1:]), self._find, options, channels)
 
     def _find(self, options: Options, channels: Channels) -> Codec:
         model = self.catalog.by_name(options.model)

@@ -1,7 +1,7 @@
-"""The query of `/v1/encode` and `/v1/feedback`."""
+"""The query of `/v1/encode`, `/v1/feedback` and `/v1/stream`."""
 
 from functools import cached_property, lru_cache
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar
 from urllib.parse import parse_qs
 
 from fastapi import Query
@@ -66,15 +66,27 @@ class Options(BaseModel):
         return {name: getattr(self, name) for name in names if name in self.model_fields_set}
 
 
+class StreamOptions(Options):
+    ahead: float = 0.0
+    refresh: int | None = None
+
+
+Parsed = TypeVar("Parsed", bound=Options)
+
+
 def declare_options(_: Annotated[Options, Query()]) -> None:
     """As a route's dependency, this puts the options on the OpenAPI pages."""
 
 
 @lru_cache(maxsize=256)
 def parse_options(query: bytes) -> Options:
+    return parse_query(query, Options)
+
+
+def parse_query(query: bytes, kind: type[Parsed]) -> Parsed:
     """An option without a value keeps its default, and one that is repeated is a list."""
     given = parse_qs(query.decode("latin-1"))
     try:
-        return Options.model_validate({name: ",".join(values) for name, values in given.items()})
+        return kind.model_validate({name: ",".join(values) for name, values in given.items()})
     except ValidationError as error:
         raise OptionError(f"The query is wrong: {explain(error)}.") from None

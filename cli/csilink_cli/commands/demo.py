@@ -14,6 +14,7 @@ from csilink.panel import Panel
 from csilink.registry import load_codec, load_model, shipped_names
 from csilink_cli.arguments import Demo
 from csilink_cli.processes import service
+from csilink_cli.walk import walk
 from csilink_train.data import sets
 from csilink_train.data.paths import centres
 
@@ -44,9 +45,12 @@ def run(args: Demo) -> None:
         )
         client = stack.enter_context(Client(ue.url))
         rows = [_row(client, codec, channels, args) for codec in models.values()]
-    print(tabulate(rows))
-    print("\nSGCS is 1 for a perfect precoder. The round trip is the median for one report, from")
-    print("here to the UE, on to the BS and back. Both services have stopped.")
+        print(tabulate(rows))
+        print("\nSGCS is 1 for a perfect precoder. The round trip is the median for one report,")
+        print("from here to the UE, on to the BS and back.\n", flush=True)
+        at_bs = stack.enter_context(Client(bs.url))
+        print(walk(client, at_bs, next(iter(models.values())), _SCENE, args))
+    print("\nBoth services have stopped.")
 
 
 def _models(args: Demo, panel: Panel) -> dict[str, Codec]:

@@ -1,0 +1,137 @@
+"""A sender or a receiver that a service holds, for as long as the connection lasts."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from http import HTTPStatus
+from typing import Any, Self
+
+import numpy as np
+import orjson
+from numpy.typing import ArrayLike
+from websockets import CloseCode, ConnectionClosed, InvalidStatus, WebSocketException
+from websockets.sync.client import connect
+
+from csilink.channel.channels import Channels
+from csilink.errors import OptionError, ReportError, ServiceError, quote
+from csilink.formats import npy
+from csilink.formats.messages import CLOSE_CODE_BASE, Message, split_message, write_message
+from csilink.formats.reports import Reports
+from csilink.link import Csi
+from csilink.streams.masks import ue_mask
+
+
+class RemoteStream:
+    """A sender's methods on a UE, and a receiver's on a BS. A refusal raises `ServiceError`.
+
+    The stream goes on after a call that is refused. Once the connection is gone, so is its state.
+    `listed` holds options with a value for each UE, which go with every step and not in the URL.
+    """
+
+    def __init__(
+        self, url: str, headers: dict[str, str], timeout_s: float, listed: dict[str, Any]
+    ) -> None:
+        self._timeout_s, self._listed, self._ues = timeout_s, listed, 0
+        with _translated():
+            self._socket = connect(
+                url,
+                additional_headers=headers,
+                open_timeout=timeout_s,
+                close_timeout=1,
+                ping_interval=None,
+                compression=None,
+                max_size=None,
+                proxy=None,
+            ).__enter__()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._socket.close()
+
+    def encode(self, channels: ArrayLike | Channels, **options: Any) -> Reports:
+        batch = Channels.of(channels)
+        fields = {name: _plain(value) for name, value in (self._listed | options).items()}
+        try:
+            message = write_message({"options": fields}, batch.chunk(0, len(batch)))
+        except TypeError:
+            raise OptionError(f"These options cannot be sent: {quote(options)}.") from None
+        reports = Reports.from_json(self._call(message)[0])
+        self._ues = len(reports)
+        return reports
+
+    def lost(self, mask: ArrayLike, ago: int = 0) -> None:
+        chosen = ue_mask(mask, self._ues or np.size(mask), "lost")
+        # Most steps lose nothing, and need no round trip to say so.
+        if chosen.any() or type(ago) is not int or ago < 0:
+            self._call(write_message({"lost": chosen, "ago": _plain(ago)}))
+
+    def restart(self, mask: ArrayLike = True) -> None:
+        self._call(write_message({"restart": ue_mask(mask, self._ues or np.size(mask), "restart")}))
+
+    def read(self, reports: Reports, lost: ArrayLike | None = None) -> Csi:
+        if not isinstance(reports, Reports):
+            raise ReportError("Give a stream the `Reports` of its sender.")
+        fields = reports.to_dict()
+        if (missing := ue_mask(lost, len(reports), "lost")).any():
+            pairs = zip(missing, reports, strict=True)
+            fields |= {"lost": missing, "reports": ["" if gone else bits for gone, bits in pairs]}
+        line, array = self._call(orjson.dumps(fields, option=orjson.OPT_SERIALIZE_NUMPY))
+        self._ues, found = len(reports), orjson.loads(line)
+        return Csi(npy.loads(array).copy(), **{name: np.array(found[name]) for name in found})
+
+    def decode(self, reports: Reports, lost: ArrayLike | None = None) -> np.ndarray:
+        return self.read(reports, lost).precoders
+
+    def _call(self, message: Message) -> tuple[bytes, bytes]:
+        with _translated():
+            try:
+                self._socket.send(message)
+                line, array = split_message(self._socket.recv(self._timeout_s))
+            except BaseException:
+                # A reply that came later would be taken for that of the next call.
+                self.close()
+                raise
+        if line.startswith(b'{"type":'):
+            problem = orjson.loads(line)
+            raise ServiceError(problem["status"], problem["detail"])
+        return line, array
+
+
+def _plain(value: Any) -> Any:
+    """Without NumPy's types, and without NaN, which JSON would turn into no value at all."""
+    if isinstance(value, np.ndarray | np.generic | list | tuple | range):
+        value = np.asarray(value, object).tolist()
+    if isinstance(value, float) and not np.isfinite(value):
+        return str(value)
+    return value
+
+
+@contextmanager
+def _translated() -> Iterator[None]:
+    gone = "Its state is gone, and a new stream starts afresh."
+    try:
+        yield
+    except InvalidStatus as error:
+        response = error.response
+        is_problem = "application/problem+json" in response.headers.get_all("content-type")
+        detail = orjson.loads(response.body)["detail"] if is_problem else response.reason_phrase
+        raise ServiceError(response.status_code, detail) from None
+    except ConnectionClosed as error:
+        code, reason = (error.rcvd.code, error.rcvd.reason) if error.rcvd else (0, "")
+        if code > CLOSE_CODE_BASE:
+            raise ServiceError(code - CLOSE_CODE_BASE, f"{reason} {gone}") from None
+        if code == CloseCode.MESSAGE_TOO_BIG:
+            detail = f"The step is over the service's limit: {reason}. {gone}"
+            raise ServiceError(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, detail) from None
+        detail = f"The stream's connection is closed. {gone}"
+        raise ServiceError(HTTPStatus.SERVICE_UNAVAILABLE, detail) from None
+    except TimeoutError:
+        detail = f"The service did not answer the stream in time. {gone}"
+        raise ServiceError(HTTPStatus.GATEWAY_TIMEOUT, detail) from None
+    except (OSError, WebSocketException) as error:
+        detail = f"No stream could be opened: {error}."
+        raise ServiceError(HTTPStatus.SERVICE_UNAVAILABLE, detail) from None

@@ -1,0 +1,169 @@
+import json
+from contextlib import contextmanager
+
+import numpy as np
+import pytest
+from websockets.sync.client import connect
+
+from csilink import Decoder, Encoder
+from csilink.client import Client, ServiceError
+from csilink.formats import npy
+from csilink_cli.processes import service
+from tests.moving import PANEL, Chained, moving
+from tests.services.calls import ROOT, total, wait_until
+
+TOKEN, ETYPE2 = "sesame", f"etype2-c1-{PANEL}"
+LIMITS = {"MAX_STREAMS": "2", "MAX_STREAM_BYTES": "4000000", "STREAM_IDLE_S": "2", "TOKEN": TOKEN}
+LIMITS |= {"MAX_BODY_BYTES": "400000", "MAX_EFFORT": "1"}
+
+
+@pytest.fixture(scope="module")
+def steps():
+    return moving(12, kmh=30).swapaxes(0, 1)
+
+
+@pytest.fixture(scope="module")
+def guarded():
+    """Both ends of a codec with memory, behind a token and small limits."""
+    settings = {f"CSILINK_{name}": value for name, value in LIMITS.items()}
+    options, settings["PYTHONPATH"] = ("--model", "tests.moving:Chained"), str(ROOT)
+    with (
+        service("ue", *options, settings=settings) as ue,
+        service("bs", *options, settings=settings) as bs,
+    ):
+        ue.wait_for()
+        bs.wait_for()
+        yield ue, bs
+
+
+@contextmanager
+def opened(running, token=TOKEN, **options):
+    with Client(running.url, token) as client, client.stream(**options) as stream:
+        yield stream
+
+
+def refused(status, message):
+    return pytest.raises(ServiceError, match=f"^{status}: .*{message}")
+
+
+def drive(sender, receiver, steps):
+    rng, results = np.random.default_rng(0), []
+    for step, channels in enumerate(steps):
+        reports = sender.encode(channels, **({"bits": np.full(8, 120)} if step == 4 else {}))
+        lost = rng.random(8) < 0.2
+        results.append((list(reports), vars(receiver.read(reports, lost=lost))))
+        sender.lost(lost)
+        if step == 7:
+            sender.restart(lost)
+            receiver.restart(lost)
+    return results
+
+
+@pytest.mark.parametrize("model", [None, f"doppler4-c1-{PANEL}", "chained"])
+def test_a_stream_through_both_services_is_the_one_in_python(link, guarded, steps, model):
+    options = {"bits": 100, "ahead": 0.8, "denoise_snr_db": [20, 30] * 4, "refresh": 5}
+    options |= {"rank": "auto", "max_rank": 2, "snr_db": 20, "cqi": "subband"}
+    (ue, bs), local = (guarded, Chained()) if model == "chained" else (link, model)
+    with opened(ue, model=model, panel=PANEL, **options) as sender, opened(bs) as receiver:
+        remote = drive(sender, receiver, steps)
+    ends = Encoder.load(local, PANEL).stream(**options), Decoder.load(local).stream()
+    np.testing.assert_equal(remote, drive(*ends, steps))
+
+
+def test_any_websocket_client_can_speak_json(link, steps):
+    ue, bs = (end.url.replace("http", "ws") + "/v1/stream" for end in link)
+    with connect(f"{ue}?model={ETYPE2}", proxy=None) as sender, connect(bs, proxy=None) as receiver:
+        as_json = json.dumps({"real": steps[0].real.tolist(), "imag": steps[0].imag.tolist()})
+        for message in (as_json, npy.dumps(steps[0])):
+            sender.send(message)
+            receiver.send(sender.recv())
+            reply = json.loads(receiver.recv())
+            expected = Decoder.load().decode(Encoder.load(ETYPE2).encode(steps[0]))
+            np.testing.assert_allclose(reply["real"], expected.real, atol=1e-6)
+            assert reply["fresh"] == [True] * 8
+        for end in (sender, receiver):
+            for junk in (
+                *("", "[]", "{", '{"restart": [[1], 2]}', '{"restart": true, "x": 1}', b"\xff\n"),
+                *('{"lost": true, "ago": "1"}', '{"real": [1]}', npy.dumps(steps[0])[:-1]),
+                *(
+                    json.dumps({"options": {name: value}}).encode() + b"\n" + npy.dumps(steps[0])
+                    for name in ("bits", "rank", "effort", "snr_db", "cqi", "ahead", "ports", "x")
+                    for value in ({"a": 1}, "x", [[1]], -(10**400))
+                ),
+            ):
+                end.send(junk)
+                assert json.loads(end.recv())["status"] in (400, 422), junk[:60]
+
+
+def test_a_refused_call_leaves_the_stream_as_it_was(guarded, steps):
+    with opened(guarded[0]) as sender, opened(guarded[1]) as receiver:
+        receiver.read(first := sender.encode(steps[0]))
+        for call, message in [
+            (lambda: sender.encode(steps[1], bits=3), "budget"),
+            (lambda: sender.encode(steps[1], effort=2), "at most 1"),
+            (lambda: sender.encode(steps[1], denoise_snr_db=np.nan), "denoise_snr_db"),
+            (lambda: sender.encode(steps[1, :2]), "shape"),
+            (lambda: sender.encode(steps[1], panel="8x4"), "whole stream"),
+            (lambda: sender.lost(True, ago=3), "3 steps old"),
+            (lambda: sender.read(first), "This is a UE"),
+            (lambda: receiver.encode(steps[1]), "This is a BS"),
+            (lambda: receiver.read(first), "repeated"),
+        ]:
+            with refused(422, message):
+                call()
+        assert receiver.read(sender.encode(steps[1])).fresh.all()
+        with Client(guarded[1].url, TOKEN) as bs, refused(422, "of a stream"):
+            bs.decode(first)
+
+
+def test_a_stream_is_refused_as_it_opens(guarded, link, steps):
+    for status, message, options in [
+        (401, "token", {"token": None}),
+        (401, "token", {"token": "other"}),
+        (404, "No model", {"model": "other"}),
+        (422, "from 0 to 32", {"ahead": 40}),
+        (422, "query is wrong", {"ahaed": 1}),
+    ]:
+        with refused(status, message), opened(guarded[0], **options):
+            pass
+    with opened(link[1]) as receiver, refused(409, "pairing ID"):
+        receiver.read(Encoder(Chained()).stream().encode(steps[0]))
+
+
+def test_limits_and_a_dropped_connection_that_frees_all(guarded, http, steps):
+    ue = guarded[0]
+    wait_until(lambda: not total(http, ue, "csilink_streams"))
+    with opened(ue, ahead=1) as one, opened(ue, ahead=1) as other:
+        with refused(503, "limit of 2 streams"), opened(ue):
+            pass
+        with refused(413, "would hold"):
+            one.encode(np.concatenate(steps[:2]))
+        one.encode(steps[0])
+        with refused(503, "limit of 4,000,000 bytes"):
+            other.encode(steps[0])
+        assert total(http, ue, "csilink_streams") == 2
+        assert total(http, ue, "csilink_stream_bytes") > 2_000_000
+        one._socket.close_socket()
+        wait_until(lambda: not total(http, ue, "csilink_stream_bytes"))
+        assert other.encode(steps[0]).stream.step == 0
+        with pytest.raises(ServiceError, match="starts afresh"):
+            other.encode(np.concatenate(steps[:4]))
+    wait_until(lambda: not total(http, ue, "csilink_streams"))
+
+
+def test_an_idle_stream_is_closed_and_the_next_starts_afresh(guarded, http, steps):
+    bs, sender = guarded[1], Encoder(Chained()).stream()
+    stale = total(http, bs, "csilink_stale_precoders_total")
+    with opened(bs) as receiver:
+        receiver.read(sender.encode(steps[0]))
+        receiver.read(sender.encode(steps[0]), lost=True)
+        wait_until(lambda: not total(http, bs, "csilink_streams"))
+        with refused(408, "idle for 2 s"):
+            receiver.read(sender.encode(steps[1]))
+    assert total(http, bs, "csilink_stale_precoders_total") == stale + 8
+    assert total(http, bs, "csilink_requests_total", route="/v1/stream", status="200") >= 2
+    with opened(bs) as receiver:
+        assert not receiver.read(sender.encode(steps[2])).fresh.any()
+        sender.restart()
+        assert receiver.read(sender.encode(steps[3])).fresh.all()
+    assert "Traceback" not in bs.output() + guarded[0].output()
