@@ -133,10 +133,8 @@ def main(minutes: float) -> None:
     for title, counts in {"Requests": outcomes, "Reports of streams": streamed}.items():
         show(title, [{"outcome": name, "count": f"{n:,}"} for name, n in counts.most_common()])
     print(f"\nRight answers took {p50:.0f} ms (p50), {p99:.0f} ms (p99), {most:.0f} ms at most.")
-    print(
     print(f"Afterwards, {afterwards['right']} of {CLIENTS} answers were right.")
     print(f"{left_open} streams were left open.")
-    )
     for name, sizes in memory.items():
         print(f"{name} MB, early and late in each life of the BS:", *(f"{mb:.0f}" for mb in sizes))
     if (
