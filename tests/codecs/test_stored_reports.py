@@ -53,12 +53,12 @@ def received(steps):
 
 
 def sent():
-    """UE 0 walks, UE 1 drives and is idle for a while, UE 2 jumps, and UE 3 never stays put."""
+    """UE 0 walks, UE 1 drives, UE 2 is idle for a while and jumps, and UE 3 never stays put."""
     panel, subbands, count = "4x2-dualpol", 8, 32
     walking = moving(count, ues=2 * count, panel=panel, subbands=subbands)
     steps = walking[[0, 1, 20, 3]]
     steps[1] = moving(count, kmh=30, ues=4, panel=panel, subbands=subbands)[1]
-    steps[1, 11:15], steps[2, 16:], steps[3] = 0, walking[50, 16:], walking[::2, 0]
+    steps[2, 9:13], steps[2, 16:], steps[3] = 0, walking[50, 16:], walking[::2, 0]
     sender = Encoder.load(panel=panel).stream(refresh=24)
     for number in range(count):
         bits = 48 if number < 9 else [120, 64, 90, 75] if number < 28 else 300

@@ -74,11 +74,11 @@ def test_it_reads_the_stream_which_has_every_kind_of_report():
     [("2x1", 1), ("1x1-dualpol", 2), ("1x3", 4), ("22x1", 2), ("3x2-dualpol", 5)],
 )
 def test_both_decoders_agree_on_a_stream_of_random_bits(panel, subbands, rng):
-    """These reach sizes, ages and limits of the state that no channel does."""
+    """These reach sizes, ages and CQI offsets that the stored reports do not."""
     codec, receiver, reader = load_codec(None, panel, subbands), Decoder.load().stream(), None
     for step in range(20):
         rank = int(rng.integers(1, codec.max_rank + 1))
-        bits = int(rng.choice([codec.budget(rank).least, 70, 400]))
+        bits = int(rng.choice([codec.budget(rank).least, 70, 400])) + 4 + 2 * subbands
         reports = Reports(
             codec.memory.pairing_id,
             rank,
@@ -86,8 +86,10 @@ def test_both_decoders_agree_on_a_stream_of_random_bits(panel, subbands, rng):
             bits=bits,
             panel=panel,
             subbands=subbands,
+            cqi="subband",
             stream=Slot(id="", step=step, codec_id=codec.pairing_id, layers=codec.max_rank),
         )
         reader = reader or StreamReader(ZOO / "universal", reports.to_dict())
-        plain = reader.read(reports.to_dict())["precoders"]
-        np.testing.assert_allclose(plain, receiver.decode(reports), atol=1e-3)
+        own = vars(receiver.read(reports))
+        for field, plain in reader.read(reports.to_dict()).items():
+            np.testing.assert_allclose(plain, own[field], atol=1e-3, err_msg=field)
