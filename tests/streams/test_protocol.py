@@ -6,10 +6,18 @@ import pytest
 
 from csilink import CsilinkError, Decoder, Encoder, Reports, load_stream, save_stream
 from tests.channels import noise
-from tests.moving import PANEL, Chained, moving
+from tests.moving import PANEL, Chain, Chained, moving
 
 ETYPE2 = f"etype2-c1-{PANEL}"
 FIRST = np.arange(8) == 0
+
+
+class Wilful(Chain):
+    """It passes over the state that it is offered, for a quarter of the channels."""
+
+    def write(self, vectors, bits, effort, states, ages):
+        wanted = abs(vectors[:, 0, 0]).argmax(axis=1) % 4 > 0
+        return super().write(vectors, bits, effort, states, ages * wanted)
 
 
 def ends(model=None, **options):
@@ -30,8 +38,11 @@ def steps(rng):
 
 @pytest.mark.parametrize("late", [0, 1, 3, 8, 12])
 @pytest.mark.parametrize("refresh", [None, 7])
-def test_the_bs_reads_only_against_a_state_that_it_holds(steps, rng, late, refresh):
-    sender, receiver = ends(refresh=refresh)
+@pytest.mark.parametrize("memory", [Chain(), Wilful()])
+def test_the_bs_reads_only_against_a_state_that_it_holds(steps, rng, late, refresh, memory):
+    codec = Chained()
+    codec.memory = memory
+    sender, receiver = ends(codec, refresh=refresh)
     losses = rng.random(steps.shape[:2]) < 0.15
     losses[40:], last = False, np.zeros((8, 13, 32, 1), complex)
     steps[rng.random(steps.shape[:2]) < 0.1] = 0

@@ -31,7 +31,7 @@ class Memory(ABC):
         """Reports of vectors that are not all zero, and the states after them.
 
         ages: how many steps ago each state was reached, or 0 for a report that needs no state.
-        They travel inside the bits.
+        They travel inside the bits, where any may be 0 instead.
         """
 
     @abstractmethod

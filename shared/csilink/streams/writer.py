@@ -72,7 +72,7 @@ class Writer:
         if ledger is None or slot.layers != self._layers:
             ledger = Ledger(memory.blank(count, slot.layers))
         states, ages = ledger.references(slot.step, memory.max_age)
-        written: list[tuple[int, np.ndarray, np.ndarray]] = []
+        written: list[tuple[int, np.ndarray, np.ndarray, np.ndarray]] = []
 
         def coded(ues: np.ndarray, rank: int, bits: int) -> list[str]:
             vectors = np.ascontiguousarray(_rows(seen.vectors, ues)[:, :rank])
@@ -80,7 +80,9 @@ class Writer:
                 bodies, after = memory.restart(vectors, bits, effort, slot.layers)
             else:
                 bodies, after = memory.write(vectors, bits, effort, _rows(states, ues), ages[ues])
-            written.append((rank, ues, after))
+            # A codec may send a report that needs no state, even where it was offered one.
+            named = np.zeros_like(ues) if slot.restarts else memory.ages(bodies)
+            written.append((rank, ues, after, named))
             return bodies
 
         def offer(ues: np.ndarray, rank: int, bits: int) -> tuple[list[str], np.ndarray]:
@@ -95,15 +97,16 @@ class Writer:
             header = plan.adaptation.header
             reports, ranks = write_whole(plan.codec, seen, plan.request, header, noise, offer)
         if len(written) == 1 and ranks.all():
-            after = written[0][2]
+            *_, after, named = written[0]
         else:
-            after = np.zeros_like(states)
-            for rank, ues, some in written:
-                after[ues[ranks[ues] == rank]] = some[ranks[ues] == rank]
+            after, named = np.zeros_like(states), np.zeros_like(ages)
+            for rank, ues, own_states, own_ages in written:
+                won = ranks[ues] == rank
+                after[ues[won]], named[ues[won]] = own_states[won], own_ages[won]
         if slot.restarts:
             # A UE that is idle now must not go back to a state which this step was to replace.
             ledger.forget(ranks == 0)
-        ledger.add(slot.step, after, np.zeros_like(ages) if slot.restarts else ages, ranks > 0)
+        ledger.add(slot.step, after, named, ranks > 0)
         self._ledger = ledger
         return reports
 

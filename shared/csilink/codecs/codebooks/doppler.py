@@ -28,7 +28,7 @@ COMBINATIONS = {
     6: (4, 4, 4, 3), 7: (4, 2, 4, 2), 8: (6, 4, 0, 2), 9: (6, 4, 0, 3),
 }  # fmt: skip
 # The N4 and the combinations that an evaluation over time shows unasked.
-_RIVALS = (4, 8), (1, 3, 5, 7)
+_RIVALS = PERIODS, (1, 3, 5, 7)
 
 
 class Doppler(Codebook):
