@@ -5,6 +5,8 @@ from functools import cached_property
 import numpy as np
 
 from csilink.bits import field_width
+from csilink.jit import kernel, subroutine
+from csilink.lanes import LANES, conj, load, planar, spread, store, total
 from csilink.panel import Panel
 
 OVERSAMPLING = 4
@@ -17,15 +19,13 @@ class BeamGrid:
         self._sides = sides = panel.columns, panel.rows
         self.oversampling = tuple(oversampling if side > 1 else 1 for side in sides)
         self.shape = panel.columns * self.oversampling[0], panel.rows * self.oversampling[1]
-        # Power over N elements is a trigonometric polynomial, which 2N - 1 samples fix.
-        coarse = 2 * panel.columns - 1, 2 * panel.rows - 1
-        self._probes = _steering(sides, coarse).conj().T.astype(np.complex64)
-        across, up = map(_interpolation, coarse, self.shape)
-        # Each probe's power arrives as two squares, of its real and of its imaginary part.
-        self._across, self._up = (
-            across.T.astype(np.float32),
-            up.repeat(2, axis=0).astype(np.float32),
+        # exp(−2πj · lag · m / M), for lags from 0 along the columns and from 1 − N along the rows.
+        lags = np.arange(panel.columns), np.arange(1 - panel.rows, panel.rows)
+        across, up = (
+            np.exp(-2j * np.pi * np.outer(lag, np.arange(count)) / count)
+            for lag, count in zip(lags, self.shape, strict=True)
         )
+        self._across, self._up = np.ascontiguousarray(across.T, np.complex64), planar(up)
 
     def __len__(self) -> int:
         return self.shape[0] * self.shape[1]
@@ -37,11 +37,11 @@ class BeamGrid:
 
     def power(self, vectors: np.ndarray) -> np.ndarray:
         """Σ|bᴴv|² over a report's vectors and polarisations: (report, ...) to (report, beam)."""
-        elements, probes = self._probes.shape
-        parts = (vectors.reshape(-1, elements) @ self._probes).view(np.float32)
-        parts = parts.reshape(len(vectors), -1, 2 * probes)
-        coarse = np.einsum("nvp,nvp->np", parts, parts).reshape(len(parts), -1, len(self._up))
-        return (self._across @ (coarse @ self._up)).reshape(len(parts), -1)
+        each = np.ascontiguousarray(vectors, np.complex64).reshape(len(vectors), -1, *self._sides)
+        # Lanes are stored whole, so the last ones reach past the end.
+        power = np.empty(len(vectors) * len(self) + LANES, np.float32)
+        _power(self._across, self._up, self.shape[1], each, power)
+        return power[:-LANES].reshape(len(vectors), -1)
 
 
 class BeamPose:
@@ -97,8 +97,47 @@ def _steering(sides: tuple[int, int], directions: tuple[int, int]) -> np.ndarray
     return np.kron(columns, rows)
 
 
-def _interpolation(samples: int, points: int) -> np.ndarray:
-    """The Dirichlet kernel from an odd number of samples of a period to `points` others."""
-    distance = np.arange(samples)[:, None] / samples - np.arange(points) / points
-    lags = np.arange(samples) - samples // 2
-    return np.cos(2 * np.pi * distance[..., None] * lags).mean(axis=-1)
+@kernel
+def _power(
+    across: np.ndarray, up: np.ndarray, row_beams: int, vectors: np.ndarray, power: np.ndarray
+) -> None:
+    """power[m] = Σ_d r[d] · exp(−2πj d·m / M), of the correlation r[d] = Σ v[n + d] · v[n]*."""
+    _, count, columns, rows = vectors.shape
+    parts = np.zeros((columns, rows, 2, -(-count // LANES) * LANES), np.float32)
+    spectra, lags = np.empty((columns, 2, up.shape[2]), np.float32), np.empty(len(up), np.complex64)
+    for report in range(len(vectors)):
+        for index in range(count):
+            for column in range(columns):
+                for row in range(rows):
+                    value = vectors[report, index, column, row]
+                    parts[column, row, 0, index], parts[column, row, 1, index] = (
+                        value.real,
+                        value.imag,
+                    )
+        for apart in range(columns):
+            # r[−d] is r[d]*, so a lag along the columns counts for its mirror image too.
+            for lag in range(len(lags)):
+                lags[lag] = _correlation(parts, apart, lag + 1 - rows) * (2 if apart else 1)
+            for start in range(0, row_beams, LANES):
+                summed = spread(0j)
+                for lag in range(len(lags)):
+                    summed += lags[lag] * load(up, lag, start)
+                store(summed, spectra, apart, start)
+        for beam in range(len(across)):
+            for start in range(0, row_beams, LANES):
+                real = spread(0.0)
+                for apart in range(columns):
+                    real += across[beam, apart].real * load(spectra, apart, 0, start)
+                    real -= across[beam, apart].imag * load(spectra, apart, 1, start)
+                store(real, power, (report * len(across) + beam) * row_beams + start)
+
+
+@subroutine
+def _correlation(parts: np.ndarray, columns_apart: int, rows_apart: int) -> complex:
+    summed = spread(0j)
+    for start in range(0, parts.shape[3], LANES):
+        for column in range(len(parts) - columns_apart):
+            for row in range(max(-rows_apart, 0), parts.shape[1] - max(rows_apart, 0)):
+                further = load(parts, column + columns_apart, row + rows_apart, start)
+                summed += further * conj(load(parts, column, row, start))
+    return complex(total(summed))

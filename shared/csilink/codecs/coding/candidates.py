@@ -25,7 +25,8 @@ CANDIDATE = np.dtype([
 _QUANTISER_ERROR = 0.13
 # Where the smooth step from dropping to sending lies, in λR: for the rate, and for `shrink`.
 _RATE_KNEE, _SHRINK_KNEE = 1.3, 0.8
-_SOLVED_WITHIN = 1.05
+# Where Newton's method starts, as λ · bits for a layer, and the sizes of its steps in ln λ.
+_USUAL_SLOPE, _LONGEST_STEP, _LAST_STEP, _MOST_STEPS = 0.08, 2.5, 0.3, 12
 
 
 def prior_rates(delays: Delays) -> np.ndarray:
@@ -39,18 +40,32 @@ def prior_rates(delays: Delays) -> np.ndarray:
 def solve_multiplier(
     taps: np.ndarray, prior: np.ndarray, bits: float, kappa: float, near: float
 ) -> float:
-    """The λ at which what is worth sending takes `bits`: within twice `near`, unless that is 0."""
+    """The λ at which what is worth sending takes `bits`, by Newton's method on ln R over ln λ.
+
+    It starts from `near`, unless that is 0.
+    """
     rank, beams, _, width = taps.shape
-    low, high = max(near / 2, LEAST_MULTIPLIER), 2 * near if near else MOST_MULTIPLIER
-    while high > _SOLVED_WITHIN * low:
-        middle, spent = np.sqrt(low * high), spread(0.0)
+    multiplier, reach = near if near else _USUAL_SLOPE * rank / bits, _LONGEST_STEP
+    last = 0.0
+    for _ in range(_MOST_STEPS):
+        spent, slope = spread(0.0), spread(0.0)
         for layer in range(rank):
             for beam in range(beams):
                 for start in range(0, width, LANES):
-                    ratio, rate = _weigh(taps, prior, layer, beam, start, middle, kappa)
-                    spent += rate * _keeping(ratio, _RATE_KNEE * rate)
-        low, high = (middle, high) if total(spent) > bits else (low, middle)
-    return float(np.sqrt(low * high))
+                    ratio, rate = _weigh(taps, prior, layer, beam, start, multiplier, kappa)
+                    kept = _keeping(ratio, _RATE_KNEE * rate)
+                    spent, slope = (
+                        spent + rate * kept,
+                        slope + kept * (2 * rate * (1 - kept) + kappa),
+                    )
+        step = np.log((total(spent) + 1) / (bits + 1)) * (total(spent) + 1) / (total(slope) + 1e-3)
+        # A step that turns back may be no more than half the last, so that it cannot swing.
+        reach = abs(last) / 2 if step * last < 0 else reach
+        last = min(max(step, -reach), reach)
+        multiplier = min(max(multiplier * np.exp(last), LEAST_MULTIPLIER), MOST_MULTIPLIER)
+        if abs(last) < _LAST_STEP or multiplier == LEAST_MULTIPLIER:
+            break
+    return multiplier
 
 
 @subroutine

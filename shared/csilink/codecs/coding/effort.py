@@ -9,6 +9,8 @@ from csilink.codecs.coding.search import ROUND
 
 # Reports times entrants times ports and layers that are held at once.
 _MOST_HELD = 1 << 14
+# Past this many bits a thorough search takes fewer entrants, so that no report takes seconds.
+_LONG_BITS = 300
 
 
 class Search(NamedTuple):
@@ -33,9 +35,9 @@ def rounds(*each: tuple[int, int, int, int, int]) -> np.ndarray:
 
 QUICK = Search(12, rounds((2, 1, 1, 2, 0), (1, 0, 1, 2, 0)))
 THOROUGH = {
-    1: Search(40, rounds((12, 1, 1, 4, 0), (3, 0, 1, 8, 0)), finalists=3, moves=3),
+    1: Search(48, rounds((12, 1, 1, 4, 0), (3, 1, 2, 8, 0)), finalists=4, moves=3),
     2: Search(
-        128, rounds((48, 2, 2, 2, 0), (12, 1, 2, 4, 3), (3, 1, 2, 8, 8)), finalists=8, moves=6
+        160, rounds((64, 1, 2, 4, 0), (16, 2, 3, 4, 2), (4, 2, 3, 8, 8)), finalists=16, moves=6
     ),
 }
 
@@ -58,10 +60,13 @@ def best_reports(
     best = _finalists(codec, vectors, length, quick)
     if not effort:
         return best[:, 0]
-    finalists = np.hstack([best, _finalists(codec, vectors, length, THOROUGH[effort])])
-    decoded = (codec.read_bits(bits, vectors.shape[1]) for bits in finalists.swapaxes(0, 1))
-    scores = [np.nansum(layer_sgcs(vectors, columns), axis=1) for columns in decoded]
-    return finalists[np.arange(len(vectors)), np.argmax(scores, axis=0)]
+    fewer = THOROUGH[effort].rounds.copy()
+    fewer["entrants"] = np.ceil(fewer["entrants"] * min(1, _LONG_BITS / length))
+    thorough = _finalists(codec, vectors, length, THOROUGH[effort]._replace(rounds=fewer))
+    for report, finalists in enumerate(np.hstack([best, thorough])):
+        scores = layer_sgcs(vectors[report], codec.read_bits(finalists, vectors.shape[1]))
+        best[report, 0] = finalists[np.nansum(scores, axis=1).argmax()]
+    return best[:, 0]
 
 
 def _finalists(codec: Posed, vectors: np.ndarray, length: int, search: Search) -> np.ndarray:

@@ -13,7 +13,7 @@ from csilink.codecs.coding.effort import Search
 from csilink.codecs.coding.gradient import first_target
 from csilink.codecs.universal.pose import Pose, Turn, polarise, to_beams, to_planar
 from csilink.jit import kernel, subroutine
-from csilink.lanes import LANES, load, padded, power, spread, total
+from csilink.lanes import LANES, greatest, load, padded, power, spread, total
 
 # With two polarisations, about this many states of each beam are screened.
 _STATES_A_BEAM = 3
@@ -108,11 +108,15 @@ def _merit(state: np.ndarray, grid: np.ndarray) -> float:
 def _greatest(values: np.ndarray, chosen: np.ndarray) -> None:
     """The indices of the len(chosen) greatest values, in falling order."""
     held, bar = 0, -np.inf
-    for index in range(len(values)):
-        if held < len(chosen) or values[index] > bar:
-            held = min(held + 1, len(chosen))
-            slot = held - 1
-            while slot and values[chosen[slot - 1]] < values[index]:
-                chosen[slot], slot = chosen[slot - 1], slot - 1
-            chosen[slot] = index
-            bar = values[chosen[held - 1]]
+    for start in range(0, len(values), LANES):
+        stop = min(start + LANES, len(values))
+        if held == len(chosen) and stop - start == LANES and greatest(load(values, start)) <= bar:
+            continue
+        for index in range(start, stop):
+            if held < len(chosen) or values[index] > bar:
+                held = min(held + 1, len(chosen))
+                slot = held - 1
+                while slot and values[chosen[slot - 1]] < values[index]:
+                    chosen[slot], slot = chosen[slot - 1], slot - 1
+                chosen[slot] = index
+                bar = values[chosen[held - 1]]

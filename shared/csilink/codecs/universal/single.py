@@ -5,12 +5,14 @@ from collections.abc import Callable
 import numpy as np
 
 from csilink.codecs.coding.coder import Coder
-from csilink.codecs.coding.effort import QUICK, Search, best_reports
+from csilink.codecs.coding.effort import QUICK, Search, best_reports, rounds
 from csilink.codecs.coding.reader import Reading
 from csilink.codecs.universal.binding import Binding
 from csilink.codecs.universal.screen import screen
 
 Polisher = Callable[[np.ndarray], np.ndarray]
+# A short report of one polarisation has few poses worth a look, so effort 0 codes only one.
+_LEAN, _LEAN_BITS = Search(4, rounds((1, 1, 1, 2, 0))), 64
 
 
 class Single:
@@ -27,7 +29,8 @@ class Single:
         self._coder, self._leading = coder or binding.coder, leading
 
     def best(self, vectors: np.ndarray, length: int, effort: int) -> np.ndarray:
-        return best_reports(self, vectors, length, QUICK, effort)
+        lean = self.binding.grid.polarisations == 1 and length < _LEAN_BITS
+        return best_reports(self, vectors, length, _LEAN if lean else QUICK, effort)
 
     def write_bits(
         self, vectors: np.ndarray, length: int, search: Search
