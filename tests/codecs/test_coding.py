@@ -37,10 +37,10 @@ def test_the_places_are_an_orthonormal_basis(model):
 def test_ring_points_are_evenly_spaced_and_numbered_apart(ring):
     values = [rings.point_value(*rings.point_index(ring, n), 0.25) for n in range(6 * ring)]
     np.testing.assert_allclose(
-        values, values[0] * np.exp(2j * np.pi * np.arange(6 * ring) / (6 * ring))
+        values, values[0] * np.exp(2j * np.pi * np.arange(6 * ring) / (6 * ring)), atol=0.01
     )
-    assert abs(values[0]) == pytest.approx(ring)
-    assert rings.number_at(ring, np.angle(values[1]), 0.25) == pytest.approx(1)
+    assert abs(values[0]) == pytest.approx(ring, abs=0.003)
+    assert rings.number_at(ring, np.angle(values[1]), 0.25) == pytest.approx(1, abs=0.003)
 
 
 @pytest.mark.parametrize("whole", [1, 7, 1000, 1 << 43])

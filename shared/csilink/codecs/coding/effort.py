@@ -35,9 +35,9 @@ def rounds(*each: tuple[int, int, int, int, int]) -> np.ndarray:
 
 QUICK = Search(12, rounds((2, 1, 1, 2, 0), (1, 0, 1, 2, 0)))
 THOROUGH = {
-    1: Search(48, rounds((12, 1, 1, 4, 0), (3, 1, 2, 8, 0)), finalists=4, moves=3),
+    1: Search(48, rounds((12, 1, 1, 4, 0), (3, 1, 1, 4, 0), (1, 2, 2, 4, 3)), finalists=4, moves=3),
     2: Search(
-        160, rounds((64, 1, 2, 4, 0), (16, 2, 3, 4, 2), (4, 2, 3, 8, 8)), finalists=16, moves=6
+        160, rounds((64, 1, 2, 4, 0), (12, 2, 3, 4, 2), (3, 2, 3, 6, 14)), finalists=16, moves=6
     ),
 }
 

@@ -42,9 +42,17 @@ def follow_phases(prediction: np.ndarray, target: np.ndarray) -> None:
 def first_target(truth: np.ndarray, out: np.ndarray) -> None:
     """Align layer 0 on the first beam, which the pose made strong, and the others on their own."""
     for layer in range(len(truth)):
-        reference = _strongest_beam(truth, layer) if layer else 0
-        for start in range(0, truth.shape[3], LANES):
-            _turn(truth, layer, start, conj(load(truth, layer, reference, start)), out)
+        align(truth, layer, int(layer > 0), out)
+
+
+@subroutine
+def align(truth: np.ndarray, layer: int, nth: int, out: np.ndarray) -> None:
+    """Make a layer's nth strongest beam real and positive in each subband; for 0, the first."""
+    reference, under = 0, np.inf
+    for _ in range(nth):
+        reference, under = _strongest_beam(truth, layer, under)
+    for start in range(0, truth.shape[3], LANES):
+        _turn(truth, layer, start, conj(load(truth, layer, reference, start)), out)
 
 
 @subroutine
@@ -115,15 +123,16 @@ def _inner(first: np.ndarray, one: int, second: np.ndarray, other: int, start: i
 
 
 @subroutine
-def _strongest_beam(grid: np.ndarray, layer: int) -> int:
+def _strongest_beam(grid: np.ndarray, layer: int, under: float) -> tuple[int, float]:
+    """Of those with less energy than `under`, and its energy."""
     best, most = 0, 0.0
     for beam in range(grid.shape[1]):
         energy = spread(0.0)
         for start in range(0, grid.shape[3], LANES):
             energy += power(load(grid, layer, beam, start))
-        if total(energy) > most:
+        if most < total(energy) < under:
             best, most = beam, total(energy)
-    return best
+    return best, most
 
 
 @subroutine

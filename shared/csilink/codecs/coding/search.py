@@ -13,16 +13,16 @@ from csilink.codecs.coding import intervals
 from csilink.codecs.coding.candidates import LEAST_RATE, shortlist, shrink, solve_multiplier
 from csilink.codecs.coding.context import Context, starting_from
 from csilink.codecs.coding.delays import Delays, add_wave, transform
-from csilink.codecs.coding.gradient import first_target, follow_phases, gradient_step, score
+from csilink.codecs.coding.gradient import align, first_target, follow_phases, gradient_step, score
 from csilink.codecs.coding.quantiser import NONE, Beam, Pass, new_beam, quantise, rank_of
 from csilink.codecs.coding.rings import point_value
 from csilink.jit import kernel, subroutine
 from csilink.lanes import LANES, load, planar, power, spread, sqrt, store
 
 # `soft` passes only shrink the target. Then come `passes` of the real quantiser with so many
-# `paths`, and all that again for each of `shakes`, from the best target with its phases shaken.
+# `paths`, and all that again for each of `shakes` of each layer, from the best target so far.
 ROUND = np.dtype([(name, "i8") for name in ("entrants", "soft", "passes", "paths", "shakes")])
-_FIRST_KAPPA, _SHAKE_RADIANS = 1.35, 0.25
+_FIRST_KAPPA, _SHAKE_RADIANS, _REFERENCE_BEAMS = 1.35, 0.25, 5
 # One fixed stream, so that a report depends neither on its neighbours nor on the run.
 _NOISE = planar(np.random.default_rng(0).standard_normal((2048, 2)).view(complex).ravel())
 
@@ -75,11 +75,13 @@ def search(
                 truth, kept = entrants.truths[report, entrant], entrants.targets[report, entrant]
                 header = entrants.headers[report, entrant]
                 bits = length - intervals.header_bits(context.header_weights, header)
-                for turn in range(passes * (1 + each["shakes"]) if leading[entrant] else 0):
+                for turn in range(passes * (1 + rank * each["shakes"]) if leading[entrant] else 0):
                     soft = turn % passes < each["soft"]
                     if turn % passes == 0:
+                        _copy(kept, target)
+                    if turn and turn % passes == 0:
                         shakes += 1
-                        _shake(kept, _SHAKE_RADIANS if turn else 0.0, shakes, target)
+                        _shake(truth, turn // passes, shakes, target)
                     if predicted:
                         _add(expected, -1.0, target)
                     transform(delays.analysis, target, LEAST_RATE * multiplier * subbands, taps)
@@ -103,7 +105,7 @@ def search(
                     if not soft and loss < losses[entrant]:
                         losses[entrant] = loss
                         intervals.emit_bits(offsets, entrants.bits[report, entrant])
-                        _shake(target, 0.0, 0, kept)
+                        _copy(target, kept)
 
 
 @kernel
@@ -124,16 +126,29 @@ def appraise(
 
 
 @subroutine
-def _shake(grid: np.ndarray, radians: float, seed: int, out: np.ndarray) -> None:
-    """out = grid, with each subband of each layer turned by a random phase of about this size."""
-    rank, beams, _, width = grid.shape
-    for layer in range(rank):
-        for start in range(0, width, LANES):
-            draw = (seed * 211 + layer * 67 + start) % (_NOISE.shape[1] - LANES)
-            turn = 1 + radians * load(_NOISE, draw)
-            turn = turn / sqrt(power(turn))
-            for beam in range(beams):
-                store(load(grid, layer, beam, start) * turn, out, layer, beam, start)
+def _shake(truth: np.ndarray, number: int, seed: int, target: np.ndarray) -> None:
+    """Turn each subband of one layer by a random phase.
+
+    A later layer has no beam of its own in front, so it may start anew from another.
+    """
+    rank, beams, _, width = target.shape
+    layer, visit = number % rank, number // rank
+    if layer and visit % 2 == 0:
+        align(truth, layer, visit // 2 % _REFERENCE_BEAMS + 1, target)
+        return
+    for start in range(0, width, LANES):
+        turn = 1 + _SHAKE_RADIANS * load(_NOISE, (seed * 211 + start) % (_NOISE.shape[1] - LANES))
+        turn = turn / sqrt(power(turn))
+        for beam in range(beams):
+            store(load(target, layer, beam, start) * turn, target, layer, beam, start)
+
+
+@subroutine
+def _copy(grid: np.ndarray, to: np.ndarray) -> None:
+    for layer in range(len(grid)):
+        for beam in range(grid.shape[1]):
+            for start in range(0, grid.shape[3], LANES):
+                store(load(grid, layer, beam, start), to, layer, beam, start)
 
 
 @subroutine
