@@ -16,7 +16,10 @@ from typing import Any, TypeVar, cast
 import llvmlite
 import numba
 import numpy as np
-from numba.core import caching, serialize
+from llvmlite import binding as llvm
+from numba.core import caching, compiler, serialize
+from numba.core.codegen import JITCodeLibrary
+from numba.core.registry import CPUDispatcher
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -25,6 +28,8 @@ _OPTIONS: dict[str, Any] = {
     "fastmath": {"reassoc", "contract", "arcp", "nsz"},
     "error_model": "numpy",
     "nogil": True,
+    "nopython": True,
+    "no_cfunc_wrapper": True,
 }
 # Their versions stand for their code.
 _LIBRARIES = {"numba": numba.__version__, "llvmlite": llvmlite.__version__, "numpy": np.__version__}
@@ -33,23 +38,65 @@ _SEAL_BYTES = hashlib.sha256().digest_size
 
 def kernel(function: Function) -> Function:
     """Compile with Numba on first use, and keep the result on disk."""
-    dispatcher = numba.njit(**_OPTIONS)(function)
-    dispatcher._cache = _Cache(function)
-    return cast(Function, dispatcher)
+    return cast(Function, _Kernel(function))
 
 
 def subroutine(function: Function) -> Function:
     """A kernel that only kernels call, and that makes no arrays.
 
-    So it counts no references, which would take longer than its work, and compiles sooner.
+    So it counts no references, which would take longer than its work.
     """
-    bare = {
-        "_nrt": False,
-        "forceinline": True,
-        "no_cpython_wrapper": True,
-        "no_cfunc_wrapper": True,
-    }
-    return cast(Function, numba.njit(**_OPTIONS, **bare)(function))
+    return cast(Function, _Inner(function, _nrt=False, forceinline=True))
+
+
+class _Kernel(CPUDispatcher):  # type: ignore[misc]
+    """Python calls this one, and other kernels see the `_Inner` form of it."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function, targetoptions=_OPTIONS)
+        self._cache = _Cache(function)
+
+    @functools.cached_property
+    def _inner(self) -> "_Inner":
+        return _Inner(self.py_func)
+
+    @property
+    def _numba_type_(self) -> Any:
+        return self._inner._numba_type_
+
+
+class _Inner(CPUDispatcher):  # type: ignore[misc]
+    """Code that is optimised and made into machine code once, with the kernel that Python calls.
+
+    Numba would do both at every level of calls, and again for each constant argument.
+    """
+
+    def __init__(self, function: Callable[..., Any], **options: bool) -> None:
+        bare = _OPTIONS | options | {"no_cpython_wrapper": True}
+        super().__init__(function, targetoptions=bare, pipeline_class=_InnerCompiler)
+
+    def get_call_template(self, arguments: Any, named: Any) -> Any:
+        plain = {name: numba.types.unliteral(kind) for name, kind in named.items()}
+        return super().get_call_template(tuple(map(numba.types.unliteral, arguments)), plain)
+
+
+class _InnerCompiler(compiler.Compiler):  # type: ignore[misc]
+    def compile_extra(self, function: Callable[..., Any]) -> Any:
+        self.state.library = _InnerLibrary(self.state.targetctx.codegen(), function.__qualname__)
+        return super().compile_extra(function)
+
+
+class _InnerLibrary(JITCodeLibrary):  # type: ignore[misc]
+    def _optimize_final_module(self) -> None:
+        """Keep the functions for callers to link, and leave none to be made into machine code."""
+        module = self._final_module
+        for function in module.functions:
+            if not function.is_declaration and function.linkage == llvm.Linkage.external:
+                function.linkage = llvm.Linkage.linkonce_odr
+        self._shared_module = module.clone()
+        passes = llvm.create_new_module_pass_manager()
+        passes.add_global_dead_code_eliminate_pass()
+        passes.run(module, self._codegen._pass_builder())
 
 
 class _Cache(caching.NullCache):  # type: ignore[misc]

@@ -86,3 +86,16 @@ def test_a_damaged_cache_is_replaced_and_compiling_is_announced_once(run, tmp_pa
     assert run() == (106, True)
     assert run() == (106, False)
     assert ["compiling" in record.message for record in caplog.records] == [True]
+
+
+def test_an_inner_kernel_is_typed_once_for_all_constants_and_can_still_be_called_alone():
+    @jit.kernel
+    def scaled(x, gain=2):
+        return x * gain
+
+    @jit.kernel
+    def both(x):
+        return scaled(x, 3) + scaled(x, gain=5)
+
+    assert (both(1.5), scaled(1.5)) == (12, 3)
+    assert len(scaled._inner.signatures) == 1
