@@ -8,6 +8,7 @@ from fastapi import FastAPI, Response
 from csilink import Decoder, Encoder, Reports
 from csilink.adaptation.header import Header
 from csilink.codecs.base import Codec
+from csilink.cores import one_core
 from csilink.errors import MalformedReportError
 from csilink.formats import npy
 from csilink.formats.per_report import largest, with_layers
@@ -101,7 +102,8 @@ def _decode_all(requests: list[tuple[Codec, Reports]]) -> list[Csi]:
     codec, reports = requests[0]
     if requests[1:]:
         reports = Reports.join(some for _, some in requests)
-    csi = Decoder(codec).read(reports)
+    with one_core():
+        csi = Decoder(codec).read(reports)
     count_reports(codec, reports)
     return split(csi, [len(some) for _, some in requests])
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import chain
 from typing import TYPE_CHECKING, NamedTuple, Self, Unpack
 
 import numpy as np
@@ -20,6 +21,7 @@ from csilink.channel.subbands import DEFAULT_SUBBANDS, subband_edges
 from csilink.codecs.base import Codec, Model
 from csilink.codecs.batches import Request, read, write
 from csilink.codecs.pairing import paired
+from csilink.cores import in_order
 from csilink.errors import (
     ChannelError,
     MalformedReportError,
@@ -51,15 +53,20 @@ class Plan(NamedTuple):
 
     def encode(self, start: int = 0, stop: int | None = None) -> Reports:
         """The reports of all channels, or of a range of them."""
+        return self.reports(list(chain.from_iterable(self.bitstrings(start, stop))), start)
+
+    def bitstrings(self, start: int = 0, stop: int | None = None) -> Iterator[list[str]]:
+        """Those of each chunk of channels in turn. Many chunks take every core."""
         channels = self.channels
         stop = channels.shape[0] if stop is None else min(stop, channels.shape[0])
-        step, bitstrings = channels.chunk_reports, []
-        for first in range(start, stop, step):
-            last = min(first + step, stop)
-            request, chunk = self.request.part(first, last), channels.chunk(first, last)
-            seen = self.observe(chunk, first)
-            bitstrings += self._write(seen, request, self.adaptation.noise(chunk, first))
-        return self.reports(bitstrings, start)
+        firsts = range(start, stop, channels.chunk_reports)
+        chunks = ((at, channels.chunk(at, min(at + firsts.step, stop))) for at in firsts)
+        return in_order(self._encode_chunk, chunks, len(firsts), self.codec.thread_safe)
+
+    def _encode_chunk(self, numbered: tuple[int, np.ndarray]) -> list[str]:
+        first, chunk = numbered
+        request, seen = self.request.part(first, first + len(chunk)), self.observe(chunk, first)
+        return self._write(seen, request, self.adaptation.noise(chunk, first))
 
     def observe(self, chunk: np.ndarray, start: int) -> Observation:
         """What the codec sees of the channels from `start` on, denoised if they are estimates."""
@@ -316,7 +323,8 @@ def _chunks(codec: Codec, reports: Reports, parts: Parts) -> Iterator[np.ndarray
             raise MalformedReportError(start + error.position, cause) from None
         return columns[..., back].transpose(0, 2, 3, 1)
 
-    return map(chunk, range(0, len(reports), CHUNK_REPORTS))
+    starts = range(0, len(reports), CHUNK_REPORTS)
+    return in_order(chunk, starts, len(starts), codec.thread_safe)
 
 
 def sgcs(

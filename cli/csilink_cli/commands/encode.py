@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from csilink import Encoder, Reports, save_stream
+from csilink import Encoder, save_stream
 from csilink.adaptation.options import Options
 from csilink.channel.timeline import Timeline
 from csilink.errors import FileError, OptionError, quote
@@ -31,12 +31,12 @@ def run(args: Encode) -> None:
     if args.ahead or args.refresh:
         raise OptionError("--ahead and --refresh go with --stream.")
     plan = encoder.plan(channels, effort=args.effort, **options)
-    parts, step = [], channels.chunk_reports
+    bitstrings = []
     with progress(len(channels), "Encoding") as bar:
-        for start in range(0, len(channels), step):
-            parts.append(plan.encode(start, start + step))
-            bar.update(len(parts[-1]))
-    reports = Reports.join(parts)
+        for some in plan.bitstrings():
+            bitstrings += some
+            bar.update(len(some))
+    reports = plan.reports(bitstrings)
     reports.save(args.output)
     print(
         f"{args.output}: {len(reports):,} reports of up to {max(map(len, reports))} bits, by "

@@ -101,6 +101,12 @@ class Codec(Model):
     nested = True
 
     @property
+    def thread_safe(self) -> bool:
+        """Whether a large input may run on several threads. A plug-in has to say so itself."""
+        shipped = type(self).__module__.startswith("csilink.")
+        return shipped and (not isinstance(self.wraps, Codec) or self.wraps.thread_safe)
+
+    @property
     def memory(self) -> Memory | None:
         """How a stream codes each report against the last, if it does."""
         return None

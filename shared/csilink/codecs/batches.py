@@ -9,10 +9,13 @@ import numpy as np
 
 from csilink.channel.observation import Observation
 from csilink.codecs.base import Codec
+from csilink.cores import stop_if_abandoned
 from csilink.errors import MalformedReportError, ModelError, quote
 from csilink.formats.per_report import PerReport, PerReportLike, each, largest, part, per_report
 
 _NOT_A_BIT = re.compile("[^01]")
+# By effort: few enough reports that an interrupted search ends soon.
+_SEARCHED_AT_ONCE = {1: 128, 2: 32}
 
 
 class Request(NamedTuple):
@@ -117,7 +120,11 @@ def require_bits(position: int, report: str) -> None:
 
 def encode(codec: Codec, vectors: np.ndarray, bits: int, effort: int) -> list[str]:
     """`codec.encode`, held to its budget."""
-    reports = codec.encode(vectors, bits, effort)
+    step = _SEARCHED_AT_ONCE.get(effort, len(vectors))
+    reports = []
+    for start in range(0, len(vectors), step):
+        stop_if_abandoned()
+        reports += codec.encode(vectors[start : start + step], bits, effort)
     if len(reports) != len(vectors) or max(map(len, reports)) > bits:
         raise ModelError(f"{codec.name} did not write one report of at most {bits} bits a channel.")
     return reports

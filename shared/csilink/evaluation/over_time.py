@@ -13,7 +13,7 @@ from csilink.channel.predict import Predictor
 from csilink.channel.timeline import Timeline
 from csilink.evaluation import rates
 from csilink.evaluation.results import Timing
-from csilink.evaluation.run import Scores, Setup, score
+from csilink.evaluation.run import Scores, Setup, draw_groups, score
 from csilink.evaluation.schemes import CodecScheme, Scheme, StoredScheme, unit_columns
 from csilink.link import Decoder, Plan
 from csilink.streams.sender import foresee, needs_predictor
@@ -91,7 +91,8 @@ def run_streams(setup: Setup, timing: Timing, schemes: Sequence[Scheme]) -> Iter
             lost = loss_rng.random(len(ues)) < timing.loss
             results = [stream.step(seen, lost) for stream in streams]
             true = observe(at_use, true_geometry, setup.rank)
-            yield score(setup, true, results, ues.start, group_rng)._replace(step=step)
+            groups = draw_groups(setup, at_use, group_rng)
+            yield score(setup, true, results, ues.start, groups)._replace(step=step)
 
 
 def _for_group(plan: Plan, shape: tuple[int, ...], denoise_snr_db: float | None) -> Plan:

@@ -10,6 +10,7 @@ from csilink.channel.denoise import denoise
 from csilink.channel.metrics import layer_sgcs
 from csilink.channel.noise import estimate, unit_power
 from csilink.channel.observation import Geometry, Observation, observe
+from csilink.cores import in_order
 from csilink.evaluation import rates
 from csilink.evaluation.results import Timing
 from csilink.evaluation.schemes import Scheme
@@ -43,6 +44,15 @@ class Scores(NamedTuple):
     step: int | None = None
 
 
+class _Chunk(NamedTuple):
+    """All that is read or drawn at random for the channels from `first` on."""
+
+    first: int
+    exact: np.ndarray
+    estimates: np.ndarray | None
+    groups: np.ndarray
+
+
 def run(setup: Setup, schemes: Sequence[Scheme]) -> Iterator[Scores]:
     truth, true_geometry = setup.truth or (setup.channels, setup.geometry)
     noise_rng, group_rng = np.random.default_rng(setup.seed).spawn(2)
@@ -50,17 +60,36 @@ def run(setup: Setup, schemes: Sequence[Scheme]) -> Iterator[Scores]:
     step = (
         max(1, min(setup.channels.chunk_reports, truth.chunk_reports) // rates.USERS) * rates.USERS
     )
-    for first in range(0, len(truth), step):
-        seen = true = observe(truth.chunk(first, first + step), true_geometry, setup.rank)
+
+    def draw(first: int) -> _Chunk:
+        exact, estimates = truth.chunk(first, first + step), None
         if (setup.truth, setup.estimation_snr_db, setup.denoise_snr_db) != (None, None, None):
             estimates = setup.channels.chunk(first, first + step)
             if setup.estimation_snr_db is not None:
                 estimates = estimate(estimates, setup.estimation_snr_db, noise_rng)
-            estimates = setup.geometry.ordered(estimates)
+        return _Chunk(first, exact, estimates, draw_groups(setup, exact, group_rng))
+
+    def send(chunk: _Chunk) -> Scores:
+        seen = true = observe(chunk.exact, true_geometry, setup.rank)
+        if chunk.estimates is not None:
+            estimates = setup.geometry.ordered(chunk.estimates)
             if setup.denoise_snr_db is not None:
                 estimates = denoise(estimates, setup.geometry.panel, setup.denoise_snr_db)
             seen = observe(estimates, setup.geometry._replace(order=None), setup.rank)
-        yield score(setup, true, [scheme.run(seen, first) for scheme in schemes], first, group_rng)
+        results = [scheme.run(seen, chunk.first) for scheme in schemes]
+        return score(setup, true, results, chunk.first, chunk.groups)
+
+    firsts, thread_safe = range(0, len(truth), step), all(one.thread_safe for one in schemes)
+    return in_order(send, map(draw, firsts), len(firsts), thread_safe)
+
+
+def draw_groups(setup: Setup, channels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """The users that are served together, (group, user), if rates are asked for."""
+    if setup.snr_db is None:
+        return np.empty((0, rates.USERS), np.int64)
+    # Neighbours in a file are often neighbours in the street, so groups are drawn at random.
+    live = rng.permutation(np.flatnonzero(channels.any(axis=(1, 2, 3))))
+    return live[: len(live) // rates.USERS * rates.USERS].reshape(-1, rates.USERS)
 
 
 def score(
@@ -68,7 +97,7 @@ def score(
     true: Observation,
     results: Sequence[tuple[np.ndarray, np.ndarray]],
     first: int,
-    rng: np.random.Generator,
+    groups: np.ndarray,
 ) -> Scores:
     """From each scheme's precoders, in the user's port order, and its bits."""
     precoders, bits = zip(*results, strict=True)
@@ -76,19 +105,16 @@ def score(
     sgcs = np.stack([layer_sgcs(true.vectors, some) for some in columns])
     both: tuple[np.ndarray | None, np.ndarray | None] = None, None
     if setup.snr_db is not None:
-        both = _rates(true, columns, setup.snr_db, rng)
+        both = _rates(true, columns, setup.snr_db, groups)
     return Scores(first, sgcs, np.stack(bits), *both)
 
 
 def _rates(
-    true: Observation, columns: list[np.ndarray], snr_db: float, rng: np.random.Generator
+    true: Observation, columns: list[np.ndarray], snr_db: float, groups: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     channels, snr = unit_power(true.channels), 10 ** (snr_db / 10)
     subband_of = np.arange(len(true.edges) - 1).repeat(np.diff(true.edges))
     rows = rates.listening(channels, true.vectors[:, :, subband_of])
-    # Neighbours in a file are often neighbours in the street, so groups are drawn at random.
-    live = rng.permutation(np.flatnonzero(channels.any(axis=(1, 2, 3))))
-    groups = live[: len(live) // rates.USERS * rates.USERS].reshape(-1, rates.USERS)
     alone, together = [], []
     for some in [*columns, true.vectors]:
         by_frequency = some[:, :, subband_of]

@@ -29,6 +29,7 @@ class Scheme(Protocol):
     name: str
     family: str
     budget: float
+    thread_safe: bool
 
     def run(self, seen: Observation, first: int) -> tuple[np.ndarray, np.ndarray]:
         """The precoders of the channels from `first` on, in the user's port order, and their bits.
@@ -44,6 +45,7 @@ class CodecScheme:
         self.plan, self._decoder = plan, Decoder(plan.codec)
         self.name, self.family = plan.codec.name, plan.codec.family
         self.budget: float = largest(plan.request.bits) / periods
+        self.thread_safe = plan.codec.thread_safe
 
     def run(self, seen: Observation, first: int) -> tuple[np.ndarray, np.ndarray]:
         # A copy, since every scheme sees these vectors, and a plug-in might work in place.
@@ -57,6 +59,10 @@ class Single(Codec):
     def __init__(self, codec: Codec) -> None:
         self._codec, self.name, self.pairing_id = codec, f"{codec.name}-single", codec.pairing_id
         self.panel, self.subbands, self.max_rank = codec.panel, codec.subbands, codec.max_rank
+
+    @property
+    def thread_safe(self) -> bool:
+        return self._codec.thread_safe
 
     def budget(self, rank: int) -> Budget:
         return self._codec.budget(rank)
@@ -73,6 +79,9 @@ class StoredScheme:
 
     `shape` is (report, subband, tx, layer), or has (ue, time) for its first axis.
     """
+
+    # A file is read in order.
+    thread_safe = False
 
     def __init__(self, name: str, source: Precoders, bits: float, shape: tuple[int, ...]) -> None:
         if not _NAME.fullmatch(name):
