@@ -1,3 +1,4 @@
+import io
 import json
 import shutil
 from pathlib import Path
@@ -8,10 +9,12 @@ import pytest
 import csilink_zoo
 from csilink.errors import ModelError
 from csilink.formats.manifest import Manifest, pack_tables, unpack_tables
+from csilink.panel import Panel
 from csilink.registry import load_model
 from tests.channels import STORED
 
 TRAINED, PAPER = STORED / "format-1" / "trained", Path(csilink_zoo.__file__).with_name("paper")
+UNIVERSAL = PAPER.with_name("universal")
 TABLES = unpack_tables((TRAINED / "tables.npz").read_bytes())
 
 
@@ -111,3 +114,21 @@ def test_an_unknown_format_or_field_is_refused(tmp_path, change, cause):
     file.write_text(json.dumps(json.loads(file.read_text()) | change))
     with pytest.raises(ModelError, match=cause):
         load_model(file.parent)
+
+
+@pytest.mark.parametrize("file", ["tables.npz", "stream.npz"])
+def test_every_table_of_a_universal_model_is_checked(rewritten, file):
+    tables = unpack_tables((UNIVERSAL / file).read_bytes())
+    for name, table in tables.items():
+        stream = io.BytesIO()
+        np.savez(stream, **tables | {name: table[:-1]})
+        with pytest.raises(ModelError, match=r"is damaged.* table"):
+            rewritten({file: stream.getvalue()}, UNIVERSAL)
+
+
+def test_tables_in_fortran_order_decode_alike(rewritten):
+    tables = unpack_tables((UNIVERSAL / "tables.npz").read_bytes())
+    content = pack_tables({name: np.asfortranarray(table) for name, table in tables.items()})
+    models = load_model("universal"), rewritten({"tables.npz": content}, UNIVERSAL)
+    codecs = [model.codec_for(Panel(4, 2), 5) for model in models]
+    np.testing.assert_array_equal(*(codec.decode(["110" * 40], 2) for codec in codecs))

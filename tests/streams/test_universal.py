@@ -52,10 +52,11 @@ def test_a_ue_that_is_somewhere_else_at_every_step_loses_next_to_nothing(rng):
     assert streamed(steps, bits=40).mean() > alone(steps, bits=40).mean() - 0.005
 
 
-def test_a_jump_after_a_long_rest_starts_afresh():
+@pytest.mark.parametrize("bits", [32, 64])
+def test_a_jump_after_a_long_rest_starts_afresh(bits):
     here = channels.macro()
     steps = np.stack([here] * 8 + [np.roll(here, 1, axis=0)] * 3, axis=1)
-    ours, single = streamed(steps, bits=64).mean(axis=1), alone(steps[:, -1:], bits=64).mean()
+    ours, single = streamed(steps, bits=bits).mean(axis=1), alone(steps[:, -1:], bits=bits).mean()
     assert ours[7] > single + 0.1
     assert ours[8] > single - 0.005
     assert ours[10] > single + 0.05

@@ -100,6 +100,7 @@ def pack_tables(tables: Mapping[str, np.ndarray]) -> bytes:
 def unpack_tables(content: bytes) -> dict[str, np.ndarray]:
     try:
         with np.load(io.BytesIO(content)) as stored:
-            return {name: np.asarray(stored[name]) for name in stored}
+            # Kernels read along the last axis, and a file may hold Fortran order.
+            return {name: np.asarray(stored[name], order="C") for name in stored}
     except Exception as error:  # Of NumPy, zipfile or zlib, by where the damage is.
         raise ModelError(f"Its tables cannot be read: {type(error).__name__}.") from None

@@ -4,7 +4,7 @@ import numpy as np
 
 from .coder import Body, coefficients
 
-AGES = [64, 912, 8, 12, 6, 4, 3, 2, 2, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1]
+AGES = [176, 800, 8, 12, 6, 4, 3, 2, 2, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1]
 MODES = [(1, 0), (2, 1), (1, 7)]
 STEPS = [(23 if index % 2 else 16) * 2 ** (index // 2) for index in range(20)]
 NEAR = (

@@ -11,8 +11,8 @@ import numpy as np
 
 from csilink.codecs.coding.context import Context
 
-# By age. A report that follows the last one costs a sixth of a bit, and one without a state four.
-AGE_WEIGHTS = np.array([64, 912, 8, 12, 6, 4, 3, 2, 2, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1])
+# By age. A report that follows the last one costs a third of a bit, and one without a state 2.5.
+AGE_WEIGHTS = np.array([176, 800, 8, 12, 6, 4, 3, 2, 2, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1])
 MAX_AGE = len(AGE_WEIGHTS) - 1
 PREDICTED, FRESH = range(2)
 # The weights of those two, by how restless the UE is. A calm one that must start anew says age 0.

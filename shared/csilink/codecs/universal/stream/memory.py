@@ -39,8 +39,10 @@ ROUNDS = (
 # A fresh report is tried too where the prediction alone reaches less than this share of the SGCS,
 # and is sent if it leads by this much: what is forgotten would have served later steps.
 _TRUSTED_SHARE, _FRESH_LEAD = 0.8, 0.002
-# Under this share, the UE is taken to be somewhere else.
-_JUMPED_SHARE = 0.5
+# Under this share, or with a step so many half octaves up, the UE is taken to be somewhere else.
+_JUMPED_SHARE, _SURPRISING_CHANGE = 0.5, 4
+# The share is taken of no less than this.
+_POOR_SGCS = 0.5
 
 
 class Step(NamedTuple):
@@ -224,7 +226,10 @@ class UniversalMemory(Memory):
         bits, scores = coder.search(entrants, fields, length, ROUNDS[effort], past)
         best = np.arange(len(bits)), scores.argmax(axis=1)
         live = np.square(truths).reshape(len(truths), -1).sum(axis=1)
-        return bits[best], scores[best] / live, foreseen / (scores[best] + 1e-9)
+        # A step that lags far behind can mend nothing, and then any prediction would look good.
+        surprised = suited > last[:, 0] + _SURPRISING_CHANGE
+        share = foreseen / np.maximum(scores[best], _POOR_SGCS * live)
+        return bits[best], scores[best] / live, np.where(surprised, 0, share)
 
 
 def poses(states: np.ndarray) -> np.ndarray:
