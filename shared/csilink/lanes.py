@@ -1,12 +1,14 @@
 """Sixteen numbers side by side, as one value in a kernel: a SIMD register, or several.
 
 Numba vectorises long loops well, and those over a dozen subbands or units poorly. Lanes hold
-float32, int32 or complex64, take the usual operators, and mix with scalars. In memory, complex
-lanes are planar: an array (..., 2, n) holds real parts, then imaginary ones.
+int32, or real or complex numbers in single or double precision. They take the usual operators, and
+mix with scalars. In memory, complex lanes are planar: an array (..., 2, n) holds real parts, then
+imaginary ones.
 """
 
 import operator
 from collections.abc import Callable
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
@@ -17,17 +19,24 @@ from numba.extending import intrinsic, lower_builtin, models, register_model, ty
 
 LANES = 16
 _FLOATS, _INTS = ir.VectorType(ir.FloatType(), LANES), ir.VectorType(ir.IntType(32), LANES)
+_DOUBLES = ir.VectorType(ir.DoubleType(), LANES)
 _FAST = ("reassoc", "contract", "arcp", "nsz")
 
 
 class _Lanes(types.Type):  # type: ignore[misc]
-    def __init__(self, name: str, form: Any) -> None:
-        self.form = form
+    def __init__(self, name: str, vector: Any, is_complex: bool = False) -> None:
+        self.vector = vector
+        self.form = ir.LiteralStructType([vector, vector]) if is_complex else vector
         super().__init__(name)
 
 
 INT, REAL = _Lanes("int lanes", _INTS), _Lanes("real lanes", _FLOATS)
-COMPLEX = _Lanes("complex lanes", ir.LiteralStructType([_FLOATS, _FLOATS]))
+COMPLEX = _Lanes("complex lanes", _FLOATS, is_complex=True)
+DOUBLE = _Lanes("double lanes", _DOUBLES)
+DOUBLE_COMPLEX = _Lanes("double complex lanes", _DOUBLES, is_complex=True)
+_COMPLEX_OF = {REAL: COMPLEX, DOUBLE: DOUBLE_COMPLEX}
+_REAL_OF = {both: part for part, both in _COMPLEX_OF.items()}
+_SCALARS = {_INTS: types.int32, _FLOATS: types.float32, _DOUBLES: types.float64}
 register_model(_Lanes)(lambda manager, kind: models.PrimitiveModel(manager, kind, kind.form))
 
 
@@ -50,14 +59,14 @@ def interleaved(parts: np.ndarray, count: int) -> np.ndarray:
 
 def _parts(context: Any, builder: Any, value: Any, kind: Any, form: Any = _FLOATS) -> list[Any]:
     """A value's vector, or its two if it is complex. A scalar fills every lane."""
-    if kind == COMPLEX:
+    if kind in _REAL_OF:
         return [builder.extract_value(value, part) for part in range(2)]
     if isinstance(kind, _Lanes):
         return [value]
     if isinstance(kind, types.Complex):
         halves = (builder.extract_value(value, part) for part in range(2))
-        return [_parts(context, builder, half, kind.underlying_float)[0] for half in halves]
-    scalar = context.cast(builder, value, kind, types.int32 if form == _INTS else types.float32)
+        return [_parts(context, builder, half, kind.underlying_float, form)[0] for half in halves]
+    scalar = context.cast(builder, value, kind, _SCALARS[form])
     first = builder.insert_element(form(ir.Undefined), scalar, ir.IntType(32)(0))
     return [builder.shuffle_vector(first, first, _INTS([0] * LANES))]
 
@@ -70,7 +79,7 @@ def _llvm(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
     """Call one of LLVM's own functions."""
     shape = ir.FunctionType(result, [argument.type for argument in arguments])
     function = cgutils.get_or_insert_function(builder.module, shape, f"llvm.{name}")
-    is_float = ir.FloatType() in (result, getattr(result, "element", None))
+    is_float = isinstance(getattr(result, "element", result), ir.FloatType | ir.DoubleType)
     return builder.call(function, arguments, fastmath=_FAST if is_float else ())
 
 
@@ -79,12 +88,14 @@ def _binary(*functions: Any) -> Callable[[Callable[..., list[Any]]], None]:
 
     def result(first: Any, second: Any) -> Any:
         kinds = [kind for kind in (first, second) if isinstance(kind, _Lanes)]
-        is_complex = any(k == COMPLEX or isinstance(k, types.Complex) for k in (first, second))
-        return (COMPLEX if is_complex else kinds[0]) if kinds else None
+        is_complex = any(k in _REAL_OF or isinstance(k, types.Complex) for k in (first, second))
+        if not kinds:
+            return None
+        return _COMPLEX_OF.get(kinds[0], kinds[0]) if is_complex else kinds[0]
 
     def register(rule: Callable[..., list[Any]]) -> None:
         def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-            form = _INTS if signature.return_type == INT else _FLOATS
+            form = signature.return_type.vector
             pairs = zip(values, signature.args, strict=True)
             operands = (_parts(context, builder, *pair, form) for pair in pairs)
             return _joined(builder, rule(builder, *operands))
@@ -104,9 +115,8 @@ def _each(builder: Any, name: str, first: Any, second: Any) -> Any:
 
 
 def _by_part(builder: Any, name: str, first: list[Any], second: list[Any]) -> list[Any]:
-    first, second = (parts + [_FLOATS([0.0] * LANES)] * (max(len(first), len(second)) - len(parts))
-                     for parts in (first, second))  # fmt: skip
-    return [_each(builder, name, *pair) for pair in zip(first, second, strict=True)]
+    pairs = zip_longest(first, second, fillvalue=first[0].type(None))
+    return [_each(builder, name, *pair) for pair in pairs]
 
 
 def _multiply(builder: Any, first: list[Any], second: list[Any]) -> list[Any]:
@@ -153,7 +163,8 @@ def _load(_: Any, array: Any, *index: Any) -> Any:
         parts = [builder.load(pointer, align=1) for pointer in pointers]
         return builder.sext(*parts, _INTS) if kind == INT else _joined(builder, parts)
 
-    kind = COMPLEX if len(index) < array.ndim else REAL if array.dtype == types.float32 else INT
+    part = {types.float32: REAL, types.float64: DOUBLE}.get(array.dtype, INT)
+    kind = _COMPLEX_OF[part] if len(index) < array.ndim else part
     return kind(array, types.StarArgTuple.from_types(index)), lower
 
 
@@ -207,10 +218,28 @@ greatest = _unary(
     lambda builder, lanes: _llvm(builder, "vector.reduce.fmax.v16f32", ir.FloatType(), lanes),
     {REAL: types.float32},
 )
-conj = _unary(lambda builder, re, im: _joined(builder, [re, builder.fneg(im)]), {COMPLEX: COMPLEX})
+conj = _unary(
+    lambda builder, re, im: _joined(builder, [re, builder.fneg(im)]),
+    {kind: kind for kind in _REAL_OF},
+)
+real = _unary(lambda builder, re, im: re, _REAL_OF)
 power = _unary(
     lambda builder, *parts: _each(builder, "add", *(_each(builder, "mul", p, p) for p in parts)),
-    {COMPLEX: REAL},
+    _REAL_OF,
 )
-sqrt = _unary(lambda builder, lanes: _llvm(builder, "sqrt.v16f32", _FLOATS, lanes), {REAL: REAL})
+sqrt = _unary(
+    lambda builder, lanes: _llvm(
+        builder, f"sqrt.v16{lanes.type.element.intrinsic_name}", lanes.type, lanes
+    ),
+    {kind: kind for kind in _COMPLEX_OF},
+)
+# ±1, and never 0.
+sign = _unary(
+    lambda builder, x: _llvm(builder, "copysign.v16f64", _DOUBLES, _DOUBLES([1.0] * LANES), x),
+    {DOUBLE: DOUBLE},
+)
+widen = _unary(
+    lambda builder, *parts: _joined(builder, [builder.fpext(part, _DOUBLES) for part in parts]),
+    {REAL: DOUBLE, COMPLEX: DOUBLE_COMPLEX},
+)
 rough_log2 = _unary(_log2, {REAL: REAL})

@@ -1,3 +1,5 @@
+from itertools import pairwise
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -101,3 +103,21 @@ def test_no_scale_of_complex64_changes_the_vectors(rng, rows, exponent):
     usual = eigenpairs(parts.view(np.complex64), (0, 1, 2, 3), 2)
     np.testing.assert_allclose(vectors, usual[1], atol=1e-6)
     np.testing.assert_allclose(values[0], usual[0][0] * 4.0**exponent, rtol=1e-6)
+
+
+@pytest.mark.parametrize(("size", "rx", "tx"), [(5, 3, 32), (5, 3, 70), (21, 4, 32), (12, 1, 7)])
+def test_subbands_of_any_width_share_lanes_and_leave_each_other_alone(rng, size, rx, tx):
+    edges = 0, size, 2 * size, 3 * size - 1, 3 * size
+    channels = noise(rng, 9, edges[-1], rx, tx)
+    channels[3] = 0
+    channels[4, :size] = with_gains(rng, size * rx, tx, [2, 2, 2, 1])[0].reshape(size, rx, tx)
+    values, vectors = eigenpairs(channels, edges, 1)
+    for report, channel in enumerate(channels):
+        alone = eigenpairs(channel[None], edges, 1)
+        np.testing.assert_array_equal(vectors[report], alone[1][0])
+        for subband, (start, stop) in enumerate(pairwise(edges)):
+            matrix = channel[start:stop].reshape(-1, tx)
+            gain = np.linalg.norm(matrix, 2) ** 2
+            assert values[report, 0, subband] == pytest.approx(gain / (stop - start), rel=1e-5)
+            heard = np.linalg.norm(matrix @ vectors[report, 0, subband]) ** 2
+            assert heard == pytest.approx(gain, rel=1e-5)

@@ -1,7 +1,5 @@
 """The strongest eigenvalues and eigenvectors of each subband's HᴴH."""
 
-from itertools import groupby, pairwise
-
 import numpy as np
 
 from csilink.channel.jacobi import solve_short
@@ -29,17 +27,11 @@ def eigenpairs(channels: np.ndarray, edges: Edges, rank: int) -> tuple[np.ndarra
     channels: finite complex64 (report, frequency, rx, tx), of which `edges` marks off the subbands.
     """
     channels = np.ascontiguousarray(channels, np.complex64)
-    reports, _, rx, tx = channels.shape
+    rx = channels.shape[2]
     if edges[1] == 1 and rx <= _MOST_JACOBI_ROWS:
         return solve_short(channels, rank)
     if edges[1] * rx <= _MOST_JACOBI_ROWS:
         gains, vectors = solve_short(grouped(channels, edges), rank)
     else:
-        runs, start = [], 0
-        for width, alike in groupby(stop - start for start, stop in pairwise(edges)):
-            count = len(list(alike))
-            run = channels[:, start : start + count * width]
-            runs.append(solve_tall(run.reshape(reports, count, width * rx, tx), rank))
-            start += count * width
-        gains, vectors = (np.concatenate(parts, axis=2) for parts in zip(*runs, strict=True))
+        gains, vectors = solve_tall(channels, edges, rank)
     return gains / np.diff(edges), vectors

@@ -1,170 +1,169 @@
-"""The few strongest eigenpairs of a Hermitian matrix, by a direct method.
+"""The few strongest eigenpairs of Hermitian matrices, one to a lane, by a direct method.
 
-Householder reflections make the matrix tridiagonal, Sturm counts find an eigenvalue, and inverse
+Householder reflections make a matrix tridiagonal, Sturm counts find an eigenvalue, and inverse
 iteration its vector (Golub and Van Loan, Matrix Computations, chapter 8). Nothing has to converge,
 so a channel of noise costs what a line of sight does. Eigenvalues must lie from 0 to 1.
 
-Complex arrays are planar, with an axis of real and imaginary parts in front of the last.
+All arrays are float64 and end in an axis of lanes. Complex ones have their parts in front of it.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from csilink.jit import kernel
+from csilink.jit import subroutine
+from csilink.lanes import LANES, conj, load, power, real, sign, spread, sqrt, store, widen
 
-# Each pass tries so many shifts side by side, and narrows the search as many times.
-_SHIFTS, _PASSES = 32, 6
-# About what those passes leave of the search. No pivot is let nearer to zero.
+_BISECTIONS = 30
+# About what they leave of the search. No pivot is let nearer to zero.
 _RESOLUTION = 1e-9
 _INVERSE_ITERATIONS = 3
-# Loops over a row start at a multiple of this, so that they run in whole vectors.
-BLOCK = 8
+# Added to an entry that may be zero, so that it has a phase.
+_TINY = 1e-30
 
 
-class Tridiagonal(NamedTuple):
+class Matrices(NamedTuple):
     """A = Q D T Dᴴ Qᴴ, with T real, D = diag(phases), and Q the product of I - vvᴴ over v."""
 
-    diagonal: np.ndarray  # (n,)
-    off_diagonal: np.ndarray  # (n,): entry i joins i - 1 and i
-    phases: np.ndarray  # complex (n,)
-    reflectors: np.ndarray  # (n, part, padded n)
+    triangle: np.ndarray  # the lower one of A, row by row; later each row holds its reflector v
+    diagonal: np.ndarray  # of T
+    off_diagonal: np.ndarray  # entry i joins i - 1 and i
+    phases: np.ndarray
+    scratch: np.ndarray
 
 
-@kernel
-def tridiagonalise(matrix: np.ndarray) -> Tridiagonal:
-    """matrix: (n, part, padded n), with zeros for padding. Its rows become the reflectors."""
-    size, _, width = matrix.shape
-    diagonal, off_diagonal = np.empty(size), np.zeros(size)
-    phases, image = np.ones(size, np.complex128), np.empty((2, width))
-    for step in range(size):
-        diagonal[step] = matrix[step, 0, step]
-        below = _reflector(matrix[step], step, size)
-        if step + 1 < size:
-            off_diagonal[step + 1] = abs(below)
-            phases[step + 1] = phases[step] * (below / abs(below) if below else 1)
-            _reflect(matrix, step, image)
-    return Tridiagonal(diagonal, off_diagonal, phases, matrix)
+def new_matrices(size: int) -> Matrices:
+    return Matrices(
+        np.empty((size * (size + 1) // 2, 2, LANES)),
+        *np.zeros((2, size, LANES)),
+        *np.empty((2, size, 2, LANES)),
+    )
 
 
-@kernel
-def _reflector(row: np.ndarray, step: int, size: int) -> complex:
-    """Turn a row into the v, ‖v‖² = 2, that leaves one entry under the diagonal. Returns that."""
-    energy = 0.0
-    for column in range(row.shape[1]):
-        kept = 1.0 if column > step else 0.0
-        row[0, column] *= kept
-        row[1, column] *= -kept
-        energy += row[0, column] ** 2 + row[1, column] ** 2
-    if step + 1 == size or energy < _RESOLUTION**4:
-        row[:] = 0
-        return 0j
-    norm, first = np.sqrt(energy), complex(row[0, step + 1], row[1, step + 1])
-    length = np.sqrt(first.real**2 + first.imag**2)
-    below = -norm * (first * (1 / length) if length else 1 + 0j)
-    row[0, step + 1] -= below.real
-    row[1, step + 1] -= below.imag
-    scale = 1 / np.sqrt(energy + norm * length)
-    for column in range(row.shape[1]):
-        row[0, column] *= scale
-        row[1, column] *= scale
-    return below
+@subroutine
+def row_start(row: int) -> int:
+    return row * (row + 1) // 2
 
 
-@kernel
-def _reflect(matrix: np.ndarray, step: int, w: np.ndarray) -> None:
-    """A ← A - v wᴴ - w vᴴ in the rows after `step`, with p = Av and w = p - (vᴴp / 2) v."""
-    size, _, width = matrix.shape
-    v, start, stop = matrix[step], np.uint64((step + 1) // BLOCK * BLOCK), np.uint64(width)
-    w.fill(0)
-    half = 0.0
-    for row in range(step + 1, size):
-        real = imag = 0.0
-        for column in range(start, stop):
-            a, b = matrix[row, 0, column], matrix[row, 1, column]
-            real += a * v[0, column] - b * v[1, column]
-            imag += a * v[1, column] + b * v[0, column]
-        w[0, row], w[1, row] = real, imag
-        half += (v[0, row] * real + v[1, row] * imag) / 2
-    for column in range(start, stop):
-        w[0, column] -= half * v[0, column]
-        w[1, column] -= half * v[1, column]
-    for row in range(step + 1, size):
-        a, b, c, d = v[0, row], v[1, row], w[0, row], w[1, row]
-        for column in range(start, stop):
-            e, f, g, h = v[0, column], v[1, column], w[0, column], w[1, column]
-            matrix[row, 0, column] -= a * g + b * h + c * e + d * f
-            matrix[row, 1, column] -= b * g - a * h + d * e - c * f
+@subroutine
+def tridiagonalise(form: Matrices) -> None:
+    """From the last row up, with the v, ‖v‖² = 2, that leaves one entry beside the diagonal."""
+    triangle, phase = form.triangle, widen(spread(1 + 0j))
+    for step in range(len(form.diagonal) - 1, -1, -1):
+        v = row_start(step)
+        store(real(load(triangle, v + step, 0)), form.diagonal, step, 0)
+        store(phase, form.phases, step, 0)
+        if not step:
+            break
+        last = load(triangle, v + step - 1, 0) + _TINY
+        energy, length = power(last), sqrt(power(last))
+        for column in range(step - 1):
+            energy += power(load(triangle, v + column, 0))
+        norm, unit = sqrt(energy), last / length
+        store(last + unit * norm, triangle, v + step - 1, 0)
+        scale = 1 / sqrt(energy + norm * length)
+        for column in range(step):
+            store(conj(load(triangle, v + column, 0)) * scale, triangle, v + column, 0)
+        store(norm, form.off_diagonal, step, 0)
+        phase = phase * conj(unit) * -1
+        _reflect(triangle, step, form.scratch)
 
 
-@kernel
-def eigenvalue(form: Tridiagonal, index: int, ceiling: float) -> float:
-    """The one with `index` larger ones, which is under `ceiling`; or up to 10⁻⁹ more.
+@subroutine
+def _reflect(triangle: np.ndarray, step: int, w: np.ndarray) -> None:
+    """A ← A - v wᴴ - w vᴴ in the rows before `step`, with p = Av and w = p - (vᴴp / 2) v."""
+    v, half = row_start(step), widen(spread(0.0))
+    for row in range(step):
+        start, own = row_start(row), load(triangle, v + row, 0)
+        product = own * real(load(triangle, start + row, 0))
+        for column in range(row):
+            entry = load(triangle, start + column, 0)
+            product += entry * load(triangle, v + column, 0)
+            store(load(w, column, 0) + conj(entry) * own, w, column, 0)
+        store(product, w, row, 0)
+    for row in range(step):
+        half += real(conj(load(triangle, v + row, 0)) * load(w, row, 0)) * 0.5
+    for row in range(step):
+        start, own = row_start(row), load(triangle, v + row, 0)
+        image = load(w, row, 0) - own * half
+        store(image, w, row, 0)
+        for column in range(row + 1):
+            entry = load(triangle, start + column, 0) - own * conj(load(w, column, 0))
+            store(entry - image * conj(load(triangle, v + column, 0)), triangle, start + column, 0)
 
-    As many eigenvalues lie above a shift s as T - sI has positive pivots.
-    """
-    pivots, above = np.empty(_SHIFTS), np.empty(_SHIFTS)
-    low, stride = 0.0, ceiling
-    for _ in range(_PASSES):
-        stride /= _SHIFTS
-        pivots.fill(1)
-        above.fill(0)
-        for row in range(len(form.diagonal)):
-            entry, coupling = form.diagonal[row] - low, form.off_diagonal[row] ** 2 + 1e-200
-            for shift in range(_SHIFTS):
-                pivots[shift] = entry - (shift + 1) * stride - coupling / pivots[shift]
-                above[shift] += pivots[shift] >= 0
-        passed = 0
-        for shift in range(_SHIFTS - 1):
-            passed += above[shift] > index
-        low += passed * stride
-    return low + stride
+
+@subroutine
+def count_above(form: Matrices, shift: Any) -> Any:
+    """As many eigenvalues lie above a shift s as T - sI has positive pivots."""
+    pivot, signs = widen(spread(1.0)), widen(spread(0.0))
+    for row in range(len(form.diagonal)):
+        coupling = load(form.off_diagonal, row, 0)
+        pivot = load(form.diagonal, row, 0) - shift - coupling * coupling / pivot
+        signs += sign(pivot)
+    return (signs + len(form.diagonal)) * 0.5
 
 
-@kernel
-def eigenvector(form: Tridiagonal, value: float, found: np.ndarray, index: int) -> None:
-    """Fill found[index] with a unit eigenvector of T, orthogonal to the rows before it."""
-    size, vector = len(form.diagonal), found[index]
-    # T - value·I = L diag(1 / inverses) Lᵀ, with `factors` under the diagonal of L.
-    inverses, factors = np.empty(size), np.zeros(size)
+@subroutine
+def eigenvalue(form: Matrices, index: int, ceiling: Any) -> Any:
+    """The one with `index` larger ones, which is under `ceiling`; or up to 10⁻⁹ more."""
+    middle = stride = ceiling * 0.5
+    for _ in range(_BISECTIONS):
+        stride *= 0.5
+        middle += stride * sign(count_above(form, middle) - (index + 0.5))
+    return middle + stride
+
+
+@subroutine
+def eigenvector(form: Matrices, value: Any, found: np.ndarray, index: int) -> None:
+    """Fill found[index] with a unit eigenvector of T, orthogonal to those before it."""
+    size, zero = len(form.diagonal), widen(spread(0.0))
+    # T - value·I = L diag(pivots) Lᵀ: the entries under the diagonal of L, then 1 / pivots.
+    factors, inverse = form.scratch, zero
     for row in range(size):
-        if row:
-            factors[row] = form.off_diagonal[row] * inverses[row - 1]
-        pivot = form.diagonal[row] - value - factors[row] * form.off_diagonal[row]
-        inverses[row] = 1 / np.copysign(max(abs(pivot), _RESOLUTION), pivot)
+        coupling = load(form.off_diagonal, row, 0)
+        factor = coupling * inverse
+        pivot = load(form.diagonal, row, 0) - value - factor * coupling
+        inverse = sign(pivot) / max(pivot * sign(pivot), _RESOLUTION)
+        store(factor, factors, row, 0, 0)
+        store(inverse, factors, row, 1, 0)
         # Any start will do that has no pattern, and differs from layer to layer.
-        turns = (row + 1) ** 2 * (index + np.sqrt(2)) * np.sqrt(3)
-        vector[row] = turns - np.floor(turns) - 0.5
+        turns = (row + 1) * (row + 1) * (index + np.sqrt(2)) * np.sqrt(3)
+        store(zero + (turns - np.floor(turns) - 0.5), found, index, row, 0)
     for _ in range(_INVERSE_ITERATIONS):
-        for row in range(1, size):
-            vector[row] -= factors[row] * vector[row - 1]
-        vector[size - 1] *= inverses[size - 1]
-        for row in range(size - 2, -1, -1):
-            vector[row] = vector[row] * inverses[row] - factors[row + 1] * vector[row + 1]
-        for other in range(index + 1):
-            overlap = 0.0
-            for row in range(size):
-                overlap += found[other, row] * vector[row]
-            for row in range(size):
-                if other < index:
-                    vector[row] -= overlap * found[other, row]
-                else:
-                    vector[row] /= np.sqrt(overlap)
+        entry = carried = zero
+        for row in range(size):
+            entry = load(found, index, row, 0) - load(factors, row, 0, 0) * entry
+            store(entry, found, index, row, 0)
+        for row in range(size - 1, -1, -1):
+            entry = load(found, index, row, 0) * load(factors, row, 1, 0) - carried
+            store(entry, found, index, row, 0)
+            carried = load(factors, row, 0, 0) * entry
+        _orthonormalise(found, index)
 
 
-@kernel
-def transform_back(form: Tridiagonal, real_vector: np.ndarray, out: np.ndarray) -> None:
-    """An eigenvector y of T to that of the matrix, Q D y. `out` is (part, padded n)."""
-    size, _, width = form.reflectors.shape
-    out.fill(0)
-    for row in range(size):
-        entry = form.phases[row] * real_vector[row]
-        out[0, row], out[1, row] = entry.real, entry.imag
-    for step in range(size - 2, -1, -1):
-        v, real, imag = form.reflectors[step], 0.0, 0.0
-        for column in range(width):
-            real += v[0, column] * out[0, column] + v[1, column] * out[1, column]
-            imag += v[0, column] * out[1, column] - v[1, column] * out[0, column]
-        for column in range(width):
-            out[0, column] -= real * v[0, column] - imag * v[1, column]
-            out[1, column] -= real * v[1, column] + imag * v[0, column]
+@subroutine
+def _orthonormalise(found: np.ndarray, index: int) -> None:
+    for other in range(index + 1):
+        overlap = widen(spread(0.0))
+        for row in range(found.shape[1]):
+            overlap += load(found, other, row, 0) * load(found, index, row, 0)
+        scale = 1 / sqrt(overlap) if other == index else overlap
+        for row in range(found.shape[1]):
+            entry = load(found, other, row, 0) * scale
+            if other < index:
+                entry = load(found, index, row, 0) - entry
+            store(entry, found, index, row, 0)
+
+
+@subroutine
+def transform_back(form: Matrices, found: np.ndarray, out: np.ndarray, index: int) -> None:
+    """The eigenvector y = found[index] of T to that of the matrix, out[index] = Q D y."""
+    for row in range(len(form.diagonal)):
+        store(load(form.phases, row, 0) * load(found, index, row, 0), out, index, row, 0)
+    for step in range(1, len(form.diagonal)):
+        v, overlap = row_start(step), widen(spread(0j))
+        for row in range(step):
+            overlap += conj(load(form.triangle, v + row, 0)) * load(out, index, row, 0)
+        for row in range(step):
+            entry = load(out, index, row, 0) - overlap * load(form.triangle, v + row, 0)
+            store(entry, out, index, row, 0)

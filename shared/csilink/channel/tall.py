@@ -1,131 +1,222 @@
-"""Eigenpairs of subbands with many rows, through the smaller of HᴴH and HHᴴ."""
+"""Eigenpairs of subbands with many rows, through the smaller of HᴴH and HHᴴ, one to a lane."""
+
+import math
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from csilink.channel import hermitian
+from csilink.channel.hermitian import Matrices, row_start
 from csilink.channel.layers import ABSENT, DEAD, MAX_RANK, REPEATED, align, back_project, energy
-from csilink.jit import kernel
+from csilink.channel.subbands import Edges
+from csilink.jit import kernel, subroutine
+from csilink.lanes import LANES, conj, load, spread, store, widen
 
-# A subband of such a power has a Gram matrix well within the range of float32.
-_SAFE_POWERS = 2.0**-60, 2.0**60
+# So many terms of a Gram matrix are summed in float32 at a time, which leaves errors some 15 dB
+# under the weakest layer that counts. An odd number keeps rows out of each other's cache sets.
+_TERMS = 33
+# A scale that float32 can hold brings any subband well within its range.
+_MOST_EXPONENT = 120
 
 
-def solve_tall(channels: np.ndarray, rank: int) -> tuple[np.ndarray, np.ndarray]:
-    """The eigenvalues (report, layer, subband) and eigenvectors (…, tx) of each HᴴH.
+class _Work(NamedTuple):
+    """For `LANES` subbands, whose Gram matrix is XXᴴ. X is H if `on_left`, and otherwise Hᴴ."""
 
-    channels: complex64 (report, subband, row, tx), contiguous within each report.
+    on_left: bool
+    spans: np.ndarray  # (lane, 2): the first row of H in the channels, and the one past its last
+    powers: np.ndarray  # (lane,)
+    scales: np.ndarray  # (lane,), powers of two
+    factor: np.ndarray  # (size + 1, term, part, lane): some columns of X, scaled
+    values: np.ndarray  # (layer, lane)
+    tied: np.ndarray  # (lane,): how many layers share the top eigenvalue
+    real_vectors: np.ndarray  # (layer, size, lane)
+    vectors: np.ndarray  # (layer, size, part, lane)
+
+
+def solve_tall(channels: np.ndarray, edges: Edges, rank: int) -> tuple[np.ndarray, np.ndarray]:
+    """The eigenvalues (report, layer, subband) and eigenvectors (…, tx) of each summed HᴴH.
+
+    channels: contiguous complex64 (report, frequency, rx, tx).
     """
-    reports, subbands, _, tx = channels.shape
-    parts, exponents = channels.view(np.float32), np.zeros((reports, subbands), np.int32)
-    products, powers = _products(parts)
-    unsafe = ~((powers > _SAFE_POWERS[0]) & (powers < _SAFE_POWERS[1]))
-    if unsafe.any():
-        # By a power of two, which is exact, so that the same channel has the same vectors.
-        exponents[unsafe] = np.frexp(abs(parts[unsafe]).max(axis=(1, 2)))[1]
-        if exponents.any():
-            parts = np.ldexp(parts, -exponents[..., None, None])
-            products, powers = _products(parts)
-    gains = np.zeros((reports, rank, subbands))
-    vectors = np.zeros((reports, rank, subbands, tx), np.complex64)
-    for report in range(reports):
-        matrices = parts[report]
-        # So that one compiled form serves memory maps too.
-        matrices.flags.writeable = False
-        outputs = gains[report], vectors[report].view(np.float32)
-        _solve_report(matrices, products[report], powers[report], *outputs)
-    return np.ldexp(gains, 2 * exponents[:, None]), vectors
-
-
-def _products(parts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """XᵀX and its trace, where X is H or the taller Hᴴ, with real and imaginary parts in turn.
-
-    It is in float32, which leaves errors some 15 dB under the weakest layer that counts.
-    """
-    rows, width = parts.shape[2:]
-    if rows < width // 2:
-        parts = np.conj(parts.view(np.complex64).mT, order="C").view(np.float32)
-    with np.errstate(over="ignore", invalid="ignore", under="ignore"):
-        products = parts.mT @ parts
-        return products, np.trace(products, axis1=2, axis2=3, dtype=np.float64)
-
-
-@kernel
-def _solve_report(
-    matrices: np.ndarray,
-    products: np.ndarray,
-    powers: np.ndarray,
-    gains: np.ndarray,
-    vectors: np.ndarray,
-) -> None:
-    size = products.shape[1] // 2
-    gram = np.zeros((size, 2, -(-size // hermitian.BLOCK) * hermitian.BLOCK))
-    for subband in range(len(matrices)):
-        if powers[subband]:
-            real, scale = products[subband], 1 / powers[subband]
-            for i in range(size):
-                for j in range(size):
-                    gram[i, 0, j] = (real[2 * i, 2 * j] + real[2 * i + 1, 2 * j + 1]) * scale
-                    gram[i, 1, j] = (real[2 * i, 2 * j + 1] - real[2 * i + 1, 2 * j]) * scale
-            _solve(matrices[subband], gram, powers[subband], gains, vectors, subband)
+    reports, _, rx, tx = channels.shape
+    size = min(edges[1] * rx, tx)
+    # A read-only view of every input, so that one compiled form serves memory maps too.
+    rows = channels.view(np.float32).reshape(-1, 2 * tx)
+    rows.setflags(write=False)
+    work = _Work(
+        size < tx,
+        np.empty((LANES, 2), np.int64),
+        np.empty(LANES),
+        np.empty(LANES, np.float32),
+        np.zeros((size + 1, _TERMS, 2, LANES), np.float32),
+        np.empty((MAX_RANK, LANES)),
+        np.empty(LANES),
+        np.empty((MAX_RANK, size, LANES)),
+        np.empty((MAX_RANK, size, 2, LANES)),
+    )
+    gains = np.zeros((reports, rank, len(edges) - 1))
+    vectors = np.zeros((*gains.shape, tx), np.complex64)
+    form = hermitian.new_matrices(size)
+    _solve(rows, rx * np.array(edges), work, form, gains, vectors.view(np.float32))
+    return gains, vectors
 
 
 @kernel
 def _solve(
-    matrix: np.ndarray,
-    gram: np.ndarray,
-    power: float,
+    rows: np.ndarray,
+    edges: np.ndarray,
+    work: _Work,
+    form: Matrices,
     gains: np.ndarray,
     vectors: np.ndarray,
-    subband: int,
 ) -> None:
-    """One subband, from its Gram matrix at unit trace. Layers tied with the first are all found."""
-    rank, size, on_left = len(gains), len(gram), len(matrix) < matrix.shape[1] // 2
-    form = hermitian.tridiagonalise(gram)
-    values, found = np.empty(MAX_RANK), np.empty((MAX_RANK, size))
-    layers, planar = np.empty((MAX_RANK, size), np.complex128), np.empty(gram.shape[1:])
-    count = tied = 0
-    while count < min(MAX_RANK, size) and (count < rank or count == tied):
-        values[count] = hermitian.eigenvalue(form, count, values[count - 1] if count else 1.0)
-        tied += values[0] - values[count] < REPEATED
-        if values[count] <= ABSENT or (count >= rank and count == tied):
-            break
-        hermitian.eigenvector(form, values[count], found, count)
-        hermitian.transform_back(form, found[count], planar)
-        for entry in range(size):
-            layers[count, entry] = complex(planar[0, entry], planar[1, entry])
-        count += 1
-    align(layers, _reference(matrix, layers[:tied], on_left, values[0] * power), tied)
-    total = np.empty(matrix.shape[1])
-    for layer in range(min(rank, count)):
-        if on_left:
-            back_project(matrix, layers[layer], total)
-        else:
-            for port in range(size):
-                total[2 * port], total[2 * port + 1] = (
-                    layers[layer, port].real,
-                    layers[layer, port].imag,
-                )
-        scale = 1 / np.sqrt(energy(total))
-        gains[layer, subband] = values[layer] * power
-        for part in range(len(total)):
-            vectors[layer, subband, part] = total[part] * scale
+    """rows: (row, 2 tx); vectors: (report, layer, subband, 2 tx); re and im in turn."""
+    (reports, rank, subbands), size = gains.shape, len(form.diagonal)
+    layers, heard = np.empty((MAX_RANK, size), np.complex128), np.empty(MAX_RANK, np.complex128)
+    total = np.empty(rows.shape[1])
+    for first in range(0, reports * subbands, LANES):
+        used = min(LANES, reports * subbands - first)
+        work.spans.fill(0)
+        for lane in range(used):
+            report, subband = divmod(first + lane, subbands)
+            for end in range(2):
+                work.spans[lane, end] = report * edges[-1] + edges[subband + end]
+        form.triangle.fill(0)
+        _gram(rows, work, form.triangle, rows.shape[1] // 2 if work.on_left else edges[1])
+        found = _decompose(work, form, rank)
+        for lane in range(used):
+            report, subband = divmod(first + lane, subbands)
+            matrix = rows[work.spans[lane, 0] : work.spans[lane, 1]]
+            for layer in range(_layers(matrix, work, lane, found, layers, heard)):
+                if layer < rank:
+                    gains[report, layer, subband] = work.values[layer, lane] * work.powers[lane]
+                    out = vectors[report, layer, subband]
+                    _right_vector(matrix, layers[layer], work.on_left, total, out)
 
 
-@kernel
-def _reference(matrix: np.ndarray, top: np.ndarray, on_left: bool, gain: float) -> np.ndarray:
-    """The first live row's entry in the left singular vector u = Hv / √gain of each top layer."""
-    heard = np.empty(len(top), np.complex128)
-    for row in range(len(matrix)):
-        for layer in range(len(top)):
-            if on_left:
-                heard[layer] = top[layer, row]
+@subroutine
+def _gram(rows: np.ndarray, work: _Work, triangle: np.ndarray, terms: int) -> None:
+    """Add XXᴴ, at unit trace, to each lane's triangle. X has `terms` columns."""
+    for lane in range(LANES):
+        power = 0.0
+        for row in range(work.spans[lane, 0], work.spans[lane, 1]):
+            power += energy(rows[row])
+        # By a power of two, which is exact, so that a channel has the same vectors at any scale.
+        exponent = max(-_MOST_EXPONENT, min(math.frexp(power)[1] // 2, _MOST_EXPONENT))
+        work.powers[lane], work.scales[lane] = power, math.ldexp(1.0, -exponent)
+    scales = widen(load(work.scales, 0))
+    weight = 1 / max(load(work.powers, 0) * scales * scales, 1e-100)
+    for first in range(0, terms, _TERMS):
+        count = min(_TERMS, terms - first)
+        _gather(rows, work, first, count)
+        _add_products(work.factor, count, weight, triangle)
+
+
+@subroutine
+def _gather(rows: np.ndarray, work: _Work, first: int, count: int) -> None:
+    """`count` columns of X from `first` on. A narrower subband ends in rows of zeros."""
+    factor, size = work.factor, len(work.factor) - 1
+    for row in range(size if work.on_left else count):
+        for lane in range(LANES):
+            source = work.spans[lane, 0] + (row if work.on_left else first + row)
+            live = source < work.spans[lane, 1]
+            parts, scale = rows[source if live else 0], work.scales[lane] * np.float32(live)
+            if work.on_left:
+                for term in range(np.uint64(count)):
+                    part = np.uint64(2 * first) + term + term
+                    factor[row, term, 0, lane] = parts[part] * scale
+                    factor[row, term, 1, lane] = parts[part + np.uint64(1)] * scale
             else:
-                total = 0j
-                for port in range(top.shape[1]):
-                    total += (
-                        complex(matrix[row, 2 * port], matrix[row, 2 * port + 1]) * top[layer, port]
-                    )
-                heard[layer] = total * (1 / np.sqrt(gain))
-        if energy(heard) > DEAD:
+                for port in range(size):
+                    factor[port, row, 0, lane] = parts[2 * port] * scale
+                    factor[port, row, 1, lane] = parts[2 * port + 1] * -scale
+
+
+@subroutine
+def _add_products(factor: np.ndarray, count: int, weight: Any, triangle: np.ndarray) -> None:
+    """Two rows by two at a time, so that each load serves two products."""
+    size = len(factor) - 1
+    for i in range(0, size, 2):
+        for j in range(0, i + 1, 2):
+            upper_left = upper_right = lower_left = lower_right = spread(0j)
+            for term in range(count):
+                upper, lower = load(factor, i, term, 0), load(factor, i + 1, term, 0)
+                left, right = conj(load(factor, j, term, 0)), conj(load(factor, j + 1, term, 0))
+                upper_left += upper * left
+                upper_right += upper * right
+                lower_left += lower * left
+                lower_right += lower * right
+            _add(triangle, row_start(i) + j, upper_left, weight)
+            if j < i:
+                _add(triangle, row_start(i) + j + 1, upper_right, weight)
+            if i + 1 < size:
+                _add(triangle, row_start(i + 1) + j, lower_left, weight)
+                _add(triangle, row_start(i + 1) + j + 1, lower_right, weight)
+
+
+@subroutine
+def _add(triangle: np.ndarray, entry: int, product: Any, weight: Any) -> None:
+    store(load(triangle, entry, 0) + widen(product) * weight, triangle, entry, 0)
+
+
+@subroutine
+def _decompose(work: _Work, form: Matrices, rank: int) -> int:
+    """Find `rank` layers, and all that tie with the first in any lane. Returns how many."""
+    hermitian.tridiagonalise(form)
+    value, layer, wanted = widen(spread(1.0)), 0, rank
+    while layer < min(wanted, min(MAX_RANK, len(form.diagonal))):
+        value = hermitian.eigenvalue(form, layer, value)
+        store(value, work.values, layer, 0)
+        if not layer:
+            store(hermitian.count_above(form, max(value - REPEATED, ABSENT)), work.tied, 0)
+            for lane in range(LANES):
+                wanted = max(wanted, int(work.tied[lane]))
+        hermitian.eigenvector(form, value, work.real_vectors, layer)
+        hermitian.transform_back(form, work.real_vectors, work.vectors, layer)
+        layer += 1
+    return layer
+
+
+@subroutine
+def _layers(
+    matrix: np.ndarray, work: _Work, lane: int, found: int, layers: np.ndarray, heard: np.ndarray
+) -> int:
+    """Take out the layers that one lane has, with the first aligned. Returns how many."""
+    count = 0
+    while count < found and work.values[count, lane] > ABSENT:
+        for entry in range(layers.shape[1]):
+            parts = work.vectors[count, entry]
+            layers[count, entry] = complex(parts[0, lane], parts[1, lane])
+        count += 1
+    if not count:
+        return 0
+    tied = max(1, min(int(work.tied[lane]), count))
+    # The first live row's entry in each top layer's left singular vector, u = Hv / √gain.
+    scale = 1 / np.sqrt(work.values[0, lane] * work.powers[lane])
+    for row in range(len(matrix)):
+        share = 0.0
+        for layer in range(tied):
+            heard[layer] = layers[layer, row] if work.on_left else 0
+            for port in range(0 if work.on_left else layers.shape[1]):
+                value = complex(matrix[row, 2 * port] * scale, matrix[row, 2 * port + 1] * scale)
+                heard[layer] += value * layers[layer, port]
+            share += heard[layer].real ** 2 + heard[layer].imag ** 2
+        if share > DEAD:
             break
-    return heard
+    align(layers, heard, tied)
+    return count
+
+
+@subroutine
+def _right_vector(
+    matrix: np.ndarray, layer: np.ndarray, on_left: bool, total: np.ndarray, out: np.ndarray
+) -> None:
+    """An eigenvector of the Gram matrix to the unit one of HᴴH. `total` is scratch."""
+    if on_left:
+        back_project(matrix, layer, total)
+    else:
+        for port in range(len(layer)):
+            total[2 * port], total[2 * port + 1] = layer[port].real, layer[port].imag
+    scale = 1 / np.sqrt(energy(total))
+    for part in range(len(total)):
+        out[part] = total[part] * scale
