@@ -12,7 +12,7 @@ from csilink.codecs.coding.delays import Delays
 from csilink.jit import subroutine
 from csilink.lanes import LANES, load, power, rough_log2, spread, sqrt, store, total
 
-LEAST_MULTIPLIER, MOST_MULTIPLIER = 1e-7, 0.1
+LEAST_MULTIPLIER, MOST_MULTIPLIER = 1e-6, 0.1
 MULTIPLIER_PER_STEP = 0.125  # λ / Δ²
 # No coefficient costs fewer bits than this, so none under this many λ is a candidate.
 LEAST_RATE = 2.8

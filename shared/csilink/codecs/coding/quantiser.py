@@ -161,7 +161,8 @@ def _branch(context: Context, beam: Beam, job: Pass, path: int, index: int, bran
         return branches
 
     anchor = node["step"] == 0
-    step = _usual_step(beam, job, index) if anchor else node["step"]
+    least = _least_step(beam, job, index) if anchor else 0.0
+    step = max(np.sqrt(job.multiplier / MULTIPLIER_PER_STEP), least) if anchor else node["step"]
     radius = np.sqrt(energy) / step
     below = SIZE_OF_RING[min(max(int(radius), 1), MAX_RING)]
     model.distribute(context, beam.memory, path, kind, place, anchor, below + 2, of)
@@ -173,7 +174,7 @@ def _branch(context: Context, beam: Beam, job: Pass, path: int, index: int, bran
         point = beam.branches[branches]
         if anchor:
             size, sector, detail = below + choice, ANCHOR, 0
-            point["step"], error = _fit_anchor(job, energy, step, FIRST_RING[size])
+            point["step"], error = _fit_anchor(job, energy, step, least, FIRST_RING[size])
             point["angle"] = candidate["angle"]
         else:
             angle, weight = candidate["angle"] - node["angle"], step * step / job.multiplier
@@ -193,25 +194,26 @@ def _branch(context: Context, beam: Beam, job: Pass, path: int, index: int, bran
 
 
 @subroutine
-def _usual_step(beam: Beam, job: Pass, first: int) -> float:
-    """The Δ that goes with λ, or a larger one if the rings would not reach the layer's peak."""
-    squared = job.multiplier / MULTIPLIER_PER_STEP
-    # No coefficient has more than unit energy, so the rings reach all unless Δ is very small.
-    for index in range(first, job.candidates if squared * MAX_RING**2 < 1 else first):
+def _least_step(beam: Beam, job: Pass, first: int) -> float:
+    """The Δ under which the rings would not reach the layer's peak, or 0 if that is far off."""
+    peak, near = 0.0, job.multiplier / MULTIPLIER_PER_STEP * MAX_RING**2 < 4
+    for index in range(first, job.candidates if near else first):
         if beam.candidates[index]["layer"] == beam.candidates[first]["layer"]:
-            squared = max(squared, beam.candidates[index]["energy"] / MAX_RING**2)
-    return float(np.sqrt(squared))
+            peak = max(peak, beam.candidates[index]["energy"])
+    return float(np.sqrt(peak)) / MAX_RING
 
 
 @subroutine
-def _fit_anchor(job: Pass, energy: float, usual: float, ring: int) -> tuple[float, float]:
+def _fit_anchor(
+    job: Pass, energy: float, usual: float, least: float, ring: int
+) -> tuple[float, float]:
     """The layer's step Δ, and its cost: (|c| − ring · Δ)² + stiffness · ln²(Δ / usual).
 
     A strong anchor draws the step to where it is exact, and a weak one leaves it as it was.
     """
     stiffness = _STEP_STIFFNESS * job.multiplier * job.bits / job.rank
     change = np.log(np.sqrt(energy) / (ring * usual)) * energy / (energy + stiffness)
-    step = usual * np.exp(change)
+    step = max(usual * np.exp(change), least)
     return step, (np.sqrt(energy) - ring * step) ** 2 + stiffness * change**2
 
 
