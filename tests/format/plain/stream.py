@@ -119,7 +119,8 @@ class Ue:
         for own in self.layers[rank:]:
             own.unsent = min(own.unsent + 1, 255)
         values = np.array([own.last[0] + 1j * own.last[1] for own in self.layers[:rank]])
-        return self.codec.precoder(self.pose, values / 2**14)
+        guessed = STEPS[self.index] * (self.codec.polish(errors) - errors) / 2
+        return self.codec.precoder(self.pose, (values + guessed) / 2**14)
 
     def begin(self, pose, values):
         self.pose, self.index, self.restless = pose, 0, 2 if self.age else 1

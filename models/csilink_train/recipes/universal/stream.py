@@ -155,18 +155,17 @@ class StreamStage(Stage):
             for ues, mode, reading, after in memory.follow(
                 memory.write_bits(vectors, length, 0, step), step
             ):
-                states[ues], grids = after, memory.grids(after, rank)
+                states[ues], grids = after, bound.coder.delays.to_grids(state.last_values(after))
                 truths = bound.pose.apply(vectors[ues], poses(after))
                 targets, found = _targets(bound.coder.delays, truths, grids)
                 scores.extend(found / (rank * bound.grid.subbands))
                 if mode != FRESH:
-                    steps = state.STEPS[after[:, 0, -1, state.STEP]] * 2.0**-state.VALUE_BITS
                     yield Predicted(
                         step.states[ues],
                         ages[ues],
                         np.full(len(ues), length),
                         reading.header[:, LEADING],
-                        steps.astype(np.float32),
+                        state.steps(after),
                         reading.symbols,
                         targets,
                     )

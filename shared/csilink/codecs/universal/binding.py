@@ -26,6 +26,7 @@ class Binding:
         self.features = self.grid.features(self.grid.coordinates()[self.order])
         self.patches = Patches(self.grid, self.order)
 
-    def columns(self, grids: np.ndarray, poses: np.ndarray) -> np.ndarray:
-        """Decoded grids of subbands to the unit columns of a precoder."""
+    def columns(self, coefficients: np.ndarray, poses: np.ndarray) -> np.ndarray:
+        """Complex64 (report, layer, place) to the unit columns of a precoder."""
+        grids = self.coder.delays.to_grids(coefficients)
         return orthonormal(self.pose.undo(grids, poses, self.grid.subbands))

@@ -48,9 +48,11 @@ class Single:
         return Reading(np.ascontiguousarray(header[:, len(self._leading) :]), values, symbols)
 
     def columns(self, reading: Reading) -> np.ndarray:
-        bound, (poses, values, _) = self.binding, reading
-        polished = bound.patches.correct(values, self.polisher(bound.patches.gather(values)))
-        return bound.columns(bound.coder.delays.to_grids(polished), poses)
+        return self.binding.columns(self.polish(reading.values), reading.header)
+
+    def polish(self, values: np.ndarray) -> np.ndarray:
+        patches = self.binding.patches
+        return patches.correct(values, self.polisher(patches.gather(values)))
 
     def read_bits(self, bits: np.ndarray, rank: int) -> np.ndarray:
         return self.columns(self.read(bits, rank))

@@ -38,11 +38,13 @@ ROUNDS = (
 )
 # A fresh report is tried too where the prediction alone reaches less than this share of the SGCS,
 # and is sent if it leads by this much: what is forgotten would have served later steps.
-_TRUSTED_SHARE, _FRESH_LEAD = 0.8, 0.002
+_TRUSTED_SHARE, _FRESH_LEAD = 0.8, 0.004
 # Under this share, or with a step so many half octaves up, the UE is taken to be somewhere else.
 _JUMPED_SHARE, _SURPRISING_CHANGE = 0.5, 4
 # The share is taken of no less than this.
 _POOR_SGCS = 0.5
+# The polisher knows whole reports, and is about half right on the errors of a prediction.
+_POLISHED_SHARE = 0.5
 
 
 class Step(NamedTuple):
@@ -119,7 +121,10 @@ class UniversalMemory(Memory):
             if mode == FRESH:
                 columns[ues] = self._single.columns(reading)
             else:
-                columns[ues] = self._bound.columns(self.grids(own, rank), poses(own))
+                guessed = self._single.polish(reading.values) - reading.values
+                guessed *= _POLISHED_SHARE * state.steps(own)[:, None, None]
+                values = state.last_values(own[:, :rank]) + guessed
+                columns[ues] = self._bound.columns(values, poses(own))
         return columns, after
 
     def foresee(self, states: np.ndarray, ages: np.ndarray, rank: int, bits: int) -> Step:
@@ -189,10 +194,6 @@ class UniversalMemory(Memory):
                     after[:, 0, -1, RESTLESS] = max(restless - 1, CALM)
                     state.advance(after, own.foresight.expected, reading.values)
                 yield ues, mode, reading, after
-
-    def grids(self, states: np.ndarray, rank: int) -> np.ndarray:
-        """What these states last decoded, in their own poses."""
-        return self._bound.coder.delays.to_grids(state.last_values(states[:, :rank]))
 
     def _ages(self, bits: np.ndarray) -> np.ndarray:
         return read_headers(self._coders[CALM].context.header_weights[:1], bits)[:, 0]

@@ -59,6 +59,11 @@ def advance(states: np.ndarray, expected: np.ndarray, values: np.ndarray) -> Non
             own[-1, UNSENT] = min(own[-1, UNSENT] + 1, MOST_COUNTED)
 
 
+def steps(states: np.ndarray) -> np.ndarray:
+    """Each UE's last step of the quantiser, float32."""
+    return (STEPS[states[:, 0, -1, STEP]] * 2.0**-VALUE_BITS).astype(np.float32)
+
+
 def last_values(states: np.ndarray) -> np.ndarray:
     """Complex64 (ue, layer, place)."""
     parts = states[:, :, :-1, LAST : LAST + 2] * np.float32(2.0**-VALUE_BITS)
