@@ -1,5 +1,6 @@
 """Run a command, and turn its errors into one line each."""
 
+import gc
 import os
 import signal
 import sys
@@ -54,7 +55,13 @@ def _unwinding() -> Iterator[None]:
 def _run(command: Command) -> int:
     # Matrices here are small: BLAS threads would only spin, and take cores from workers.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Modules hold no garbage. To search them for it, as they load and at the exit, would take a
+    # third of a short command's time.
+    gc.disable()
     from csilink.errors import CsilinkError
+
+    gc.freeze()
+    gc.enable()
 
     try:
         import_module(f"csilink_cli.commands.{type(command).__name__.lower()}").run(command)

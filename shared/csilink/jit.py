@@ -20,6 +20,7 @@ from llvmlite import binding as llvm
 from numba.core import caching, compiler, serialize
 from numba.core.codegen import JITCodeLibrary
 from numba.core.registry import CPUDispatcher
+from numba.core.runtime import rtsys
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -115,7 +116,8 @@ class _Cache(caching.NullCache):  # type: ignore[misc]
         return caching.CompileResultCacheImpl(self._function)
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        context.refresh()
+        # All that stored code needs. Numba's own cache imports its whole compiler, and SciPy.
+        rtsys.initialize(context)
         with contextlib.suppress(OSError):
             stored = self._path(signature, context.codegen()).read_bytes()
             seal, contents = stored[:_SEAL_BYTES], stored[_SEAL_BYTES:]
