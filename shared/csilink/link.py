@@ -232,6 +232,8 @@ class Encoder(_End):
 class Decoder(_End):
     """The BS's end: reports in, precoders out. With `panel`, it refuses reports of any other."""
 
+    _last: tuple[tuple[object, ...], Codec] | None = None
+
     def __init__(self, models: Model | Catalog, panel: str | Panel | None = None) -> None:
         self._models, self.panel = models, None if panel is None else Panel.of(panel)
         if not isinstance(models, Catalog):
@@ -276,6 +278,12 @@ class Decoder(_End):
                 f"These reports are step {reports.stream.step} of a stream. Give its steps in turn "
                 "to the receiver of decoder.stream(), or to /v1/stream."
             )
+        stated, last = (reports.pairing_id, reports.panel, reports.subbands), self._last
+        if last is None or last[0] != stated:
+            last = self._last = stated, self._find(reports)
+        return last[1]
+
+    def _find(self, reports: Reports) -> Codec:
         panel = None if reports.panel is None else Panel.of(reports.panel)
         if isinstance(self._models, Catalog):
             codec = self._models.by_pairing_id(reports.pairing_id, panel, reports.subbands)

@@ -30,6 +30,8 @@ class Request(NamedTuple):
         cls, codec: Codec, count: int, bits: PerReportLike | None, rank: PerReportLike, effort: int
     ) -> Self:
         """A caller's options for `count` reports. Without `bits`, each rank has its default."""
+        if type(rank) is int and (bits is None or type(bits) is int):
+            return cls(codec.check_options(bits, rank, effort), rank, effort)
         ranks = per_report(rank, count, "rank")
         budgets = None if bits is None else per_report(bits, count, "bits")
         return cls.met(codec.check_options, count, budgets, ranks, effort)
@@ -89,6 +91,9 @@ def read(
 
     A length that does not fit its budget, `bits`, is refused.
     """
+    fills_layers = layers in (None, rank)
+    if type(rank) is int and not isinstance(bits, list) and fills_layers and _are_alike(reports):
+        return np.array(_decode(codec, list(reports), rank, bits), np.complex64, order="C")
     count, groups = len(reports), defaultdict(list)
     budgets = [None] * count if bits is None else each(bits, count)
     rows = zip(reports, each(rank, count), budgets, strict=True)
@@ -99,17 +104,29 @@ def read(
     shape = count, layers or largest(rank), codec.subbands, codec.panel.ports
     columns = np.zeros(shape, np.complex64)
     for (_, own_rank, budget), positions in groups.items():
-        alike = [reports[position] for position in positions]
         try:
-            if budget is not None:
-                _require_fit(codec, alike[0], own_rank, budget)
-            decoded = codec.decode(alike, own_rank)
+            decoded = _decode(codec, [reports[at] for at in positions], own_rank, budget)
         except MalformedReportError as error:
             raise MalformedReportError(positions[error.position], error.cause) from None
-        if decoded.shape != (expected := (len(alike), own_rank, *shape[2:])):
-            raise ModelError(f"{codec.name} decoded to the shape {decoded.shape}, not {expected}.")
-        columns[slice(None) if len(alike) == count else positions, :own_rank] = decoded
+        columns[positions, :own_rank] = decoded
     return columns
+
+
+def _decode(codec: Codec, alike: list[str], rank: int, budget: int | None) -> np.ndarray:
+    if budget is not None:
+        _require_fit(codec, alike[0], rank, budget)
+    decoded = codec.decode(alike, rank)
+    if decoded.shape != (expected := (len(alike), rank, codec.subbands, codec.panel.ports)):
+        raise ModelError(f"{codec.name} decoded to the shape {decoded.shape}, not {expected}.")
+    return decoded
+
+
+def _are_alike(reports: Sequence[str]) -> bool:
+    """Whether they are bits, and of one length above zero."""
+    joined = "".join(reports)
+    return 0 < len(joined) == len(reports) * max(map(len, reports)) and not _NOT_A_BIT.search(
+        joined
+    )
 
 
 def require_bits(position: int, report: str) -> None:
