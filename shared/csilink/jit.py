@@ -206,11 +206,3 @@ def _announce_compiling() -> None:
     logging.getLogger("csilink").warning(
         "csilink is compiling for this processor. It takes a while, and is kept for later runs."
     )
-
-
-@kernel
-def copy(source: np.ndarray, target: np.ndarray) -> None:
-    """`target[:] = source` for contiguous arrays, which Numba compiles and runs far faster."""
-    old, new = source.reshape(-1), target.reshape(-1)
-    for index in range(len(new)):
-        new[index] = old[index]

@@ -28,14 +28,14 @@ def _gram_schmidt(columns: np.ndarray) -> None:
         for layer in range(rank):
             for subband in range(subbands):
                 for spare in range(ports):
-                    if reject(layers, layer, subband):
+                    if _reject(layers, layer, subband):
                         break
                     layers[layer, subband] = 0
                     layers[layer, subband, spare] = 1
 
 
 @kernel
-def reject(layers: np.ndarray, layer: int, subband: int) -> float:
+def _reject(layers: np.ndarray, layer: int, subband: int) -> float:
     """Take the stronger layers out of one vector of (layer, subband, tx) and normalise it.
 
     Returns the energy that was left before normalising, or 0 if next to nothing was.

@@ -13,6 +13,7 @@ from csilink.codecs.codebooks.etype2_fields import Indices, Layout
 from csilink.codecs.codebooks.etype2_fit import Search, fit
 from csilink.codecs.codebooks.etype2_levels import Layers, Waves, reconstruct_all
 from csilink.codecs.columns import unit
+from csilink.lanes import interleaved, padded, planar
 from csilink.panel import Panel
 from csilink.poses.beams import BeamGrid
 
@@ -142,8 +143,9 @@ class BeamsAndTaps(Codebook):
         indices, count = fields.read(layout, reports), len(reports) * rank
         own = (getattr(indices, name) for name in Layers._fields)
         layers = Layers._make(np.ascontiguousarray(f).reshape(count, *f.shape[2:]) for f in own)
-        weights = np.empty((count, self.subbands, layout.rows), np.complex64)
-        reconstruct_all(layers, self._waves, layout.beams, weights)
+        grid = np.empty((count, layout.rows, 2, padded(self.subbands)), np.float32)
+        reconstruct_all(layers, self._waves, layout.beams, grid)
+        weights = interleaved(grid, self.subbands).mT
         beams = self._beams(indices.rotation, indices.beams)
         columns = weights.reshape(len(reports), -1, layout.beams) @ beams
         return unit(
@@ -194,7 +196,7 @@ class BeamsAndTaps(Codebook):
         truths = truths.reshape(reports * rank, self.subbands, layout.rows)
         counts = self._share_out(truths, layout, count)
         layers = Layers.zeros(len(truths) + 1, layout)
-        scores = fit(truths, counts, self._waves, layout.beams, search, layers)
+        scores = fit(planar(truths.mT), counts, self._waves, layout.beams, search, layers)
         own = (field[:-1].reshape(reports, rank, *field.shape[1:]) for field in layers)
         return Indices(rotation, beams, *own), scores.reshape(reports, rank).sum(axis=1)
 

@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from csilink.codecs.ascent import aim, align, score
 from csilink.codecs.codebooks.etype2_fields import ABSENT, PHASES, TOP_AMPLITUDE, TOP_REFERENCE
 from csilink.codecs.codebooks.etype2_levels import Layers, Waves, quantise, reconstruct
-from csilink.jit import copy, kernel
+from csilink.codecs.coding.gradient import align, gradient_step, score
+from csilink.jit import kernel
 
 # A start is a row to align the phases on, and a delay of so many fractions of a tap.
 _DELAY_OVERSAMPLING = 4
@@ -35,7 +35,7 @@ def fit(
     search: Search,
     layers: Layers,
 ) -> np.ndarray:
-    """Fit `counts` coefficients to each of `truths`, (layer, subband, row). Returns their SGCS.
+    """Fit `counts` coefficients to each layer of the grid `truths`. Returns their SGCS.
 
     `layers` takes the results, and has one more at the end as scratch.
     """
@@ -43,14 +43,9 @@ def fit(
     target, columns = np.empty_like(truths[:1]), np.empty_like(truths[:1])
     for layer in range(len(truths)):
         truth = truths[layer : layer + 1]
-        energies = _row_energies(truth[0])
-        for start in range(min(search.starts, _DELAY_OVERSAMPLING * len(energies))):
-            fraction = start % _DELAY_OVERSAMPLING
-            if not fraction:
-                row = int(energies.argmax())
-                energies[row] = -1
-            copy(truth, target)
-            align(target[0], row)
+        for start in range(min(search.starts, _DELAY_OVERSAMPLING * truth.shape[1])):
+            stronger, fraction = divmod(start, _DELAY_OVERSAMPLING)
+            align(truth, 0, stronger + 1, target)
             if fraction:
                 _delay(target[0], waves.subbands, fraction / _DELAY_OVERSAMPLING)
             for _ in range(search.rounds):
@@ -60,32 +55,23 @@ def fit(
                 if sgcs > scores[layer]:
                     scores[layer] = sgcs
                     _keep(layers, trial, layer)
-                aim(truth, target, columns)
+                gradient_step(truth, target, columns)
         for _ in range(search.sweeps):
             before = scores[layer]
             scores[layer] = _sweep(truth, waves, beams, layers, layer, before)
             if scores[layer] == before:
                 break
-    return scores
-
-
-@kernel
-def _row_energies(weights: np.ndarray) -> np.ndarray:
-    energies = np.zeros(weights.shape[1])
-    for subband in range(len(weights)):
-        for row in range(len(energies)):
-            value = weights[subband, row]
-            energies[row] += value.real * value.real + value.imag * value.imag
-    return energies
+    return scores / len(waves.table)
 
 
 @kernel
 def _delay(weights: np.ndarray, subbands: int, taps: float) -> None:
     """a[t] ← a[t] · exp(-2πj t · taps / N3)."""
-    for subband in range(len(weights)):
+    for subband in range(weights.shape[2]):
         turn = np.exp(-2j * np.pi * taps * (subband % subbands) / subbands)
-        for row in range(weights.shape[1]):
-            weights[subband, row] *= turn
+        for parts in weights:
+            value = complex(parts[0, subband], parts[1, subband]) * turn
+            parts[0, subband], parts[1, subband] = value.real, value.imag
 
 
 @kernel

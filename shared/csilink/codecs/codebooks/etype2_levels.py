@@ -21,6 +21,7 @@ from csilink.codecs.codebooks.etype2_fields import (
     Layout,
 )
 from csilink.jit import kernel
+from csilink.lanes import LANES, conj, load, planar, spread, store
 
 _REFERENCE_STEPS, _AMPLITUDE_STEPS = 4, 2  # to an octave
 _REFERENCES = 2 ** ((np.arange(TOP_REFERENCE + 1) - TOP_REFERENCE) / _REFERENCE_STEPS)
@@ -43,12 +44,14 @@ class Waves(NamedTuple):
     """`table` holds those last factors for every wave N3·n4 + n: complex64 (wave, t)."""
 
     table: np.ndarray
+    parts: np.ndarray  # the same, planar
     subbands: int
 
     @classmethod
     def of(cls, subbands: int, periods: int) -> Self:
         factors = (np.fft.ifft(np.eye(size), norm="forward") for size in (periods, subbands))
-        return cls(np.kron(*factors).astype(np.complex64), subbands)
+        table = np.kron(*factors).astype(np.complex64)
+        return cls(table, planar(table), subbands)
 
 
 class Layers(NamedTuple):
@@ -72,10 +75,10 @@ class Layers(NamedTuple):
 def quantise(
     target: np.ndarray, waves: Waves, count: int, beams: int, layers: Layers, layer: int
 ) -> None:
-    """Set one of `layers` to the `count` strongest coefficients of weights (subband, row)."""
+    """Set one of `layers` to the `count` strongest coefficients of planar weights (row, t)."""
     rows, slots = layers.amplitude.shape[1:]
     taps, amplitude, phase = layers.taps[layer], layers.amplitude[layer], layers.phase[layer]
-    spectrum, energy = _spectrum(target, waves.table)
+    spectrum, energy = _spectrum(target, waves.parts)
     # The strongest coefficient's wave becomes wave 0, which only turns each subband's phase.
     origin, strongest = divmod(_largest(energy), rows)
     threshold = _threshold(energy.reshape(-1), energy[origin, strongest], count)
@@ -110,11 +113,11 @@ def quantise(
 
 @kernel
 def reconstruct(layers: Layers, layer: int, waves: Waves, beams: int, out: np.ndarray) -> None:
-    """One layer's weights a[t, i], as (subband, row)."""
+    """One layer's weights a[t, i], as planar (row, t)."""
     out.fill(0)
     taps, doppler, strongest, weaker, amplitude, phase = layers
-    for row in range(out.shape[1]):
-        leading = row // beams == strongest[layer] % out.shape[1] // beams
+    for row in range(len(out)):
+        leading = row // beams == strongest[layer] % len(out) // beams
         reference = 1.0 if leading else _REFERENCES[weaker[layer]]
         for slot in range(amplitude.shape[2]):
             level = amplitude[layer, row, slot]
@@ -123,8 +126,9 @@ def reconstruct(layers: Layers, layer: int, waves: Waves, beams: int, out: np.nd
                 wave = np.uint64(second * doppler[layer] * waves.subbands + taps[layer, tap])
                 size = reference * _AMPLITUDES[level]
                 value = np.complex64(size * _PHASORS[phase[layer, row, slot]])
-                for subband in range(len(out)):
-                    out[subband, row] += value * waves.table[wave, subband]
+                for start in range(0, out.shape[2], LANES):
+                    summed = load(out, row, start) + value * load(waves.parts, wave, start)
+                    store(summed, out, row, start)
 
 
 @kernel
@@ -136,22 +140,19 @@ def reconstruct_all(layers: Layers, waves: Waves, beams: int, out: np.ndarray) -
 @kernel
 def _spectrum(weights: np.ndarray, waves: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """X[n, i] = Σ_t a[t, i] · exp(-2πj t n / N3), and |X|²."""
-    subbands, rows = weights.shape
+    subbands, rows, taps = len(waves), len(weights), np.empty_like(waves[0])
     spectrum, energy = np.empty((subbands, rows), np.complex64), np.empty((subbands, rows))
-    # Planar and with the taps innermost, which vectorises. `waves` is symmetric.
-    real, imag = np.empty(subbands, np.float32), np.empty(subbands, np.float32)
     for row in range(rows):
-        real.fill(0)
-        imag.fill(0)
-        for subband in range(subbands):
-            weight = weights[subband, row]
-            for tap in range(subbands):
-                term = waves[subband, tap].conjugate() * weight
-                real[tap] += term.real
-                imag[tap] += term.imag
+        for start in range(0, taps.shape[1], LANES):
+            summed = spread(0j)
+            for subband in range(subbands):
+                # `waves` is symmetric.
+                weight = complex(weights[row, 0, subband], weights[row, 1, subband])
+                summed += weight * conj(load(waves, subband, start))
+            store(summed, taps, start)
         for tap in range(subbands):
-            spectrum[tap, row] = complex(real[tap], imag[tap])
-            energy[tap, row] = real[tap] * real[tap] + imag[tap] * imag[tap]
+            real, imag = taps[0, tap], taps[1, tap]
+            spectrum[tap, row], energy[tap, row] = complex(real, imag), real * real + imag * imag
     return spectrum, energy
 
 

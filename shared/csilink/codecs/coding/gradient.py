@@ -92,7 +92,7 @@ def gradient_step(truth: np.ndarray, decoded: np.ndarray, columns: np.ndarray) -
         for start in range(0, width, LANES):
             energies += power(_inner(columns, layer, decoded, layer, start))
             scores += power(_inner(truth, layer, columns, layer, start))
-            live += power(_inner(truth, layer, truth, layer, start))
+            live += min(power(_inner(truth, layer, truth, layer, start)) * (1 / _TINY), 1)
         scale = np.sqrt(total(scores) / (total(energies) + _TINY))
         mean = total(scores) / (total(live) + _TINY) + _TINY
         for start in range(0, width, LANES):
