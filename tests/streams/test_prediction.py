@@ -50,6 +50,14 @@ def test_prediction_is_never_worse_than_holding(rng, kmh, period_ms, snr_db, ahe
     assert predicted.mean() > held.mean() - 0.005
 
 
+def test_a_prediction_follows_the_fading_of_the_power_on_which_the_cqi_rests():
+    now, later = at_use(30, 1)
+    predictor = Predictor(now[:, 0].shape, Panel.of(PANEL))
+    (*_, [predicted]) = (predictor.step(step, None, [1]) for step in now.swapaxes(0, 1))
+    powers = [np.mean(abs(one) ** 2, axis=(1, 2, 3)) for one in (predicted, later[:, -1])]
+    np.testing.assert_allclose(*powers, rtol=0.03)
+
+
 def test_a_common_phase_is_free_to_jump(rng):
     now, later = at_use(30, 0.8)
     estimates = noisy(now, 10, rng)

@@ -12,11 +12,11 @@ import numpy as np
 from csilink.jit import kernel
 from csilink.lanes import LANES, conj, load, power, spread, sqrt, store, total
 
-ORDER = 10
+ORDER = 12
 # Each step back, an estimate counts this much less, so that a UE that turns is soon followed.
-_FORGETTING = 0.93
+_FORGETTING = 0.96
 # The tap's pooled statistics count as so many samples, and as more where noise hides a beam.
-_PRIOR_SAMPLES = 12.0
+_PRIOR_SAMPLES = 7.0
 # This share of a coefficient's power is taken to be unpredictable, which keeps the fit sound.
 _LOADING = 3e-4
 # No predicted branch has more than this many times the power of all branches together.

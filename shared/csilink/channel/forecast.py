@@ -78,7 +78,7 @@ def forecast(
             _join(mixed, out[tap, index])
     for index in range(len(aheads)):
         if aheads[index]:
-            _focus(out, index, unknown[index] * trusts[index], signal.sum())
+            _focus(out, index, unknown[index] * trusts[index])
 
 
 @kernel
@@ -235,11 +235,11 @@ def _hedge(
 
 
 @kernel
-def _focus(out: np.ndarray, index: int, unknown: np.ndarray, energy: float) -> None:
+def _focus(out: np.ndarray, index: int, unknown: np.ndarray) -> None:
     """Weight the beams so that the eigenvectors near those of E[HᴴH] = ĤᴴĤ + diag(D).
 
     D is each beam's unknown power. The first eigenvector is (λ − D)⁻¹ Ĥᴴu, where λ solves
-    Σ q / (λ − D) = 1 for the first layer's power q in each beam. The result has the given energy.
+    Σ q / (λ − D) = 1 for the first layer's power q in each beam. The result has that matrix's trace.
     """
     taps, _, branches, beams = out.shape
     powers, gains = np.full(beams, ar.TINY), np.empty(beams, np.float32)
@@ -257,8 +257,9 @@ def _focus(out: np.ndarray, index: int, unknown: np.ndarray, energy: float) -> N
             term = _FIRST_LAYER * powers[beam] / (root - unknown[beam])
             excess, slope = excess + term, slope + term / (root - unknown[beam])
         root += excess / slope
-    weighted = 0.0
+    weighted = energy = 0.0
     for beam in range(beams):
+        energy += powers[beam] + unknown[beam]
         weighted += powers[beam] / (root - unknown[beam]) ** 2
     for beam in range(beams):
         gains[beam] = np.sqrt(energy / weighted) / (root - unknown[beam])

@@ -11,7 +11,7 @@ from csilink.channel.klt import Bases
 from csilink.jit import kernel
 from csilink.panel import Panel
 
-HISTORY = 24
+HISTORY = 32
 # A link's bases are fitted again after 2, 4 and 8 estimates, and then after each so many.
 _REBASE_STEPS = 16
 # A UE has jumped if errors beyond so many times their variance hold this share of its power.
