@@ -146,6 +146,54 @@ class Evaluate(Command, Reading, Streaming, Coding):
     plot: Annotated[Path | None, text("FILE", "draw the scores, as .png, .pdf or .svg")] = None
 
 
+class Simulate(Command, Reading, Coding):
+    """Run one cell in closed loop, for the throughput that each kind of feedback gives."""
+
+    file: Annotated[
+        Path | None,
+        Argument(metavar="[FILE]", help="channels (ue, time, subband, rx, tx)"),
+    ] = None
+    model: Annotated[tuple[str, ...], text("MODEL", f"{MODEL}; may be repeated")] = ()
+    bits: Annotated[
+        tuple[Numbers, ...],
+        text("N,N", "budgets, with rank and CQI (default: 32,64,128)", parser=Numbers),
+    ] = ()
+    no_baselines: Annotated[
+        bool, Option("--no-baselines", help="leave out eType II and the Doppler codebook")
+    ] = False
+    mode: Annotated[Literal["su", "mu"], text("su|mu", "one UE a slot, or zero-forcing")] = "mu"
+    max_rank: Annotated[int | None, number(1, 4, "default: 4 for su, 1 for mu")] = None
+    ues: Annotated[int, number(1, 128, "in a drop")] = 16
+    drops: Annotated[int | None, number(2, 1000, "default: 8, or all of a file")] = None
+    scene: Annotated[
+        Literal["uma", "uma-19.2", "umi", "rma", "indoor"] | None,
+        text("NAME", "without a file: uma (default), uma-19.2, umi, rma or indoor"),
+    ] = None
+    kmh: Annotated[float | None, number(0, 500, "without a file: the UEs' speed (default: 3)")] = (
+        None
+    )
+    ms: Annotated[int | None, number(1, 10**6, "of a drop (default: 60 periods, or a file's)")] = (
+        None
+    )
+    step_ms: Annotated[
+        int | None, number(1, 320, "between channels (default: 1, or for a file the period)")
+    ] = None
+    subband_khz: Annotated[float, number(180, 100_000, "how wide each is")] = 720.0
+    snr_db: Annotated[float | None, number(-50, 80, "of the median link (default: 10)")] = None
+    noise_power: Annotated[float | None, text("N", "or the noise, in the channels' units")] = None
+    pilot_db: Annotated[float, number(-50, 100, "the estimates' SNR over the link's")] = 6.0
+    period_ms: Annotated[int, number(1, 320, "between reports")] = 5
+    delay_ms: Annotated[
+        int | None,
+        number(0, 2560, "from an estimate to its first use (default: 5, in whole steps)"),
+    ] = None
+    loss: Annotated[float, number(0, 1, "the share of reports that are lost")] = 0.0
+    no_predict: Annotated[bool, Option("--no-predict", help="report the present channel")] = False
+    seed: Annotated[int, number(0, 2**31, "of the drops and all draws")] = 0
+    json: Json = False
+    plot: Annotated[Path | None, text("FILE", "draw it, as .png, .pdf or .svg")] = None
+
+
 class Inspect(Command, Reading):
     """Draw what the paper's pose does to your channels."""
 

@@ -67,15 +67,12 @@ class Header(NamedTuple):
         if bits is None:
             return width + max(defaults)
         if not is_whole(bits) or bits < width + least[0]:
+            fields = f"{'the rank indicator and ' if ranks[1:] else ''}the {self.cqi} CQI"
             raise OptionError(
                 f"{codec.name} cannot meet a budget of {quote(bits)} bits. At rank {ranks[0]} it "
-                f"needs {width + least[0]}, of which {width} are for {self._contents}."
+                f"needs {width + least[0]}, of which {width} are for {fields}."
             )
         return min(bits, width + max(most))
-
-    @property
-    def _contents(self) -> str:
-        return f"{'the rank indicator and ' if self.auto else ''}the {self.cqi} CQI"
 
     def write(
         self, most: int, rank: int, cqi: np.ndarray, subband_cqi: np.ndarray | None

@@ -1,0 +1,1 @@
+"""One cell in closed loop: what each kind of feedback buys in throughput."""
