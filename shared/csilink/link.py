@@ -224,7 +224,8 @@ class Encoder(_End):
     ) -> Plan:
         """All of `encode` but the work: check the channels and the options, and bind the model."""
         geometry = fit(channels, self.panel, self._models.subbands)
-        codec = self._models.codec_for(geometry.panel, geometry.subbands)
+        # Held, so that it stays bound however many geometries other encoders take.
+        codec = self._held = self._models.codec_for(geometry.panel, geometry.subbands)
         checked = Adaptation.checked(codec, len(channels), bits, rank, effort, **options)
         return Plan(codec, channels, geometry, *checked)
 

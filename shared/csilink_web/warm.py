@@ -1,6 +1,8 @@
 """Load codecs beside the event loop, and run each once before any request does."""
 
+import ctypes
 import itertools
+import platform
 import threading
 import timeit
 from collections import OrderedDict
@@ -11,7 +13,7 @@ import numpy as np
 
 from csilink import Decoder, Encoder
 from csilink.channel.predict import Predictor
-from csilink.codecs.base import Codec
+from csilink.codecs.base import Codec, are_too_many
 from csilink_web.cost import Costs
 from csilink_web.work import Lane
 
@@ -48,16 +50,25 @@ class WarmCodecs:
     def _load(self, key: Hashable, codec: Codec) -> Costs:
         costs = self._costs.get(codec.pairing_id) or warm_up(codec)
         with self._lock:
-            _keep(self._ids, key, codec.pairing_id, _KEPT_KEYS)
-            _keep(self._costs, codec.pairing_id, costs, _KEPT_CODECS)
+            _renew(self._ids, key, codec.pairing_id)
+            _renew(self._costs, codec.pairing_id, costs)
+            if len(self._ids) > _KEPT_KEYS:
+                self._ids.popitem(last=False)
+            while are_too_many([one.codec for one in self._costs.values()], _KEPT_CODECS):
+                self._costs.popitem(last=False)
+        _release_memory()
         return costs
 
 
-def _keep(recent: OrderedDict[Any, Any], key: Hashable, value: object, most: int) -> None:
+def _release_memory() -> None:
+    """glibc would keep all that binding and compiling have freed, a third of a worker's size."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
+
+
+def _renew(recent: OrderedDict[Any, Any], key: Hashable, value: object) -> None:
     recent[key] = value
     recent.move_to_end(key)
-    if len(recent) > most:
-        recent.popitem(last=False)
 
 
 def warm_up(codec: Codec) -> Costs:

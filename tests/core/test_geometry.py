@@ -9,7 +9,7 @@ from csilink import Decoder, Encoder, Reports, evaluate, registry, sgcs
 from csilink.channel.channels import Channels
 from csilink.channel.observation import fit, observe
 from csilink.channel.subbands import subband_edges
-from csilink.codecs.base import MOST_BOUND
+from csilink.codecs.base import MOST_BOUND, MOST_BOUND_BYTES
 from csilink.errors import ChannelError, CsilinkError, OptionError, PairingError
 from csilink.panel import Panel
 from csilink.registry import Catalog
@@ -163,6 +163,21 @@ def test_a_geometry_is_bound_once_however_many_threads_ask():
     with ThreadPoolExecutor(8) as pool:
         codecs = list(pool.map(lambda _: model.codec_for(Panel(2, 2), 5), range(8)))
     assert (len(model.bound), len(set(map(id, codecs)))) == (1, 1)
+
+
+def test_large_tables_are_dropped_sooner_unless_an_encoder_holds_them():
+    class Large(Ports):
+        def bind(self, panel, subbands):
+            codec = super().bind(panel, subbands)
+            codec.table_bytes = MOST_BOUND_BYTES // 2
+            return codec
+
+    model, panel = Large(), Panel(2, 2)
+    encoder = Encoder(model, panel)
+    encoder.encode(np.ones((1, 1, 4), complex))
+    for subbands in (2, 3, 4, 3, 2, 1):
+        model.codec_for(panel, subbands)
+    assert [subbands for _, subbands in model.bound] == [1, 2, 3, 4, 2]
 
 
 def test_only_the_geometries_in_use_stay_bound():

@@ -5,8 +5,9 @@ import hashlib
 import threading
 from abc import ABC, abstractmethod
 from collections import OrderedDict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Hashable, Iterable, Sequence
 from typing import Any, NamedTuple
+from weakref import WeakValueDictionary
 
 import numpy as np
 
@@ -16,8 +17,8 @@ from csilink.errors import OptionError, is_whole, quote
 from csilink.panel import Panel
 
 MAX_EFFORT = 2
-# How many codecs a process keeps bound. The one that was used longest ago goes first.
-MOST_BOUND = 16
+# How many codecs a process keeps bound, and their tables. The one used longest ago goes first.
+MOST_BOUND, MOST_BOUND_BYTES = 16, 56_000_000
 
 
 class Budget(NamedTuple):
@@ -49,23 +50,23 @@ class Model(ABC):
     def codec_for(self, panel: Panel, subbands: int) -> "Codec":
         """The codec for a geometry, which is bound once and kept while it is in use."""
         self.check_geometry(panel, subbands)
-        key = id(self), panel, subbands
+        # A method stands for its very model, however that one compares.
+        key = self.bind, panel, subbands
         with _reordering:
-            if key in _bound:
-                _bound.move_to_end(key)
-                return _bound[key][1]
+            if key in _recent:
+                _recent.move_to_end(key)
+                return _recent[key]
         with _binding:
-            if kept := _bound.get(key):
-                return kept[1]
-            # A copy, since `bind` may hand out a codec that has a name and an ID elsewhere.
-            codec = copy.copy(self.bind(panel, subbands))
-            codec.name, codec.panel, codec.subbands = self.name, panel, subbands
-            codec.pairing_id = codec_id(self, panel, subbands)
+            if (codec := _in_use.get(key)) is None:
+                # A copy, since `bind` may hand out a codec that has a name and an ID elsewhere.
+                codec = copy.copy(self.bind(panel, subbands))
+                codec.name, codec.panel, codec.subbands = self.name, panel, subbands
+                codec.pairing_id = codec_id(self, panel, subbands)
+                _in_use[key] = codec
             with _reordering:
-                # The model is kept too, so that no other takes its `id`.
-                _bound[key] = self, codec
-                if len(_bound) > MOST_BOUND:
-                    _bound.popitem(last=False)
+                _recent[key] = codec
+                while are_too_many(_recent.values(), MOST_BOUND):
+                    _recent.popitem(last=False)
         return codec
 
     def check_geometry(self, panel: Panel | None, subbands: int | None) -> None:
@@ -92,13 +93,14 @@ class Codec(Model):
 
     It is a model of one geometry. Callers check the options first, and go through
     `csilink.codecs.batches`. It is `nested` if a report's first columns are nearly those of a lower
-    rank, so that the choice of rank can skip some.
+    rank, so that the choice of rank can skip some. `table_bytes` is about what binding it made.
     """
 
     panel: Panel
     subbands: int
     max_rank: int
     nested = True
+    table_bytes = 0
 
     @property
     def thread_safe(self) -> bool:
@@ -211,9 +213,17 @@ class Library(ABC):
     def entries(self) -> Iterable[Entry]: ...
 
 
-_bound: OrderedDict[tuple[int, Panel, int], tuple[Model, Codec]] = OrderedDict()
+_recent: OrderedDict[Hashable, Codec] = OrderedDict()
+_in_use: WeakValueDictionary[Hashable, Codec] = WeakValueDictionary()
 # Binding is slow, and must not hold up those whose codec is already there.
 _binding, _reordering = threading.RLock(), threading.Lock()
+
+
+def are_too_many(codecs: Collection[Codec], most: int) -> bool:
+    """Whether a cache must drop one. A wrapper shares the tables of the codec inside it."""
+    inner = (codec.wraps if isinstance(codec.wraps, Codec) else codec for codec in codecs)
+    held = sum({id(codec): codec.table_bytes for codec in inner}.values())
+    return len(codecs) > (1 if held > MOST_BOUND_BYTES else most)
 
 
 def pairing_id(meaning: str) -> str:

@@ -24,6 +24,8 @@ from csilink.lanes import LANES
 
 WEIGHT_BITS = 12
 EMBED_BITS, GAIN_BITS = 7, 5
+# So that a large geometry's sums in float64 never outweigh its tables.
+_ROWS_AT_ONCE = 128
 _IMPORTANCE_BITS = 8
 # A table by sector is a constant and the two lowest harmonics. The anchor is in sector 0.
 HARMONICS = np.array([[2] * 7, [2, 1, -1, -2, -1, 1, 2], [0, 2, 2, 0, -2, -2, 0]]).T / 2
@@ -138,7 +140,18 @@ class _Network:
         self, head: str, bits: int, *shape: int, mix: np.ndarray | None = None
     ) -> np.ndarray:
         """A head's output as int16 in steps of 2**-bits. `mix` weighs the first axis of `shape`."""
-        outputs = self._linear(f"heads.{head}", self._inputs)
+        blocks = np.array_split(self._inputs, -(-len(self._inputs) // _ROWS_AT_ONCE) or 1)
+        return np.concatenate([self._head(block, head, bits, shape, mix) for block in blocks])
+
+    def _head(
+        self,
+        inputs: np.ndarray,
+        head: str,
+        bits: int,
+        shape: tuple[int, ...],
+        mix: np.ndarray | None,
+    ) -> np.ndarray:
+        outputs = self._linear(f"heads.{head}", inputs)
         outputs = outputs.reshape(len(outputs), *shape) if shape else outputs
         return _rounded(outputs if mix is None else mix @ outputs, bits).astype(np.int16)
 

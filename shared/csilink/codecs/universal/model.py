@@ -22,6 +22,8 @@ from csilink.panel import Panel
 
 MAX_BITS = 2048
 STREAM_FILE = "stream.npz"
+# Of a geometry's tables, those of its streams included.
+_CELL_BYTES = 10_000
 
 
 class UniversalModel(LearnedModel):
@@ -46,6 +48,7 @@ class UniversalCodec(Codec):
     def __init__(self, model: UniversalModel, binding: Binding) -> None:
         self._model, self.binding, self._single = model, binding, Single(binding, model.polisher)
         self.max_rank = min(MAX_RANK, binding.grid.cells // binding.grid.subbands)
+        self.table_bytes = _CELL_BYTES * binding.grid.cells
 
     @cached_property
     def memory(self) -> Memory | None:
