@@ -28,11 +28,10 @@ bench: $(VENV)/.train $(VENV)/peers
 soak: $(VENV)/.base
 	$(BIN)/python -m benchmarks.soak
 
-# The model servers pin other versions of FastAPI, so they get csilink's core alone.
+# The model servers pin other versions of FastAPI, so they get what csilink's core needs alone.
 $(VENV)/peers: | $(BIN)/python
 	$(PYTHON) -m venv $@
 	$@/bin/pip install --quiet litserve mlserver numba onnxruntime orjson
-	$@/bin/pip install --quiet --no-deps --editable .
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

@@ -3,8 +3,9 @@
 import asyncio
 import os
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 import httpx
 import numpy as np
@@ -15,23 +16,25 @@ import uvloop
 class Load:
     per_second: float
     seconds: np.ndarray
+    cpu_seconds_each: float
 
-    def cells(self) -> dict[str, str]:
-        p50, p99 = 1e3 * np.percentile(self.seconds, [50, 99])
-        return {
-            "requests/s": f"{self.per_second:.0f}",
-            "p50 ms": f"{p50:.2f}",
-            "p99 ms": f"{p99:.2f}",
-        }
+
+def _threads(pid: int) -> Iterator[str]:
+    """The folders in /proc of a process's threads, and of its children's. Linux only."""
+    for thread in os.listdir(f"/proc/{pid}/task"):
+        yield (folder := f"/proc/{pid}/task/{thread}")
+        for child in Path(folder, "children").read_text().split():
+            yield from _threads(int(child))
 
 
 def pin(pid: int, *cores: int) -> None:
-    """Keep a process, its threads and its children on these cores. Linux only."""
-    for thread in os.listdir(f"/proc/{pid}/task"):
-        os.sched_setaffinity(int(thread), cores)
-        with open(f"/proc/{pid}/task/{thread}/children") as children:
-            for child in children.read().split():
-                pin(int(child), *cores)
+    for folder in _threads(pid):
+        os.sched_setaffinity(int(Path(folder).name), cores)
+
+
+def cpu_seconds(pid: int) -> float:
+    fields = (Path(one, "stat").read_text().rpartition(")")[2].split() for one in _threads(pid))
+    return sum(int(own[11]) + int(own[12]) for own in fields) / os.sysconf("SC_CLK_TCK")
 
 
 def resident_mb(pid: int) -> float:
@@ -40,9 +43,14 @@ def resident_mb(pid: int) -> float:
 
 
 def hammer(
-    url: str, bodies: Sequence[bytes], headers: Mapping[str, str], connections: int, seconds: float
+    pid: int,
+    url: str,
+    bodies: Sequence[bytes],
+    headers: Mapping[str, str],
+    connections: int,
+    seconds: float,
 ) -> Load:
-    """Post the bodies in turn on kept connections, each waiting for its reply."""
+    """Post the bodies in turn on kept connections, each waiting for the reply of server `pid`."""
     target = httpx.URL(url)
     head = f"POST {target.raw_path.decode()} HTTP/1.1\r\nHost: {target.host}\r\n"
     head += "".join(f"{name}: {value}\r\n" for name, value in headers.items())
@@ -67,6 +75,7 @@ def hammer(
 
     uvloop.run(everyone(0.5))
     latencies.clear()
-    started = time.perf_counter()
+    started, used = time.perf_counter(), cpu_seconds(pid)
     uvloop.run(everyone(seconds))
-    return Load(len(latencies) / (time.perf_counter() - started), np.array(latencies))
+    count, elapsed = len(latencies), time.perf_counter() - started
+    return Load(count / elapsed, np.array(latencies), (cpu_seconds(pid) - used) / count)

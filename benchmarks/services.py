@@ -1,6 +1,6 @@
 """The services under load, beside general model servers and an empty route.
 
-Servers get the first core and the load generator the second.
+Under load, servers get the first core and the load generator the second.
 """
 
 import os
@@ -19,120 +19,168 @@ import numpy as np
 import orjson
 
 from benchmarks.load import Load, hammer, pin, resident_mb
-from benchmarks.timing import channels, show, side_by_side
+from benchmarks.timing import (
+    CORES,
+    channels,
+    figure,
+    markdown,
+    pinned,
+    side_by_side,
+    times,
+    walking,
+)
 from csilink import Encoder
+from csilink.client import Client
 from csilink.formats import npy
+from csilink.panel import Panel
 from csilink_cli.processes import Running, free_port, service
 
-CONNECTIONS, SECONDS = 32, 4.0
+CONNECTIONS, SECONDS = 32, 2.5
 PANEL = "8x4"
 SETTINGS = {"CSILINK_PANEL": PANEL}
-PEER_BATCHES = (1, 16, 32)
+PEERS, PEER_BATCHES = ("MLServer", "LitServe"), (1, 16, 32)
 NPY = {"Content-Type": npy.MEDIA_TYPE}
 JSON = {"Content-Type": "application/json", "Accept": npy.MEDIA_TYPE}
+ROUTES = {"ue": ("/v1/encode", NPY), "bs": ("/v1/decode", JSON)}
+EMPTY = "an empty FastAPI route"
+# More of the largest geometries than a worker keeps.
+LARGE_PANELS = ("16x16", "16x8-dualpol", "32x8", "32x4-dualpol", "8x16-dualpol", "64x4")
+LARGE_SUBBANDS = range(14, 20)
 
 
 def run(peers_python: Path | None) -> None:
-    some = channels(256)
-    reports = Encoder.load(panel=PANEL).encode(some)
-    bodies = {
-        "ue": [npy.dumps(channel) for channel in some],
-        "bs": [orjson.dumps(reports.to_dict() | {"reports": [report]}) for report in reports],
+    some, encoder = channels(256), Encoder.load(panel=PANEL)
+    with (
+        service("bs", settings=SETTINGS) as bs,
+        service("ue", "--bs-url", bs.url, settings=SETTINGS) as ue,
+    ):
+        ue.wait_for()
+        _one_at_a_time(ue, bs, some)
+        rows = []
+        for end, running in (("ue", ue), ("bs", bs)):
+            route, headers = ROUTES[end]
+            bodies = partial(_bodies, end, encoder, some)
+            ours = _loaded(running, route, bodies(1), headers)
+            rows.append(_row(f"{end.upper()}: csilink", ours))
+            for peer in PEERS if peers_python else ():
+                loads = {n: _peer(str(peers_python), peer, end, n, bodies(1)) for n in PEER_BATCHES}
+                batch, best = max(loads.items(), key=lambda pair: pair[1].per_second)
+                rows.append(_row(f"{end.upper()}: {peer}, batches of {batch}", best, ours))
+            batched = _loaded(running, route, bodies(32), headers)
+            rows.append(_row(f"{end.upper()}: csilink, 32 reports a request", batched))
+        markdown(rows)
+        _memory(ue, bs)
+
+
+def _bodies(end: str, encoder: Encoder, some: np.ndarray, size: int) -> list[bytes]:
+    parts = np.split(some, len(some) // size)
+    if end == "ue":
+        return [npy.dumps(part[0] if size == 1 else part) for part in parts]
+    return [orjson.dumps(encoder.encode(part).to_dict()) for part in parts]
+
+
+def _row(name: str, load: Load, ours: Load | None = None) -> dict[str, str]:
+    p50, p99 = 1e3 * np.percentile(load.seconds, [50, 99])
+    return {
+        "Server": name,
+        "Requests/s": figure(load.per_second),
+        "p50 ms": figure(p50),
+        "p99 ms": figure(p99),
+        "CPU µs a request": figure(1e6 * load.cpu_seconds_each),
+        "csilink's lead": times(ours.per_second / load.per_second) if ours else "",
     }
-    server_core, client_core = sorted(cores := os.sched_getaffinity(0))[:2]
-    for end, route, headers in (("ue", "/v1/encode", NPY), ("bs", "/v1/decode", JSON)):
-        loads, memory = {}, 0.0
-        for name, workers in (("csilink", 1), ("csilink, 2 workers on both cores", 2)):
-            with service(end, "--workers", str(workers), settings=SETTINGS) as running:
-                running.wait_for()
-                pin(running.process.pid, *[server_core, client_core][:workers])
-                os.sched_setaffinity(0, [client_core])
-                hammer(running.url + route, bodies[end], headers, CONNECTIONS, workers - 0.5)
-                loads[name] = hammer(
-                    running.url + route, bodies[end], headers, CONNECTIONS, SECONDS
-                )
-                memory = memory or resident_mb(running.process.pid)
-            os.sched_setaffinity(0, cores)
-        for peer in ("litserve", "mlserver") if peers_python else ():
-            for batch in PEER_BATCHES:
-                command = [str(peers_python), "-m", f"benchmarks.peers.on_{peer}", end]
-                loads[f"{peer}, batches of {batch}"] = _peer(command, batch, bodies[end])
-        ours = loads["csilink"].per_second
-        rows = [
-            {"server": name, **load.cells(), "csilink's lead": f"{ours / load.per_second:.2f}x"}
-            for name, load in loads.items()
-        ]
-        show(f"{route}, one report a request, {CONNECTIONS} connections; {memory:.0f} MB", rows)
-    _round_trip(bodies["ue"])
 
 
-def _peer(command: list[str], batch: int, bodies: list[bytes]) -> Load:
-    port, end, is_litserve = free_port(), command[-1], "litserve" in command[2]
-    server_core, client_core = sorted(cores := os.sched_getaffinity(0))[:2]
-    route, headers = "/predict", {"Content-Type": "application/octet-stream"}
-    if not is_litserve:
-        route, headers = f"/v2/models/{end}/infer", {"Content-Type": "application/json"}
+def _loaded(running: Running, route: str, bodies: list[bytes], headers: dict[str, str]) -> Load:
+    pin(running.process.pid, CORES[0])
+    with pinned(CORES[1]):
+        return hammer(
+            running.process.pid, running.url + route, bodies, headers, CONNECTIONS, SECONDS
+        )
+
+
+def _peer(python: str, peer: str, end: str, batch: int, bodies: list[bytes]) -> Load:
+    route, ready, headers = "/predict", "/health", {"Content-Type": "application/octet-stream"}
+    if peer == "MLServer":
+        route, ready = f"/v2/models/{end}/infer", f"/v2/models/{end}/ready"
+        headers = {"Content-Type": "application/json"}
         tensor = {"name": "body", "shape": [1, 1], "datatype": "BYTES"}
         bodies = [
             orjson.dumps({"inputs": [tensor | {"data": [b64encode(b).decode()]}]}) for b in bodies
         ]
-    with _started([*command, str(port), str(batch)], port) as running:
-        running.wait_for("/health" if is_litserve else f"/v2/models/{end}/ready")
-        pin(running.process.pid, server_core)
-        os.sched_setaffinity(0, [client_core])
-        hammer(running.url + route, bodies, headers, CONNECTIONS, 1)
-        load = hammer(running.url + route, bodies, headers, CONNECTIONS, SECONDS)
-    os.sched_setaffinity(0, cores)
-    return load
+    port, module = free_port(), f"benchmarks.peers.on_{peer.lower()}"
+    with _started([python, "-m", module, end, str(port), str(batch)], port) as running:
+        running.wait_for(ready)
+        return _loaded(running, route, bodies, headers)
 
 
-def _round_trip(bodies: list[bytes]) -> None:
-    port = free_port()
+def _one_at_a_time(ue: Running, bs: Running, some: np.ndarray) -> None:
+    port, bodies = free_port(), [npy.dumps(channel) for channel in some]
+    steps = walking(1, 200)
     uvicorn = [sys.executable, "-m", "uvicorn", "benchmarks.empty:app", "--no-access-log"]
     with (
-        service("bs", settings=SETTINGS) as bs,
-        service("ue", "--bs-url", bs.url, settings=SETTINGS) as ue,
         _started([*uvicorn, "--port", str(port)], port) as empty,
         httpx.Client(trust_env=False, headers=NPY) as client,
+        Client(ue.url) as at_ue,
+        Client(bs.url) as at_bs,
+        at_ue.stream(bits=32) as sender,
+        at_bs.stream() as receiver,
     ):
-        ue.wait_for()
         empty.wait_for("/docs")
 
         def post(url: str, content: list[bytes], number: int) -> None:
             client.post(url, content=content[number % len(content)]).raise_for_status()
 
-        calls = {
-            "an empty route": (empty.url + "/", [b""]),
-            "/v1/encode": (ue.url + "/v1/encode", bodies),
-            "/v1/feedback": (ue.url + "/v1/feedback", bodies),
-        }
-        by_client = {
-            "httpx": side_by_side(
-                {name: partial(post, *call) for name, call in calls.items()}, 5, 300
+        jobs = {
+            EMPTY: partial(post, empty.url + "/", [b""]),
+            "`/v1/encode`": partial(post, ue.url + "/v1/encode", bodies),
+            "`/v1/feedback`: to the UE, the BS and back": partial(
+                post, ue.url + "/v1/feedback", bodies
             ),
-            "a bare socket": {
-                name: hammer(*call, NPY, 1, 2).seconds for name, call in calls.items()
-            },
+            "the same through `Client`": lambda n: at_ue.feedback(some[n % len(some)]),
+            "a stream's step through both": lambda n: receiver.decode(
+                sender.encode(steps[n % len(steps)])
+            ),
         }
-    rows = [
+        seconds = side_by_side(jobs, 8, 100)
+    markdown([
         {
-            "call": f"{name}, from {caller}",
-            "p50 ms": f"{1e3 * np.median(values):.2f}",
-            "p99 ms": f"{1e3 * np.percentile(values, 99):.2f}",
-            "ratio": f"{np.median(values) / np.median(seconds['an empty route']):.1f}x",
+            "One report at a time": name,
+            "p50 ms": figure(1e3 * np.median(values)),
+            "p99 ms": figure(1e3 * np.percentile(values, 99)),
+            "Time": times(np.median(values) / np.median(seconds[EMPTY])),
         }
-        for caller, seconds in by_client.items()
         for name, values in seconds.items()
-    ]
-    show("One report at a time", rows)
+    ])  # fmt: skip
+
+
+def _memory(ue: Running, bs: Running) -> None:
+    def row(name: str) -> dict[str, str]:
+        sizes = (figure(resident_mb(end.process.pid)) for end in (ue, bs))
+        return dict(zip(("A worker", "UE, MB", "BS, MB"), (name, *sizes), strict=True))
+
+    rows, rng = [row("after that load")], np.random.default_rng(0)
+    with Client(ue.url) as client:
+        for panel in LARGE_PANELS:
+            for subbands in LARGE_SUBBANDS:
+                parts = rng.standard_normal((subbands, 4, 2 * Panel.of(panel).ports), np.float32)
+                client.feedback(parts.view(np.complex64), panel=panel)
+    count = len(LARGE_PANELS) * len(LARGE_SUBBANDS)
+    markdown([*rows, row(f"after {count} geometries of 256 ports")])
 
 
 @contextmanager
 def _started(command: list[str], port: int) -> Iterator[Running]:
-    environment = os.environ | {"PYTHONPATH": str(Path(__file__).parents[1])}
+    root = Path(__file__).parents[1]
+    path = os.pathsep.join(map(str, (root, root / "shared", root / "models")))
     with tempfile.TemporaryFile("a+b") as log, tempfile.TemporaryDirectory() as folder:
         process = subprocess.Popen(
-            command, stdout=log, stderr=log, cwd=folder, env=environment, start_new_session=True
+            command,
+            stdout=log,
+            stderr=log,
+            cwd=folder,
+            env=os.environ | {"PYTHONPATH": path},
+            start_new_session=True,
         )
         try:
             yield Running(f"http://127.0.0.1:{port}", process, log)
