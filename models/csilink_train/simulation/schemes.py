@@ -18,8 +18,10 @@ from csilink_train.simulation.settings import Settings
 
 Role = Literal["model", "baseline", "bound"]
 DEFAULT_BITS = 32, 64, 128
-# Enough of each codebook's combinations to draw its curve.
-_BASELINES = re.compile(r"(etype2-c[136]|doppler2-c[37]|doppler4-c[35]|doppler8-c5)-")
+# Enough of each codebook's combinations to draw its curve. Six beams give zero-forcing far more
+# than four, but the standard has them only from 32 ports, and up to rank 2.
+_SIX_BEAMS = re.compile(r"(etype2-c[137]|doppler\d-c[38])-")
+_FOUR_BEAMS = re.compile(r"(etype2-c[136]|doppler\d-c[37])-")
 
 
 class Scheme(NamedTuple):
@@ -72,7 +74,8 @@ def line_up(
         names = codebook_names(*shape) + [
             name for n in PERIODS for name in doppler_names(*shape, n)
         ]
-        for name in filter(_BASELINES.match, names):
+        six = geometry.panel.ports >= 32 and settings.max_rank <= 2
+        for name in filter((_SIX_BEAMS if six else _FOUR_BEAMS).match, names):
             rows.append(row(load_model(name).codec_for(*shape), None, "baseline"))
     unique = {(one.name, one.budget): one for one in reversed(rows)}
     return [*reversed(unique.values()), *BOUNDS]
