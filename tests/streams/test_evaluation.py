@@ -150,3 +150,18 @@ def test_the_commands_from_data_to_precoders(cli, cli_error, tmp_path, monkeypat
     assert "--stream" in cli_error("encode", "H.npy", "-o", "reports.json")
     assert "time,subband,rx,tx for one" in cli_error("encode", "still.npy", "--stream", "-o", "r")
     assert "--steps" in cli_error("data", "--scene", "sample", "--kmh", 3, "-o", "other.npy")
+
+
+def test_groups_of_ues_with_different_ranks_join_into_one_stream(cli, tmp_path):
+    channels, ranks = moving(3, ues=130, panel="2x2", subbands=13), [1] * 129 + [2]
+    source, stream, output = (tmp_path / name for name in ("H.npy", "stream.json", "W.npy"))
+    np.save(source, channels)
+    options = "--panel", "2x2", "--bits", 60, "--rank", ",".join(map(str, ranks))
+    cli("encode", source, "--stream", *options, "-o", stream)
+    cli("decode", stream, "--stream", "-o", output)
+    sender, receiver = (
+        Encoder.load(panel="2x2").stream(bits=60, rank=ranks),
+        Decoder.load().stream(),
+    )
+    expected = [receiver.decode(sender.encode(step)) for step in channels.swapaxes(0, 1)]
+    np.testing.assert_allclose(np.load(output), np.stack(expected, axis=1), atol=1e-4)

@@ -239,7 +239,7 @@ def _focus(out: np.ndarray, index: int, unknown: np.ndarray) -> None:
     """Weight the beams so that the eigenvectors near those of E[HᴴH] = ĤᴴĤ + diag(D).
 
     D is each beam's unknown power. The first eigenvector is (λ − D)⁻¹ Ĥᴴu, where λ solves
-    Σ q / (λ − D) = 1 for the first layer's power q in each beam. The result has that matrix's trace.
+    Σ q / (λ − D) = 1 for the first layer's power q in each beam. The trace is kept.
     """
     taps, _, branches, beams = out.shape
     powers, gains = np.full(beams, ar.TINY), np.empty(beams, np.float32)
