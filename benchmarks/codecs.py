@@ -131,10 +131,10 @@ def _against_itself(encoder: Encoder, some: np.ndarray) -> None:
     ])  # fmt: skip
 
 
-def _efforts(encoder: Encoder, decoder: Decoder, some: np.ndarray) -> None:
+def _efforts(encoder: Encoder, decoder: Decoder, every: np.ndarray) -> None:
     rows = []
     for rank in (1, 4):
-        scores = []
+        some, scores = every[: BATCH // rank], []
         for effort in range(3):
             encoder.encode(some[:1], rank=rank, effort=effort)
             started = time.thread_time()
@@ -143,7 +143,7 @@ def _efforts(encoder: Encoder, decoder: Decoder, some: np.ndarray) -> None:
             scores.append(np.nanmean(sgcs(some, decoder.decode(reports))))
             rows.append({
                 "Search": f"rank {rank}, effort {effort}",
-                "µs in a batch": figure(1e6 * seconds / BATCH),
+                "µs in a batch": figure(1e6 * seconds / len(some)),
                 "SGCS": f"{scores[-1]:.4f}",
                 "Gain": f"{scores[-1] - scores[0]:+.4f}" if effort else "",
             })  # fmt: skip
