@@ -17,7 +17,8 @@ def test_any_two_rows_get_the_interval_of_a_paired_bootstrap(city, rng):
     gains = 100 * (ours[picks].mean(axis=1) / theirs[picks].mean(axis=1) - 1)
     first, same = summary.comparisons
     assert (first.scheme, first.reference) == ("urban-8x4@73", "paper@45")
-    assert first.gain_percent_ci95 == pytest.approx(np.percentile(gains, [2.5, 97.5]), abs=0.15)
+    spread = 1.96 * gains.std() * np.array([-1, 1])
+    assert first.gain_percent_ci95 == pytest.approx(gains.mean() + spread, abs=0.1)
     assert same.gain_percent_ci95 == pytest.approx((0, 0), abs=1e-4)
     assert f"urban-8x4@73      paper@45  {first.gain_percent:+.1f}% +-" in str(summary)
 
