@@ -24,7 +24,7 @@ class Patches:
 
     def gather(self, values: np.ndarray) -> np.ndarray:
         """Coefficients (report, layer, place) to float32 (coefficient that is not zero, input)."""
-        return _gather(self.neighbours, self._features, values)
+        return _gather(self.neighbours, self._features, values, int(np.count_nonzero(values)))
 
     def correct(self, values: np.ndarray, outputs: np.ndarray) -> np.ndarray:
         """The coefficients, with the polisher's output for each patch added."""
@@ -32,10 +32,12 @@ class Patches:
 
 
 @kernel
-def _gather(neighbours: np.ndarray, features: np.ndarray, values: np.ndarray) -> np.ndarray:
+def _gather(
+    neighbours: np.ndarray, features: np.ndarray, values: np.ndarray, sent: int
+) -> np.ndarray:
     """The patch as c / √|c|; the centre's features; and how fine the layer is, and which."""
     reports, rank, places = values.shape
-    inputs, count = np.zeros((np.count_nonzero(values), INPUTS), np.float32), 0
+    inputs, count = np.zeros((sent, INPUTS), np.float32), 0
     for report, layer in np.ndindex(reports, rank):
         own, first, energy = values[report, layer], count, 0.0
         for place in range(places):
