@@ -3,7 +3,6 @@
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -14,6 +13,7 @@ from csilink.channel.subbands import Edges
 from csilink.link import Csi
 from csilink_train.simulation.air import heard_sinr, zero_forcing
 from csilink_train.simulation.blocks import Blocks
+from csilink_train.simulation.counts import Counts
 from csilink_train.simulation.feedback import Moment
 from csilink_train.simulation.links import Links
 from csilink_train.simulation.scheduler import Scheduler
@@ -24,23 +24,6 @@ from csilink_train.simulation.settings import Settings
 _FIRST_STEP_DB, _LAST_STEP_DB = 4.0, 0.5
 _READ_STEPS = 10
 _MOST_PILOT_SNR_DB = 100
-
-
-class Counts(NamedTuple):
-    """Sums over the counted slots: (scheme, drop, ...)."""
-
-    bits: np.ndarray  # (..., ue), delivered
-    blocks: np.ndarray
-    lost_blocks: np.ndarray
-    layers: np.ndarray  # sent
-    ranks: np.ndarray  # (..., 5): the slots for which a UE's newest report had each rank, or none
-    uplink_bits: np.ndarray
-    reports: np.ndarray  # the periods whose bits those are
-
-    @classmethod
-    def zeros(cls, schemes: int, drops: int, ues: int) -> Self:
-        tails = (ues,), (), (), (), (5,), (), ()
-        return cls(*(np.zeros((schemes, drops, *tail)) for tail in tails))
 
 
 @dataclass

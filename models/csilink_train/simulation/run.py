@@ -8,7 +8,8 @@ from tqdm import tqdm
 
 from csilink.errors import ChannelError, OptionError
 from csilink.registry import ModelLike, load_model
-from csilink_train.simulation.cells import Counts, Drops, run
+from csilink_train.simulation.cells import Drops, run
+from csilink_train.simulation.counts import Counts
 from csilink_train.simulation.links import Links
 from csilink_train.simulation.results import Summary
 from csilink_train.simulation.schemes import line_up

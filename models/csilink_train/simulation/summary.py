@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import stats
 
-from csilink_train.simulation.cells import Counts
+from csilink_train.simulation.counts import Counts
 from csilink_train.simulation.results import Figure, Gain, Match, Result
 from csilink_train.simulation.schemes import Scheme
 
