@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 import yaml
 
+from csilink import Decoder, Encoder
 from csilink.client import Client, ServiceError
 from csilink_cli.processes import free_port
 from csilink_web.settings import Settings
@@ -84,6 +85,21 @@ def test_the_link_stays_right_while_a_bs_replica_is_killed_under_load(url, city)
         assert set(statuses) <= {200, 502, 504}
         assert statuses[-1] == 200
         assert statuses.count(200) > 0.9 * len(statuses)
+
+
+def test_a_stream_keeps_its_state_in_the_replicas_that_took_it(url, city):
+    running_replicas("bs", 2)
+    running_replicas("ue", 1)
+    sender, receiver = Encoder.load(panel="8x4").stream(bits=32), Decoder.load().stream()
+    with httpx.Client(trust_env=False, timeout=60) as http:
+        wait_until(lambda: all(http.get(f"{url}/{end}/ready").is_success for end in ("ue", "bs")))
+    with (
+        Client(f"{url}/ue").stream(panel="8x4", bits=32) as far_sender,
+        Client(f"{url}/bs").stream() as far_receiver,
+    ):
+        for _ in range(6):
+            found = far_receiver.decode(far_sender.encode(city[:4]))
+            np.testing.assert_allclose(found, receiver.decode(sender.encode(city[:4])), atol=1e-5)
 
 
 def test_a_replica_refuses_requests_past_its_limit_in_flight(url):
