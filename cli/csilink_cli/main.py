@@ -11,7 +11,7 @@ from importlib import import_module
 from typer import TyperException
 from typer.main import get_command
 
-from csilink_cli.arguments import Command, app
+from csilink_cli.arguments import Command, Simulate, app
 
 _EXTRAS = {
     "torch": "train",
@@ -75,6 +75,8 @@ def _run(command: Command) -> int:
     except ModuleNotFoundError as error:
         if not (extra := _EXTRAS.get((error.name or "").partition(".")[0])):
             raise
+        if isinstance(command, Simulate):
+            extra = "data"  # Sionna brings PyTorch with it.
         return _fail(
             f"This needs {error.name}. In the csilink folder, run: pip install '.[{extra}]'"
         )

@@ -60,3 +60,19 @@ sys.exit(main(["data", "--scene", "sample", "-o", "h.npy"]))
 """
     assert subprocess.run([sys.executable, "-c", code], cwd=tmp_path).returncode == 128 + stop
     assert [(file.name, file.read_bytes()) for file in tmp_path.iterdir()] == [("h.npy", b"old")]
+
+
+@pytest.mark.parametrize(
+    ("words", "extra"),
+    [(["simulate"], "data"), (["train", "--config", "paper", "-o", "m"], "train")],
+)
+def test_a_missing_extra_is_the_one_that_the_command_needs(words, extra, tmp_path):
+    code = (
+        "import sys; sys.modules['torch'] = None; from csilink_cli.main import main;"
+        f"sys.exit(main({words}))"
+    )
+    done = subprocess.run(
+        [sys.executable, "-c", code], cwd=tmp_path, capture_output=True, text=True
+    )
+    assert done.returncode == 1
+    assert f"pip install '.[{extra}]'" in done.stderr
