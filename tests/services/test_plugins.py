@@ -106,7 +106,7 @@ def test_the_request_alone_decides_what_runs_on_the_event_loop(plugged, http, ci
         return "1" in {report[-1] for report in reports}
 
     assert on_loop(city[:1])
-    assert not on_loop(city[:1], effort=1)
+    assert not on_loop(city[:1], effort=2)
     assert not on_loop(city[:128])
     assert not on_loop(city[:1].repeat(256, axis=1))
     assert not on_loop(city[:1], model="slow")
