@@ -30,7 +30,10 @@ def test_the_demo_sets_the_models_side_by_side_and_stops_both_services():
 
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
-def test_an_interrupted_demo_stops_both_services(stop):
+def test_an_interrupted_demo_stops_both_services(stop, request):
+    # A background job ignores SIGINT, and so would its children.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
     with subprocess.Popen([*DEMO, "--effort", "2"], stdout=subprocess.PIPE, text=True) as demo:
         printed = "".join(demo.stdout.readline() for _ in range(2))
         demo.send_signal(stop)
