@@ -3,6 +3,7 @@ from contextlib import contextmanager
 
 import numpy as np
 import pytest
+from threadpoolctl import threadpool_limits
 from websockets.sync.client import connect
 
 from csilink import Decoder, Encoder
@@ -67,7 +68,8 @@ def test_a_stream_through_both_services_is_the_one_in_python(link, guarded, step
     with opened(ue, model=model, panel=PANEL, **options) as sender, opened(bs) as receiver:
         remote = drive(sender, receiver, steps)
     ends = Encoder.load(local, PANEL).stream(**options), Decoder.load(local).stream()
-    np.testing.assert_equal(remote, drive(*ends, steps))
+    with threadpool_limits(1, "blas"):  # as in a service, since more threads round otherwise
+        np.testing.assert_equal(remote, drive(*ends, steps))
 
 
 def test_any_websocket_client_can_speak_json(link, steps):
