@@ -108,7 +108,7 @@ def test_the_request_alone_decides_what_runs_on_the_event_loop(plugged, http, ci
     assert on_loop(city[:1])
     assert not on_loop(city[:1], effort=2)
     assert not on_loop(city[:128])
-    assert not on_loop(city[:1].repeat(256, axis=1))
+    assert not on_loop(city[:1].repeat(1024, axis=1))
     assert not on_loop(city[:1], model="slow")
 
 
