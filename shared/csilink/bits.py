@@ -16,13 +16,16 @@ def field_width(values: int) -> int:
 
 
 def pack(fields: np.ndarray, widths: Sequence[int] | np.ndarray) -> np.ndarray:
-    """Integers (report, field) to bits, uint8 (report, sum of widths)."""
-    return _pack(np.ascontiguousarray(fields, np.int64), np.asarray(widths, np.int64))
+    """Integers (report, field) to bits, uint8 (report, sum of widths).
+
+    Each report may have its own row of widths, and the shorter ones then end in zeros.
+    """
+    return _pack(np.ascontiguousarray(fields, np.int64), np.array(widths, np.uint8, ndmin=2))
 
 
 def unpack(bits: np.ndarray, widths: Sequence[int] | np.ndarray) -> np.ndarray:
     """The inverse of `pack`: int64 (report, field)."""
-    return _unpack(np.ascontiguousarray(bits), np.asarray(widths, np.int64))
+    return _unpack(np.ascontiguousarray(bits), np.array(widths, np.uint8, ndmin=2))
 
 
 def to_text(bits: np.ndarray) -> list[str]:
@@ -55,23 +58,26 @@ def require_length(reports: Sequence[str], length: int) -> None:
 
 @kernel
 def _pack(fields: np.ndarray, widths: np.ndarray) -> np.ndarray:
-    bits = np.empty((len(fields), widths.sum()), np.uint8)
+    longest = 0
+    for own in widths:
+        longest = max(longest, int(own.astype(np.int64).sum()))
+    bits = np.zeros((len(fields), longest), np.uint8)
     for report in range(len(fields)):
         end = 0
-        for field in range(len(widths)):
-            end += widths[field]
-            for power in range(widths[field]):
+        for field, width in enumerate(widths[report % len(widths)]):
+            end += width
+            for power in range(width):
                 bits[report, end - 1 - power] = fields[report, field] >> power & 1
     return bits
 
 
 @kernel
 def _unpack(bits: np.ndarray, widths: np.ndarray) -> np.ndarray:
-    fields = np.zeros((len(bits), len(widths)), np.int64)
+    fields = np.zeros((len(bits), widths.shape[1]), np.int64)
     for report in range(len(bits)):
         end = 0
-        for field in range(len(widths)):
-            end += widths[field]
-            for power in range(widths[field]):
-                fields[report, field] |= bits[report, end - 1 - power] << power
+        for field, width in enumerate(widths[report % len(widths)]):
+            end += width
+            for power in range(width):
+                fields[report, field] |= np.int64(bits[report, end - 1 - power]) << power
     return fields

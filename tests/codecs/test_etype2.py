@@ -153,6 +153,26 @@ def test_the_search_recovers_the_codebooks_own_precoders_on_large_panels(panel, 
     assert (best >= quick_scores - 1e-6).all()
 
 
+@pytest.mark.parametrize("rank", [1, 3])
+def test_reports_of_many_lengths_are_read_together_as_each_is_alone(rank, rng):
+    name = "etype2-c6-8x2-dualpol"
+    codec = load_codec(name)
+    layout = codec.layouts[rank]
+    each = [legal_indices(layout, rng) for _ in range(12)]
+    reports = fields.write(layout, fields.Indices(*map(np.concatenate, zip(*each, strict=True))))
+    assert reports == [fields.write(layout, one)[0] for one in each]
+    assert len(set(map(len, reports))) > 3
+
+    def together(some):
+        stated = Reports(codec.pairing_id, rank, some, bits=codec.budget(rank).most)
+        return Decoder(codec).decode(stated)
+
+    alone = [decode(report, rank, name) for report in reports]
+    np.testing.assert_allclose(together(reports), alone, atol=1e-6)
+    with pytest.raises(ReportError, match="Report 7 has the wrong length"):
+        together([*reports[:7], reports[7][:-1], *reports[8:]])
+
+
 def test_subsets_are_numbered_one_to_one():
     subsets = np.array(list(itertools.combinations(range(9), 4)))
     index = subset_index(subsets, 9)

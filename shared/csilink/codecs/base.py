@@ -101,6 +101,8 @@ class Codec(Model):
     max_rank: int
     nested = True
     table_bytes = 0
+    # Whether `decode` takes reports of several lengths in one call.
+    mixed_lengths = False
 
     @property
     def thread_safe(self) -> bool:

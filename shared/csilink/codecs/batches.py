@@ -100,7 +100,7 @@ def read(
     for position, (report, own_rank, budget) in enumerate(rows):
         require_bits(position, report)
         if report:
-            groups[len(report), own_rank, budget].append(position)
+            groups[0 if codec.mixed_lengths else len(report), own_rank, budget].append(position)
     shape = count, layers or largest(rank), codec.subbands, codec.panel.ports
     columns = np.zeros(shape, np.complex64)
     for (_, own_rank, budget), positions in groups.items():
@@ -114,7 +114,9 @@ def read(
 
 def _decode(codec: Codec, alike: list[str], rank: int, budget: int | None) -> np.ndarray:
     if budget is not None:
-        _require_fit(codec, alike[0], rank, budget)
+        lengths = list(map(len, alike))
+        for position in map(lengths.index, dict.fromkeys(lengths)):
+            _require_fit(codec, position, alike[position], rank, budget)
     decoded = codec.decode(alike, rank)
     if decoded.shape != (expected := (len(alike), rank, codec.subbands, codec.panel.ports)):
         raise ModelError(f"{codec.name} decoded to the shape {decoded.shape}, not {expected}.")
@@ -147,9 +149,9 @@ def encode(codec: Codec, vectors: np.ndarray, bits: int, effort: int) -> list[st
     return reports
 
 
-def _require_fit(codec: Codec, report: str, rank: int, bits: int) -> None:
+def _require_fit(codec: Codec, position: int, report: str, rank: int, bits: int) -> None:
     length, expected = len(report), codec.report_length(report[:bits].ljust(bits, "0"), rank)
     if length > bits or expected not in (None, length):
         fitting = f"not {expected}, for" if expected else "which is over"
         cause = f"has the wrong length: {length} bits, {fitting} its budget of {bits}"
-        raise MalformedReportError(0, cause)
+        raise MalformedReportError(position, cause)

@@ -34,6 +34,8 @@ _RIVALS = PERIODS, (1, 3, 5, 7)
 class Doppler(Codebook):
     """One report holds N4 periods, which a stream predicts. Alone, it holds one channel in all."""
 
+    mixed_lengths = True
+
     def __init__(self, periods: int, number: int, panel: Panel, subbands: int) -> None:
         kind, combination = f"doppler{periods}", Combination(*COMBINATIONS[number])
         super().__init__(f"{kind}-c{number}", panel, subbands)

@@ -57,6 +57,8 @@ class Combination(NamedTuple):
 class BeamsAndTaps(Codebook):
     """Sums of beams over taps, and over Doppler bins if its vectors hold several periods."""
 
+    mixed_lengths = True
+
     def __init__(
         self,
         kind: str,

@@ -6,14 +6,13 @@ The K indicator, which the standard sends in CSI part 1, leads, so that a report
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
 from csilink.bits import field_width, from_text, pack, refuse, to_text, unpack
 from csilink.codecs.codebooks.subsets import subset_index, subset_members
-from csilink.errors import MalformedReportError
 
 ABSENT = -1
 TOP_AMPLITUDE, TOP_REFERENCE, PHASES = 7, 15, 16
@@ -66,70 +65,101 @@ class Layout:
         """The most coefficients in all layers."""
         return min(self.rank, 2) * self.layer_limit
 
-    def widths(self, count: int) -> list[list[int]]:
-        """The fields of a report with `count` coefficients, in the order that they are sent."""
-        rank, early = self.rank, max(0, -(-count // 2) - self.rank)
-        late = count - rank - early
-        return [
-            [field_width(self.limit)],
-            [field_width(self.rotations)],
-            [field_width(math.comb(self.elements, self.beams))],
-            [field_width(count if rank == 1 else self.bins * self.rows)] * rank,
-            [4 * (self.polarisations - 1)] * rank,
-            [field_width(math.comb(self.subbands - 1, self.taps - 1))] * rank,
-            [field_width(max(self.periods - 1, 1))] * rank,
-            [3] * early,
-            [4] * early,
-            [1] * (rank * self.rows * self.slots - count // 2),
-            [3] * late,
-            [4] * late,
-            [1] * (count // 2),
-        ]
-
     def bits(self, count: int) -> int:
         return _bits(self, count)
 
     def count(self, report: str) -> int:
         """What a report's K indicator says."""
-        return int(report[: field_width(self.limit)] or "0", 2) + 1
+        return int(report[: self._indicator_bits] or "0", 2) + 1
+
+    @cached_property
+    def _indicator_bits(self) -> int:
+        return field_width(self.limit)
 
 
 @lru_cache(maxsize=4096)
 def _bits(layout: Layout, count: int) -> int:
-    return sum(map(sum, layout.widths(count)))
+    return int(_widths(layout)[0][count].sum())
+
+
+@lru_cache(maxsize=64)
+def _widths(layout: Layout) -> tuple[np.ndarray, np.ndarray]:
+    """The fields as they are sent, (count of coefficients, field), and where each group begins.
+
+    The amplitudes, the phases and the bitmap each come in an early and a late part. Both parts
+    have a field for every entry, of width 0 where it is not theirs.
+    """
+    rank, counts = layout.rank, np.arange(2 ** field_width(layout.limit) + 1)[:, None]
+    entry, place = np.arange(layout.limit - rank), np.arange(rank * layout.rows * layout.slots)
+    early = entry < -(-counts // 2) - rank
+    late, late_map = ~early & (entry < counts - rank), place >= len(place) - counts // 2
+    pointed = counts if rank == 1 else np.full_like(counts, layout.bins * layout.rows)
+    groups = [
+        [field_width(layout.limit)],
+        [field_width(layout.rotations)],
+        [field_width(math.comb(layout.elements, layout.beams))],
+        [[field_width(values)] * rank for values in pointed[:, 0]],
+        [4 * (layout.polarisations - 1)] * rank,
+        [field_width(math.comb(layout.subbands - 1, layout.taps - 1))] * rank,
+        [field_width(max(layout.periods - 1, 1))] * rank,
+        *(3 * early, 4 * early, ~late_map),
+        *(3 * late, 4 * late, late_map),
+    ]
+    whole = [np.zeros_like(counts) + group for group in groups]
+    return np.hstack(whole).astype(np.uint8), np.cumsum([one.shape[1] for one in whole[:-1]])
 
 
 def write(layout: Layout, indices: Indices) -> list[str]:
-    counts = (indices.amplitude != ABSENT).sum(axis=(1, 2, 3))
-    reports = np.empty(len(counts), object)
-    for count in np.unique(counts).tolist():
-        alike = Indices(*(field[counts == count] for field in indices))
-        reports[counts == count] = _write_alike(layout, alike, count)
-    return list(reports)
+    present, order = indices.amplitude != ABSENT, _priority_order(layout, indices.taps)
+    counts = present.sum(axis=(1, 2, 3))
+    listed = _gather(_listed(layout, present, indices.strongest), order)
+    used = _used(layout, counts)
+    amplitudes, phases = np.zeros((2, *used.shape), np.int64)
+    amplitudes[used] = _gather(indices.amplitude, order)[listed]
+    phases[used] = _gather(indices.phase, order)[listed]
+    pointer = indices.strongest
+    if layout.rank == 1:
+        leading = _first_tap(layout, present)
+        pointer = (leading & (np.arange(leading.shape[2]) < pointer[..., None])).sum(axis=2)
+    fields = np.column_stack([
+        counts - 1,
+        indices.rotation,
+        subset_index(indices.beams, layout.elements),
+        pointer,
+        indices.reference,
+        subset_index(indices.taps[..., 1:] - 1, layout.subbands - 1),
+        indices.doppler - (layout.bins - 1),
+        *(amplitudes, phases, _gather(present, order)) * 2,
+    ])  # fmt: skip
+    widths = _widths(layout)[0][counts]
+    lengths = widths.sum(axis=1).tolist()
+    return [text[:end] for text, end in zip(to_text(pack(fields, widths)), lengths, strict=True)]
 
 
 def read(layout: Layout, reports: Sequence[str]) -> Indices:
-    """Parse reports of one length, and so of one count of coefficients."""
-    rank, length = layout.rank, len(reports[0])
-    counts = [layout.count(report) for report in reports]
-    for row, count in enumerate(counts):
-        if not rank <= count <= layout.limit:
-            raise MalformedReportError(row, f"counts {count} coefficients, which is reserved")
-        if (row == 0 or count != counts[0]) and layout.bits(count) != length:
-            cause = f"{length} bits, where its {count} coefficients take {layout.bits(count)}"
-            raise MalformedReportError(row, f"has the wrong length: {cause}")
-    widths = layout.widths(counts[0])
-    fields = unpack(from_text(reports), np.concatenate(widths).astype(int))
-    _, rotation, beam_set, pointer, reference, tap_sets, doppler, *lists = np.split(
-        fields, np.cumsum([len(group) for group in widths[:-1]]), axis=1
+    rank, longest = layout.rank, max(map(len, reports))
+    counts = np.array([layout.count(report) for report in reports])
+    (table, starts), lengths = _widths(layout), np.array([len(report) for report in reports])
+    reserved, widths = (counts < rank) | (counts > layout.limit), table[counts]
+    refuse(reserved, lambda row: f"counts {counts[row]} coefficients, which is reserved")
+    refuse(
+        lengths != widths.sum(axis=1),
+        lambda row: (
+            f"has the wrong length: {lengths[row]} bits, where its {counts[row]} coefficients "
+            f"take {widths[row].sum()}"
+        ),
     )
-    amplitudes, phases, bitmap = (np.hstack(lists[kind::3]) for kind in range(3))
+    fields = unpack(from_text([report.ljust(longest, "0") for report in reports]), widths)
+    _, rotation, beam_set, pointer, reference, tap_sets, doppler, *lists = np.split(
+        fields, starts, axis=1
+    )
+    amplitudes, phases, bitmap = (lists[kind] + lists[kind + 3] for kind in range(3))
 
     _require(beam_set < math.comb(layout.elements, layout.beams), "a reserved i1,2")
     _require(tap_sets < math.comb(layout.subbands - 1, layout.taps - 1), "a reserved i1,6")
     _require(doppler < max(layout.periods - 1, 1), "a reserved i1,10")
     _require((reference > 0) | (layout.polarisations == 1), "the reserved reference amplitude 0")
-    _require(bitmap.sum(axis=1) == counts[0], "a bitmap that disagrees with its K indicator")
+    _require(bitmap.sum(axis=1) == counts, "a bitmap that disagrees with its K indicator")
     later_taps = subset_members(tap_sets, layout.subbands - 1, layout.taps - 1) + 1
     taps = np.pad(later_taps, [(0, 0), (0, 0), (1, 0)])
     order = _priority_order(layout, taps)
@@ -145,7 +175,8 @@ def read(layout: Layout, reports: Sequence[str]) -> Indices:
 
     listed = _gather(_listed(layout, present, strongest), order)
     amplitude, phase = np.full((2, *order.shape), [[[TOP_AMPLITUDE]], [[0]]])
-    amplitude[listed], phase[listed] = amplitudes.ravel(), phases.ravel()
+    used = _used(layout, counts)
+    amplitude[listed], phase[listed] = amplitudes[used], phases[used]
     amplitude = np.where(present, _scatter(amplitude, order).reshape(shape), ABSENT)
     beams = subset_members(beam_set[:, 0], layout.elements, layout.beams)
     phase = _scatter(phase, order).reshape(shape)
@@ -153,30 +184,10 @@ def read(layout: Layout, reports: Sequence[str]) -> Indices:
     return Indices(rotation[:, 0], beams, taps, doppler, strongest, reference, amplitude, phase)
 
 
-def _write_alike(layout: Layout, indices: Indices, count: int) -> list[str]:
-    reports, widths = len(indices.rotation), layout.widths(count)
-    present, order = indices.amplitude != ABSENT, _priority_order(layout, indices.taps)
-    listed = _gather(_listed(layout, present, indices.strongest), order)
-    amplitudes = _gather(indices.amplitude, order)[listed].reshape(reports, -1)
-    phases = _gather(indices.phase, order)[listed].reshape(reports, -1)
-    lists = amplitudes, phases, _gather(present, order)
-    cuts = [len(group) for group in widths[7:10]]
-    pointer = indices.strongest
-    if layout.rank == 1:
-        leading = _first_tap(layout, present)
-        pointer = (leading & (np.arange(leading.shape[2]) < pointer[..., None])).sum(axis=2)
-    fields = np.column_stack([
-        np.full(reports, count - 1),
-        indices.rotation,
-        subset_index(indices.beams, layout.elements),
-        pointer,
-        indices.reference,
-        subset_index(indices.taps[..., 1:] - 1, layout.subbands - 1),
-        indices.doppler - (layout.bins - 1),
-        *(values[:, :cut] for values, cut in zip(lists, cuts, strict=True)),
-        *(values[:, cut:] for values, cut in zip(lists, cuts, strict=True)),
-    ])  # fmt: skip
-    return to_text(pack(fields, np.concatenate(widths).astype(int)))
+def _used(layout: Layout, counts: np.ndarray) -> np.ndarray:
+    """The entries (report, entry) that the lists of amplitudes and phases really have."""
+    used: np.ndarray = np.arange(layout.limit - layout.rank) < counts[:, None] - layout.rank
+    return used
 
 
 def _priority_order(layout: Layout, taps: np.ndarray) -> np.ndarray:
