@@ -150,6 +150,8 @@ class Encoder(_End):
     """The UE's end: channels in, reports out. The panel is `panel`, or the model's only one."""
 
     _models: Model
+    # The last codec, which so stays bound however many geometries other encoders take.
+    _held: Codec | None = None
 
     def __init__(self, model: Model, panel: str | Panel | None = None) -> None:
         self._models, self.panel = model, model.panel if panel is None else Panel.of(panel)
@@ -224,8 +226,9 @@ class Encoder(_End):
     ) -> Plan:
         """All of `encode` but the work: check the channels and the options, and bind the model."""
         geometry = fit(channels, self.panel, self._models.subbands)
-        # Held, so that it stays bound however many geometries other encoders take.
-        codec = self._held = self._models.codec_for(geometry.panel, geometry.subbands)
+        codec, wanted = self._held, (geometry.panel, geometry.subbands)
+        if codec is None or (codec.panel, codec.subbands) != wanted:
+            codec = self._held = self._models.codec_for(*wanted)
         checked = Adaptation.checked(codec, len(channels), bits, rank, effort, **options)
         return Plan(codec, channels, geometry, *checked)
 
