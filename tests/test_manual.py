@@ -1,4 +1,7 @@
-"""The manual's `sh` and `python` blocks run as they are written, page by page."""
+"""The manual's `sh` and `python` blocks run as they are written, page by page.
+
+A `text` block shows how some lines begin that the block before it prints.
+"""
 
 import os
 import re
@@ -30,6 +33,15 @@ def run(language, code, folder):
         [*command, code], cwd=folder, env=environment, capture_output=True, text=True
     )
     assert done.returncode == 0, f"{code}\n{done.stderr}"
+    return done.stdout
+
+
+def words(line):
+    return [float(word) if re.fullmatch(r"\d+\.\d+", word) else word for word in line.split()]
+
+
+def roughly(word):
+    return pytest.approx(word, rel=0.003) if isinstance(word, float) else word
 
 
 @pytest.fixture
@@ -56,9 +68,15 @@ def saved_by_tools(city, tmp_path):
     "page", [p for p in PAGES if blocks(p, "sh", "python")], ids=lambda p: p.name
 )
 def test_the_commands_and_snippets_run(page, saved_by_tools, link):
-    for language, code in blocks(page, "sh", "python"):
+    printed = []
+    for language, code in blocks(page, "sh", "python", "text"):
+        if language == "text":
+            for shown in map(words, code.splitlines() if printed else ()):
+                assert list(map(roughly, shown)) in [line[: len(shown)] for line in printed]
+            continue
         local = code.replace("http://127.0.0.1:8001", link[0].url)
-        run(language, local.replace("http://127.0.0.1:8002", link[1].url), saved_by_tools)
+        output = run(language, local.replace("http://127.0.0.1:8002", link[1].url), saved_by_tools)
+        printed = list(map(words, output.splitlines()))
 
 
 @pytest.mark.tools
