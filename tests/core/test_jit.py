@@ -88,7 +88,12 @@ def test_a_damaged_cache_is_replaced_and_compiling_is_announced_once(run, tmp_pa
     assert ["compiling" in record.message for record in caplog.records] == [True]
 
 
-def test_an_inner_kernel_is_typed_once_for_all_constants_and_can_still_be_called_alone():
+def test_an_inner_kernel_is_typed_once_for_all_constants_and_can_still_be_called_alone(
+    tmp_path, monkeypatch
+):
+    # A kernel that is found in the cache types nothing.
+    monkeypatch.setattr("numba.config.CACHE_DIR", str(tmp_path))
+
     @jit.kernel
     def scaled(x, gain=2):
         return x * gain
