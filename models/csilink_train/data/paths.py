@@ -1,6 +1,5 @@
 """Path lists: a compact form of ray-traced links, from which any panel's channel is a sum."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
@@ -10,6 +9,7 @@ import numpy as np
 from csilink.errors import FileError, OptionError
 from csilink.formats.files import atomic_write
 from csilink.panel import Panel
+from csilink_train.data.by_link import ByLink
 
 FORMAT = 1
 SUBBAND_HZ = 720e3
@@ -18,7 +18,7 @@ CREDIT = "Ray-traced with Sionna RT. Map data (c) OpenStreetMap contributors, OD
 
 
 @dataclass(frozen=True)
-class Paths:
+class Paths(ByLink):
     """The strongest paths of many links.
 
     `site` is (link,); the rest are float32 (link, path). Angles are in radians: azimuth and
@@ -34,17 +34,6 @@ class Paths:
     zod: np.ndarray
     aoa: np.ndarray
     zoa: np.ndarray
-
-    def __len__(self) -> int:
-        return len(self.site)
-
-    def __getitem__(self, links: slice | np.ndarray) -> Self:
-        return type(self)(**{name: array[links] for name, array in vars(self).items()})
-
-    @classmethod
-    def concatenate(cls, parts: Sequence[Self]) -> Self:
-        names = vars(parts[0])
-        return cls(**{name: np.concatenate([vars(p)[name] for p in parts]) for name in names})
 
     @classmethod
     def load(cls, file: Path) -> Self:

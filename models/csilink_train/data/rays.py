@@ -1,6 +1,5 @@
 """Ray lists: links as clusters of rays, whose sum is the channel of any panel, band and speed."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple, Self
@@ -10,6 +9,7 @@ import numpy as np
 from csilink.errors import FileError
 from csilink.formats.files import atomic_write
 from csilink.panel import Panel
+from csilink_train.data.by_link import ByLink
 from csilink_train.data.paths import Paths, delay_phases, phasor, sector_gain_db
 
 FORMAT = 1
@@ -47,7 +47,7 @@ class Antennas(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Rays:
+class Rays(ByLink):
     """The rays of many links. A cluster is the rays that share a delay.
 
     site, gain_db, heading: (link,). The gain holds path loss and shadowing, and the UE moves
@@ -69,17 +69,6 @@ class Rays:
     zoa: np.ndarray
     amplitude: np.ndarray
     phase: np.ndarray
-
-    def __len__(self) -> int:
-        return len(self.site)
-
-    def __getitem__(self, links: slice | np.ndarray) -> Self:
-        return type(self)(**{name: array[links] for name, array in vars(self).items()})
-
-    @classmethod
-    def concatenate(cls, parts: Sequence[Self]) -> Self:
-        names = vars(parts[0])
-        return cls(**{name: np.concatenate([vars(p)[name] for p in parts]) for name in names})
 
     @classmethod
     def load(cls, file: Path) -> Self:
