@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import mitsuba as mi
@@ -22,31 +23,50 @@ WEAKEST_LINK_DB = -150.0
 
 @dataclass(frozen=True)
 class Site:
-    """A panel and the UEs in its sector. Angles are in radians, tilt downwards."""
+    """A panel, the UEs in its sector, and how to trace. Angles are in radians, tilt downwards."""
 
     position: np.ndarray
     azimuth: float
     tilt: float
     ues: np.ndarray
+    # Users trace both ways: through walls, as Sionna does by default, or around corners.
+    through_walls: bool
+    seed: int
+    headings: np.ndarray
 
 
-def trace(cities: Sequence[str], sites: int, ues: int, seed: int) -> Paths:
-    """Trace `sites` sites in each city to `ues` UEs each, and keep the links that connect."""
+def trace(
+    cities: Sequence[str], sites: int, ues: int, seed: int, rays: int, folder: Path | None = None
+) -> Paths:
+    """Trace `sites` sites in each city to `ues` UEs each, and keep the links that connect.
+
+    Each site is saved in `folder`, where a run that was stopped finds it again.
+    """
     traced: list[Paths] = []
     with tqdm(total=len(cities) * sites, unit="site", desc="Tracing") as progress:
         for name in cities:
             rng = np.random.default_rng([seed, *name.encode()])
-            city = City(name)
+            city = City(name, rays)
             for _ in range(sites):
-                traced.append(city.trace(city.draw_site(ues, rng), len(traced), rng))
+                site, number = city.draw_site(ues, rng), len(traced)
+                if folder is None:
+                    traced.append(city.trace(site, number))
+                else:
+                    if not (file := folder / f"{number}.npz").exists():
+                        city.trace(site, number).save(file)
+                    traced.append(Paths.load(file))
                 progress.update()
     return Paths.concatenate(traced)
 
 
 class City:
-    """A scene with flat ground at height 0, and one isotropic antenna at each end."""
+    """A scene with flat ground at height 0, and one isotropic antenna at each end.
 
-    def __init__(self, name: str) -> None:
+    A site launches so many `rays`. Time and memory grow with their product with its UEs.
+    """
+
+    def __init__(self, name: str, rays: int) -> None:
+        self._rays = rays
         self._scene = rt.load_scene(getattr(rt.scene, name))
         self._scene.frequency = CARRIER_HZ
         antenna = rt.PlanarArray(num_rows=1, num_cols=1, pattern="iso", polarization="V")
@@ -70,18 +90,21 @@ class City:
                 height = here + (rng.uniform(2, 12) if on_roof else rng.uniform(5, 12))
                 tilt = np.radians(rng.uniform(2, 12) if on_roof else rng.uniform(0, 5))
                 spots = np.column_stack([streets, np.full(ues, UE_HEIGHT_M)])
-                return Site(np.append(xy, height), azimuth, tilt, spots)
+                through_walls, seed = rng.random() < 0.5, int(rng.integers(2**31))
+                headings = rng.uniform(-np.pi, np.pi, (ues, 1))
+                position = np.append(xy, height)
+                return Site(position, azimuth, tilt, spots, through_walls, seed, headings)
 
-    def trace(self, site: Site, number: int, rng: np.random.Generator) -> Paths:
+    def trace(self, site: Site, number: int) -> Paths:
         """The strongest paths of each link of a site, in the frames of the panel and the UE."""
-        found = self._solve(site, rng)
+        found = self._solve(site)
         gain = (found.a[0].numpy() + 1j * found.a[1].numpy())[:, 0, 0, 0]
         valid, delay_s, zod, aod, zoa, aoa = (
             getattr(found, name).numpy()[:, 0]
             for name in ("valid", "tau", "theta_t", "phi_t", "theta_r", "phi_r")
         )
         aod, zod = turn(aod, zod, site.azimuth, site.tilt)
-        aoa, zoa = turn(aoa, zoa, rng.uniform(-np.pi, np.pi, (len(gain), 1)), 0.0)
+        aoa, zoa = turn(aoa, zoa, site.headings, 0.0)
         with np.errstate(divide="ignore"):
             gain_db = 20 * np.log10(np.abs(gain) * valid)
         first_s = np.min(delay_s, axis=1, keepdims=True, where=valid, initial=1.0)
@@ -96,21 +119,19 @@ class City:
         table = table[:, heard_db.max(axis=1) > WEAKEST_LINK_DB]
         return Paths(np.full(table.shape[1], number), *table.astype(np.float32))
 
-    def _solve(self, site: Site, rng: np.random.Generator) -> Any:
+    def _solve(self, site: Site) -> Any:
         for name in [*self._scene.transmitters, *self._scene.receivers]:
             self._scene.remove(name)
         self._scene.add(rt.Transmitter("site", site.position.tolist()))
         for number, position in enumerate(site.ues):
             self._scene.add(rt.Receiver(f"ue-{number}", position.tolist()))
-        # Users trace both ways: through walls, as Sionna does by default, or around corners.
-        through_walls = rng.random() < 0.5
         return self._solver(
             self._scene,
             max_depth=5,
-            samples_per_src=100_000,
-            refraction=through_walls,
-            diffraction=not through_walls,
-            seed=int(rng.integers(2**31)),
+            samples_per_src=self._rays,
+            refraction=site.through_walls,
+            diffraction=not site.through_walls,
+            seed=site.seed,
         )
 
     def _heights(self, xy: np.ndarray) -> np.ndarray:

@@ -3,6 +3,7 @@
 import zipfile
 from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,13 +16,23 @@ from csilink_train.data.paths import Paths
 from csilink_train.data.rays import Antennas, Rays
 
 Lists = Paths | Clusters | Rays
-_STORED = Path(__file__).with_name("stored")
-# The cities, sites in each, UEs of each site, and the seed.
+
+
+class Traced(NamedTuple):
+    """So many `sites` in each city, each with so many `ues` and `rays`."""
+
+    cities: tuple[str, ...]
+    sites: int
+    ues: int
+    seed: int
+    rays: int = 100_000
+
+
 TRACED = {
-    "cities": (("munich", "etoile"), 200, 80, 0),
-    "sample": (("munich", "etoile"), 16, 10, 1),
-    "study": (("munich", "etoile"), 18, 600, 2),
-    "florence": (("florence",), 40, 64, 0),
+    "cities": Traced(("munich", "etoile"), 200, 80, seed=0),
+    "sample": Traced(("munich", "etoile"), 16, 10, seed=1),
+    "study": Traced(("munich",), 540, 600, seed=2, rays=30_000),
+    "florence": Traced(("florence",), 40, 64, seed=0),
 }
 # The scenario, the metres between its sites, and the version of TR 38.901's tables.
 DROPPED = {
@@ -45,7 +56,11 @@ def usual_panel(name: str) -> Panel:
 
 def stored(name: str) -> Paths:
     """`cities`, the training set, or `sample`, from other sites. Neither needs Sionna."""
-    return Paths.load(_STORED / f"{name}.npz")
+    return Paths.load(stored_file(name))
+
+
+def stored_file(name: str) -> Path:
+    return Path(__file__).with_name("stored") / f"{name}.npz"
 
 
 def make(
@@ -66,10 +81,9 @@ def make(
     if name in TRACED:
         from csilink_train.data.raytrace import trace
 
-        cities, usual_sites, usual_ues, usual_seed = TRACED[name]
-        return trace(
-            cities, sites or usual_sites, ues or usual_ues, usual_seed if seed is None else seed
-        )
+        usual = TRACED[name]
+        seed = usual.seed if seed is None else seed
+        return trace(usual.cities, sites or usual.sites, ues or usual.ues, seed, usual.rays)
     on_macro_panel = panel in (None, clusters.PANEL)
     if name == "uma-train":
         if not on_macro_panel:
