@@ -20,6 +20,8 @@ from csilink.poses.systems import SystemName
 
 SHIPPED = Path(__file__).with_name("configs")
 MIXTURE = "mixture"
+Network = Literal["transnet", "mlp"]
+Loss = Literal["sgcs", "mse"]
 Share = Annotated[float, Field(ge=0, le=1)]
 
 
@@ -28,9 +30,14 @@ class Section(BaseModel):
 
 
 class Schedule(Section):
-    """A round is `passes` over freshly drawn channels, then a validation and a checkpoint."""
+    """A round is `passes` over freshly drawn channels, then a validation and a checkpoint.
+
+    The learning rate falls to zero over `rounds`. With `patience` it first stays at its peak, until
+    validation has levelled off for so many rounds.
+    """
 
     rounds: PositiveInt
+    patience: NonNegativeInt = 0
     passes: PositiveInt = 1
     batch: PositiveInt
     learning_rate: PositiveFloat
@@ -61,7 +68,8 @@ class PaperRecipe(Section):
 
     kind: Literal["paper"]
     system: SystemName = "universalnet+"
-    network: Literal["transnet", "mlp"] = "transnet"
+    network: Network = "transnet"
+    loss: Loss = "sgcs"
     values: PositiveInt = 6
     value_bits: Annotated[int, Field(ge=1, le=16)] = 6
     hidden: PositiveInt = 2048

@@ -18,6 +18,8 @@ from csilink_train.config import Schedule
 
 DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
 _WARM_UP = 0.02
+# Validation has levelled off when its best gains less than this.
+_LEVEL = 0.002
 
 
 class Stage(ABC):
@@ -48,7 +50,7 @@ class Trainer:
 
     def __init__(self, folder: Path, seed: int, deadline: float = math.inf) -> None:
         self._folder, self._seed, self._deadline = folder, seed, deadline
-        self.log: dict[str, dict[str, float]] = {}
+        self.log: dict[str, dict[str, Any]] = {}
 
     def fit(self, stage: Stage, schedule: Schedule, share: float = 1.0) -> None:
         """Train, or go on training, and leave the best weights in the stage's network.
@@ -67,16 +69,19 @@ class Trainer:
             # The weights as they come are a candidate too, so going on from a model never hurts.
             state = {"rounds": 0, "seconds": 0.0, "score": _score(stage), "best": _weights(network)}
             state["limit_s"] = max(share * (self._deadline - time.monotonic()), 1.0)
-        started = time.monotonic() - state["seconds"]
+        started, curve = time.monotonic() - state["seconds"], state.setdefault("curve", [])
 
         def time_used() -> float:
             return float((time.monotonic() - started) / state["limit_s"])
 
         with tqdm(desc=stage.name, total=100, bar_format="{l_bar}{bar}| {elapsed}{postfix}") as bar:
-            while (done := max(state["rounds"] / schedule.rounds, time_used())) < 1:
+            while True:
+                at_peak = rounds_at_peak(curve, schedule.patience)
+                if (done := max((state["rounds"] - at_peak) / schedule.rounds, time_used())) >= 1:
+                    break
                 bar.update(100 * done - bar.n)
-                self._round(stage, schedule, optimisers, state["rounds"], time_used)
-                score = _score(stage)
+                self._round(stage, schedule, optimisers, state["rounds"], at_peak, time_used)
+                curve.append(score := _score(stage))
                 state |= {"rounds": state["rounds"] + 1, "last": _weights(network)}
                 if score > state["score"]:
                     state |= {"score": score, "best": state["last"]}
@@ -88,7 +93,7 @@ class Trainer:
             bar.update(100 - bar.n)
         network.load_state_dict(state["best"])
         network.cpu().eval()
-        self.log[stage.name] = {key: state[key] for key in ("score", "rounds", "seconds")}
+        self.log[stage.name] = {key: state[key] for key in ("score", "rounds", "seconds", "curve")}
 
     def _round(
         self,
@@ -96,6 +101,7 @@ class Trainer:
         schedule: Schedule,
         optimisers: list[Optimizer],
         number: int,
+        at_peak: int,
         time_used: Callable[[], float],
     ) -> None:
         # Seeding each round anew makes a resumed run equal to one that never stopped.
@@ -106,11 +112,21 @@ class Trainer:
         steps = max(1, len(order) // schedule.batch)
         stage.network.train()
         for step, picks in enumerate(order.tensor_split(steps)):
-            progress = max((number + (step + 0.5) / steps) / schedule.rounds, time_used())
+            elapsed = (number + (step + 0.5) / steps) / schedule.rounds
+            progress = max(elapsed - at_peak / schedule.rounds, time_used())
             if progress >= 1:
                 return
-            rate = schedule.learning_rate * min(progress / _WARM_UP, 1 - progress)
+            rate = schedule.learning_rate * min(max(elapsed, progress) / _WARM_UP, 1 - progress)
             take_step(stage, optimisers, [array[picks] for array in arrays], progress, rate)
+
+
+def rounds_at_peak(curve: Sequence[float], patience: int) -> int:
+    """How many rounds the validation scores took to level off; or, until they do, one more."""
+    if not patience:
+        return 0
+    best = np.maximum.accumulate(curve)
+    level = np.flatnonzero(best[patience:] - best[:-patience] < _LEVEL)
+    return int(level[0]) + patience + 1 if len(level) else len(curve) + 1
 
 
 def take_step(

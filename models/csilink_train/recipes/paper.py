@@ -1,4 +1,4 @@
-"""One of the paper's systems around an autoencoder of fixed length, trained for SGCS."""
+"""One of the paper's systems around an autoencoder of fixed length, trained on SGCS or MSE."""
 
 from collections.abc import Sequence
 
@@ -15,7 +15,7 @@ from csilink_train.config import Config, PaperRecipe
 from csilink_train.export import export, restore
 from csilink_train.loop import DEVICE, Stage, Trainer, half_precision
 from csilink_train.nets.mlp import small_autoencoder
-from csilink_train.nets.ops import as_complex, as_real, sgcs, straight_through
+from csilink_train.nets.ops import as_complex, as_real, energy, sgcs, straight_through
 from csilink_train.nets.transnet import transnet
 from csilink_train.recipes.trained import Trained, manifest
 from csilink_train.samples import Samples
@@ -64,14 +64,23 @@ class PaperStage(Stage):
         return [self._system.apply(self._samples.draw(rng).seen[:, 0])[0]]
 
     def loss(self, batch: Sequence[Tensor], progress: float) -> Tensor:
-        # The fused attention kernel is made for long sequences, and is slow on 13 tokens.
-        with half_precision(), sdpa_kernel(SDPBackend.MATH):
-            latent = self.encoder(as_real(batch[0]))
-            if progress >= self._recipe.unquantised_share:
-                latent = straight_through(latent, self._recipe.value_bits)
-            decoded = as_complex(self.decoder(latent))
-        return 1 - sgcs(self._to_subbands @ batch[0], self._to_subbands @ decoded).mean()
+        (matrices,) = batch
+        decoded = self._through(matrices, progress >= self._recipe.unquantised_share)
+        if self._recipe.loss == "mse":
+            return energy(decoded - matrices).mean()
+        return 1 - self._sgcs(matrices, decoded).mean()
 
     def validate(self) -> float:
         chunks = torch.split(torch.from_numpy(self.held_out).to(DEVICE), 64)
-        return 1 - sum(len(c) * float(self.loss([c], 1.0)) for c in chunks) / len(self.held_out)
+        return float(torch.cat([self._sgcs(c, self._through(c, True)) for c in chunks]).mean())
+
+    def _through(self, matrices: Tensor, quantised: bool) -> Tensor:
+        # The fused attention kernel is made for long sequences, and is slow on 13 tokens.
+        with half_precision(), sdpa_kernel(SDPBackend.MATH):
+            latent = self.encoder(as_real(matrices))
+            if quantised:
+                latent = straight_through(latent, self._recipe.value_bits)
+            return as_complex(self.decoder(latent))
+
+    def _sgcs(self, matrices: Tensor, decoded: Tensor) -> Tensor:
+        return sgcs(self._to_subbands @ matrices, self._to_subbands @ decoded)
