@@ -19,7 +19,7 @@ COUNT = 5 * CHUNK_REPORTS + 7
 
 @pytest.fixture(autouse=True)
 def three_cores(monkeypatch):
-    monkeypatch.setattr(cores, "_cores", lambda: 3)
+    monkeypatch.setattr(cores, "core_count", lambda: 3)
 
 
 @pytest.fixture

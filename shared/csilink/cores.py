@@ -31,7 +31,7 @@ def in_order(
     Items are drawn in the caller's thread, and only a few ahead, so drawing one may read a file
     or take random numbers.
     """
-    if count < _LEAST_CHUNKS or not thread_safe or _thread.alone or (cores := _cores()) == 1:
+    if count < _LEAST_CHUNKS or not thread_safe or _thread.alone or (cores := core_count()) == 1:
         return map(work, items)
     return _threaded(work, iter(items), cores)
 
@@ -52,7 +52,7 @@ def stop_if_abandoned() -> None:
         raise CancelledError
 
 
-def _cores() -> int:
+def core_count() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 

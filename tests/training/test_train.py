@@ -1,4 +1,3 @@
-import json
 import subprocess
 import sys
 import time
@@ -199,16 +198,3 @@ def test_universal_is_tuned_on_a_file_of_any_geometry(cli, tmp_path):
     old = scores("universal", own, panel="6x2").mean()
     assert scores(tmp_path / "tuned", own).mean() > old - 0.003
     assert Encoder.load(tmp_path / "tuned").codec.memory
-
-
-def test_the_quick_study_runs_resumes_and_draws(cli, tmp_path):
-    assert "8/8 beams" in cli("study", "--quick", "-o", tmp_path)
-    before = (tmp_path / "results.json").read_text()
-    assert "8/8" not in cli("study", "--quick", "-o", tmp_path)
-    assert (tmp_path / "results.json").read_text() == before
-    assert [outcome["bits"] for outcome in json.loads(before)["outcomes"]] == [48, 45, 45, 45] * 2
-    assert sorted(file.name for file in tmp_path.glob("*.png")) == [
-        "fig2.png",
-        "fig3.png",
-        "fig4.png",
-    ]

@@ -1,18 +1,21 @@
-"""Which runs the study makes. All systems get the same network, links and steps."""
+"""Which runs the study makes. The systems that are compared get the same network and links."""
 
 import math
 from dataclasses import dataclass
 from itertools import product
-from typing import Literal, get_args
+from pathlib import Path
+from typing import get_args
 
 from pydantic import BaseModel, ConfigDict
 
+from csilink.panel import Panel
 from csilink.poses.systems import SystemName
-from csilink_train.config import Config, Data, PaperRecipe, Schedule
+from csilink_train.config import Config, Data, Loss, Network, PaperRecipe, Schedule
 
 SYSTEMS: tuple[SystemName, ...] = get_args(SystemName)
-HEADLINE_BITS = 45
-_CONTROL_BITS, _VALUE_BITS = 9, 6
+LOSSES: tuple[Loss, ...] = get_args(Loss)
+PANEL, SUBBANDS, HEADLINE_BITS = Panel(8, 4), 13, 45
+_CONTROL_BITS, _VALUE_BITS, _FEED_FORWARD = 9, 6, 2048
 
 
 class Run(BaseModel):
@@ -21,76 +24,84 @@ class Run(BaseModel):
     model_config = ConfigDict(frozen=True)
 
     system: SystemName
-    network: Literal["transnet", "mlp"] = "mlp"
+    loss: Loss = "sgcs"
+    network: Network = "mlp"
     budget: int = HEADLINE_BITS
     sites: int | None = None
     seed: int = 0
 
     @property
     def name(self) -> str:
-        system = self.system.replace("+", "-plus")
-        return f"{system}-{self.network}-b{self.budget}-n{self.sites or 'all'}-s{self.seed}"
+        system, sites = self.system.replace("+", "-plus"), self.sites or "all"
+        return f"{system}-{self.network}-{self.loss}-b{self.budget}-n{sites}-s{self.seed}"
 
 
 @dataclass(frozen=True)
 class Plan:
-    """The headline point is the paper's: one environment and 45 bits."""
+    """The headline point is the paper's: one whole map and 45 bits."""
 
-    systems: tuple[SystemName, ...] = SYSTEMS
-    budgets: tuple[int, ...] = (21, 33, 45, 69, 105)
-    site_counts: tuple[int, ...] = (1, 2, 4, 8, 16)
-    headline_networks: tuple[Literal["transnet", "mlp"], ...] = ("mlp", "transnet")
+    budgets: tuple[int, ...] = (21, 45, 69, 105)
+    site_counts: tuple[int, ...] = (1, 4, 16, 64)
     seeds: int = 3
-    rounds: int = 12
-    links_per_round: int = 4096
+    transnet_systems: tuple[SystemName, ...] = ("universalnet+", "universalnet", "mixed")
+    links_per_round: int = 32768
+    validation_links: int = 4096
     mlp_width: int = 256
+    mlp_rounds: int = 6
 
     def runs(self) -> list[Run]:
-        by_bits = (Run(system=s, budget=b) for b, s in product(self.budgets, self.systems))
-        by_sites = (Run(system=s, sites=n) for n, s in product(self.site_counts, self.systems))
-        headline = (
-            Run(system=system, network=network, sites=1, seed=seed)
-            for network, seed, system in product(
-                self.headline_networks, range(self.seeds), self.systems
-            )
-        )
-        return list(dict.fromkeys([*by_bits, *by_sites, *headline]))
+        """The longest come first, so that the cores finish together."""
+        transnets = product(self.transnet_systems, LOSSES)
+        points: list[dict[str, int]] = [
+            *({"seed": seed} for seed in range(self.seeds)),
+            *({"budget": budget} for budget in self.budgets if budget != HEADLINE_BITS),
+            *({"sites": sites} for sites in self.site_counts),
+        ]
+        return [
+            *(Run(system=system, loss=loss, network="transnet") for system, loss in transnets),
+            *(
+                Run.model_validate({"system": system, "loss": loss} | point)
+                for point, system, loss in product(points, SYSTEMS, LOSSES)
+            ),
+        ]
 
-    def config(self, run: Run, source: str) -> Config:
+    def schedule(self, network: Network) -> Schedule:
+        if network == "mlp":
+            return Schedule(rounds=self.mlp_rounds, passes=2, batch=256, learning_rate=2e-3)
+        return Schedule(rounds=16, patience=10, batch=128, learning_rate=2e-3, muon=True)
+
+    def config(self, run: Run, source: Path) -> Config:
         # Mixed Datasets sends no pose, so it gets those bits as values, rounded up in its favour.
         values = math.ceil((run.budget - _CONTROL_BITS * (run.system != "mixed")) / _VALUE_BITS)
-        if run.network == "mlp":
-            hidden = self.mlp_width
-            schedule = Schedule(rounds=self.rounds, passes=6, batch=256, learning_rate=2e-3)
-        else:
-            hidden = 2048
-            schedule = Schedule(rounds=self.rounds, passes=2, batch=64, learning_rate=1.5e-3)
         return Config(
             name=run.name,
             seed=run.seed,
             data=Data(
-                source=source,
+                source=str(source),
                 sites=run.sites,
                 augment=False,
                 links_per_round=self.links_per_round,
-                validation_links=512,
+                validation_links=self.validation_links,
             ),
             recipe=PaperRecipe(
                 kind="paper",
                 system=run.system,
                 network=run.network,
+                loss=run.loss,
                 values=values,
-                hidden=hidden,
-                schedule=schedule,
+                hidden=self.mlp_width if run.network == "mlp" else _FEED_FORWARD,
+                schedule=self.schedule(run.network),
             ),
         )
 
 
 QUICK = Plan(
-    budgets=(45,),
-    site_counts=(1,),
-    headline_networks=(),
-    rounds=1,
-    links_per_round=256,
+    budgets=(),
+    site_counts=(),
+    seeds=1,
+    transnet_systems=(),
+    links_per_round=512,
+    validation_links=256,
     mlp_width=16,
+    mlp_rounds=1,
 )

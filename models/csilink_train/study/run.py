@@ -1,82 +1,82 @@
 """Train and score every run of a plan, keeping each result as soon as it is known."""
 
 import hashlib
+import io
+import multiprocessing
+import signal
+from contextlib import redirect_stderr
+from functools import partial
 from pathlib import Path
-from typing import Literal, Self
+from typing import Any
 
 import numpy as np
-from pydantic import BaseModel
+import torch
 
 from csilink import Decoder, Encoder, sgcs
 from csilink.channel.channels import Channels
 from csilink.channel.metrics import mean_present
+from csilink.cores import core_count
 from csilink.errors import FileError
-from csilink.formats.files import atomic_write
-from csilink.formats.manifest import MANIFEST
+from csilink.formats.manifest import MANIFEST, Manifest
 from csilink_train.run import load_samples, train
 from csilink_train.study.plan import Plan, Run
+from csilink_train.study.results import Outcome, Results, Score
 
 RESULTS = "results.json"
 BASELINES = ("beam-8x4", "etype2-c1-8x4", "etype2-c2-8x4", "etype2-c3-8x4")
+# Each takes about a gigabyte.
+_MOST_WORKERS = 8
 
 
-class Score(BaseModel):
-    bits: float
-    sgcs: float
+def run_study(plan: Plan, source: Path, test: Channels, folder: Path) -> Results:
+    """`source` holds the path lists to train on. Models go under `folder`/models.
 
-
-class Outcome(Score):
-    run: Run
-    training_sites: int
-    training_links: int
-
-
-class Results(BaseModel):
-    """`inputs` is a hash of the plan and the data, so that a resumed study cannot mix two."""
-
-    format: Literal[1] = 1
-    inputs: str
-    baselines: dict[str, Score] = {}
-    outcomes: list[Outcome] = []
-
-    @classmethod
-    def resume(cls, folder: Path, inputs: str) -> Self:
-        if not (folder / RESULTS).exists():
-            return cls(inputs=inputs)
-        results = cls.model_validate_json((folder / RESULTS).read_bytes())
-        if results.inputs != inputs:
-            raise FileError(f"{folder} holds a study of another size or data. Choose another.")
-        return results
-
-    def save(self, folder: Path) -> None:
-        with atomic_write(folder / RESULTS) as stream:
-            stream.write(self.model_dump_json(indent=1).encode() + b"\n")
-
-
-def run_study(plan: Plan, source: str, test: Channels, folder: Path) -> Results:
-    """`source` names the training links as a config does. Models go under `folder`/models."""
+    Each run has one core, so its result does not depend on how many there are.
+    """
     digest = hashlib.sha256(repr(plan).encode())
-    digest.update(b"" if source == "cities" else Path(source).read_bytes())
+    digest.update(source.read_bytes())
     for chunk in test.chunks():
         digest.update(chunk.data)
-    results = Results.resume(folder, digest.hexdigest()[:16])
+    file, inputs = folder / RESULTS, digest.hexdigest()[:16]
+    results = Results.load(file) if file.exists() else Results(inputs=inputs)
+    if results.inputs != inputs:
+        raise FileError(f"{folder} holds a study of another size or data. Choose another.")
     results.baselines = results.baselines or {name: _score(name, test, 2) for name in BASELINES}
-    results.save(folder)
-    runs = plan.runs()
-    for number, run in enumerate(runs, 1):
-        if any(outcome.run == run for outcome in results.outcomes):
-            continue
-        config, model = plan.config(run, source), folder / "models" / run.name
-        samples = load_samples(config) if (model / MANIFEST).exists() else train(config, model)
-        score, links = _score(model, test, 0), samples.training
-        sizes = {"training_sites": len(np.unique(links.site)), "training_links": len(links)}
-        results.outcomes.append(Outcome(run=run, **sizes, **score.model_dump()))
-        results.save(folder)
-        print(
-            f"{number}/{len(runs)} {run.name}: SGCS {score.sgcs:.4f} at {score.bits:g} bits",
-            flush=True,
-        )
+    results.save(file)
+    runs, done = plan.runs(), {outcome.run for outcome in results.outcomes}
+    if not (left := [run for run in runs if run not in done]):
+        return results
+    workers, models = min(core_count(), _MOST_WORKERS, len(left)), folder / "models"
+    print(f"Training {len(left)} models, {workers} at a time.", flush=True)
+    with multiprocessing.get_context("spawn").Pool(workers, _start_worker) as pool:
+        for run, training in pool.imap_unordered(partial(_train, plan, source, models), left):
+            score = _score(models / run.name, test, 0)
+            results.outcomes.append(Outcome(run=run, **training, **score.model_dump()))
+            results.outcomes.sort(key=lambda each: runs.index(each.run))
+            results.save(file)
+            place = f"{len(results.outcomes)}/{len(runs)}"
+            print(f"{place} {run.name}: SGCS {score.sgcs:.4f} at {score.bits:g} bits", flush=True)
     return results
+
+
+def _start_worker() -> None:
+    # Ctrl-C is for the parent, which then ends its workers.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    torch.set_num_threads(1)
+
+
+def _train(plan: Plan, source: Path, models: Path, run: Run) -> tuple[Run, dict[str, Any]]:
+    """Make the run's model, and give what an `Outcome` says of its training."""
+    config, model = plan.config(run, source), models / run.name
+    # The progress bars of several runs would overwrite each other.
+    with redirect_stderr(io.StringIO()):
+        samples = load_samples(config) if (model / MANIFEST).exists() else train(config, model)
+    return run, {
+        "training_sites": len(np.unique(samples.training.site)),
+        "training_links": len(samples.training),
+        "round_samples": plan.links_per_round * plan.schedule(run.network).passes,
+        "validation": Manifest.read(model).training["stages"][run.network]["curve"],
+    }
 
 
 def _score(model: str | Path, test: Channels, effort: int) -> Score:
