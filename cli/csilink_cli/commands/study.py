@@ -17,13 +17,13 @@ from csilink_train.study.plan import PANEL, QUICK, SUBBANDS, Plan
 from csilink_train.study.results import FORMAT, Results
 from csilink_train.study.run import RESULTS, run_study
 
-_SITES = "traced-sites"
+_OWN = {RESULTS, "study.npz", "study-sites", "florence.npz", "florence-sites"}
 
 
 def run(args: Study) -> None:
     folder: Path = args.output
     names = {entry.name for entry in folder.iterdir()} if folder.is_dir() else set()
-    if names and not names & {RESULTS, _SITES, "study.npz", "florence.npz"}:
+    if names and not names & _OWN:
         raise FileError(f"{folder} is neither empty nor a study to resume. Choose another folder.")
     if RESULTS in names and (results := Results.load(folder / RESULTS)).format < FORMAT:
         print(f"{folder} holds the runs of an earlier plan. For today's, choose another folder.")
@@ -54,11 +54,11 @@ def _study(args: Study) -> Results:
 
 def _traced(scene: str, folder: Path) -> Path:
     """Sites are kept as they are traced, until all of them are in one file."""
-    file, sites = folder / f"{scene}.npz", folder / _SITES / scene
+    file, sites = folder / f"{scene}.npz", folder / f"{scene}-sites"
     if not file.exists():
         from csilink_train.data.raytrace import trace
 
-        sites.mkdir(parents=True, exist_ok=True)
+        sites.mkdir(exist_ok=True)
         trace(*sets.TRACED[scene], sites).save(file)
-        shutil.rmtree(sites.parent)
+        shutil.rmtree(sites)
     return file

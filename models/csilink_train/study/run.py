@@ -4,8 +4,9 @@ import hashlib
 import io
 import multiprocessing
 import signal
-from contextlib import redirect_stderr
-from functools import partial
+from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor, as_completed
+from contextlib import contextmanager, redirect_stderr
 from pathlib import Path
 from typing import Any
 
@@ -48,8 +49,10 @@ def run_study(plan: Plan, source: Path, test: Channels, folder: Path) -> Results
         return results
     workers, models = min(core_count(), _MOST_WORKERS, len(left)), folder / "models"
     print(f"Training {len(left)} models, {workers} at a time.", flush=True)
-    with multiprocessing.get_context("spawn").Pool(workers, _start_worker) as pool:
-        for run, training in pool.imap_unordered(partial(_train, plan, source, models), left):
+    with _pool(workers) as pool:
+        started = {pool.submit(_train, plan, source, models, run): run for run in left}
+        for future in as_completed(started):
+            run, training = started[future], future.result()
             score = _score(models / run.name, test, 0)
             results.outcomes.append(Outcome(run=run, **training, **score.model_dump()))
             results.outcomes.sort(key=lambda each: runs.index(each.run))
@@ -59,19 +62,31 @@ def run_study(plan: Plan, source: Path, test: Channels, folder: Path) -> Results
     return results
 
 
+@contextmanager
+def _pool(workers: int) -> Iterator[ProcessPoolExecutor]:
+    """Processes that are ended at once, since a run takes long and has its checkpoint."""
+    spawn, others = multiprocessing.get_context("spawn"), set(multiprocessing.active_children())
+    with ProcessPoolExecutor(workers, spawn, _start_worker) as pool:
+        try:
+            yield pool
+        finally:
+            for worker in set(multiprocessing.active_children()) - others:
+                worker.terminate()
+
+
 def _start_worker() -> None:
     # Ctrl-C is for the parent, which then ends its workers.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     torch.set_num_threads(1)
 
 
-def _train(plan: Plan, source: Path, models: Path, run: Run) -> tuple[Run, dict[str, Any]]:
+def _train(plan: Plan, source: Path, models: Path, run: Run) -> dict[str, Any]:
     """Make the run's model, and give what an `Outcome` says of its training."""
     config, model = plan.config(run, source), models / run.name
     # The progress bars of several runs would overwrite each other.
     with redirect_stderr(io.StringIO()):
         samples = load_samples(config) if (model / MANIFEST).exists() else train(config, model)
-    return run, {
+    return {
         "training_sites": len(np.unique(samples.training.site)),
         "training_links": len(samples.training),
         "round_samples": plan.links_per_round * plan.schedule(run.network).passes,
