@@ -9,7 +9,7 @@ from inspect import Signature, get_annotations, signature
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, dataclass_transform, get_args
 
-from typer import Argument, Option, Typer
+from typer import Argument, Exit, Option, Typer
 
 from csilink_cli.options import (
     MODEL,
@@ -31,7 +31,6 @@ from csilink_cli.options import (
 )
 
 app = Typer(
-    help="CSI feedback in a few dozen bits.",
     add_completion=False,
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
@@ -43,11 +42,30 @@ Scene = Literal[
 _BUDGET = "the budget for all layers (default: 45 a layer, or a codebook's own most)"
 
 
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print("csilink", version("csilink"))
+        raise Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, Option("--version", callback=_print_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    """CSI feedback in a few dozen bits."""
+
+
 @dataclass_transform(frozen_default=True, kw_only_default=True)
 class Command:
     """Makes each subclass a dataclass, which Typer fills from the command line and returns."""
 
     __signature__: ClassVar[Signature]
+    # The extras that the command may need. For a missing module, the first that has it is advised.
+    extras: ClassVar[tuple[str, ...]] = ()
 
     def __init_subclass__(cls) -> None:
         found, own = signature(dataclass(frozen=True, kw_only=True)(cls)), get_annotations(cls)
@@ -74,7 +92,7 @@ class Serve(Command, Array):
     workers: Annotated[int, number(1, 256, "processes")] = 1
     bs_url: Annotated[str | None, text("URL", "where the UE finds the BS; /ready checks it")] = None
     model: Annotated[
-        tuple[str, ...], text("MODEL", f"serve only this, {MODEL}; may be repeated")
+        tuple[str, ...], text("MODEL", f"serve only these: {MODEL}; may be repeated")
     ] = ()
     allow_open: Annotated[
         bool, Option("--allow-open", help="listen beyond loopback without CSILINK_TOKEN")
@@ -86,7 +104,7 @@ class Encode(Command, Reading, Streaming, Adapting, Coding):
 
     file: ChannelsFile
     output: Annotated[Path, writes("FILE", "reports.json")]
-    model: Annotated[str | None, text("MODEL", f"{MODEL} (default: the first there)")] = None
+    model: Annotated[str | None, text("MODEL", f"{MODEL} (default: universal)")] = None
     bits: Annotated[Any, for_each_report(_BUDGET)] = None
     rank: Annotated[Any, for_each_report("layers, 1 to 4, or auto", rank_or_auto)] = "1"
 
@@ -120,19 +138,21 @@ class Evaluate(Command, Reading, Streaming, Coding):
         None
     )
     truth: Annotated[Path | None, text("FILE", "score against these channels instead")] = None
-    truth_key: Annotated[str | None, text("NAME", "its array, if not the one of --key")] = None
+    truth_key: Annotated[str | None, text("NAME", "their array, in that file or else in FILE")] = (
+        None
+    )
     estimation_snr_db: Annotated[
         float | None, number(-100, 100, "add noise to what is encoded")
     ] = None
     denoise_snr_db: Annotated[
         float | None, number(-100, 100, "denoise what is encoded, as estimates at this SNR")
     ] = None
-    delay: Annotated[float, number(0, 10**9, "periods from an estimate to its precoder's use")] = 0
+    delay: Annotated[float, number(0, None, "periods from an estimate to its precoder's use")] = 0
     loss: Annotated[float, number(0, 1, "the probability that a stream's report is lost")] = 0.0
-    nack_delay: Annotated[int, number(0, 10**9, "steps until the UE hears of a loss")] = 1
-    no_nacks: Annotated[bool, Option("--no-nacks", help="or it never does")] = False
-    warm_up: Annotated[int, number(0, 10**9, "leave a stream's first steps out of the means")] = 0
-    seed: Annotated[int, number(0, 2**63, "of noise, losses and groups of users")] = 0
+    nack_delay: Annotated[int, number(0, None, "steps until the UE hears of a loss")] = 1
+    no_nacks: Annotated[bool, Option("--no-nacks", help="the UE never hears of a loss")] = False
+    warm_up: Annotated[int, number(0, None, "leave a stream's first steps out of the means")] = 0
+    seed: Annotated[int, number(0, None, "of noise, losses and groups of users")] = 0
     precoders: Annotated[tuple[str, ...], text("NAME=W.npy:BITS", "score your own")] = ()
     compare: Annotated[
         tuple[str, ...],
@@ -147,11 +167,12 @@ class Evaluate(Command, Reading, Streaming, Coding):
 
 
 class Simulate(Command, Reading, Coding):
-    """Run one cell in closed loop, for the throughput that each kind of feedback gives."""
+    """Simulate one cell, for the throughput of each scheme."""
+
+    extras = ("data",)
 
     file: Annotated[
-        Path | None,
-        Argument(metavar="[FILE]", help="channels (ue, time, subband, rx, tx)"),
+        Path | None, Argument(metavar="FILE", help="channels (ue, time, subband, rx, tx)")
     ] = None
     model: Annotated[tuple[str, ...], text("MODEL", f"{MODEL}; may be repeated")] = ()
     bits: Annotated[
@@ -195,7 +216,7 @@ class Simulate(Command, Reading, Coding):
 
 
 class Inspect(Command, Reading):
-    """Draw what the paper's pose does to your channels."""
+    """Draw your channels after each of the paper's steps."""
 
     file: ChannelsFile
     output: Annotated[Path | None, writes("FILE", ".png, .pdf or .svg (default: stages.png)")] = (
@@ -209,13 +230,13 @@ class Inspect(Command, Reading):
 class Models(Command, Array):
     """List the models and codebooks, or those for a panel."""
 
-    model: Annotated[tuple[str, ...], text("MODEL", f"show only this, {MODEL}")] = ()
+    model: Annotated[tuple[str, ...], text("MODEL", f"show only these: {MODEL}")] = ()
     subbands: Annotated[int | None, number(1, 64, "with --panel (default: 13)")] = None
     json: Json = False
 
 
 class Check(Command, Array):
-    """Test that a codec keeps all that the link asks of it."""
+    """Test a codec against what the link asks of it."""
 
     model: Annotated[str, Argument(metavar="MODEL", help=MODEL)]
     json: Json = False
@@ -224,13 +245,15 @@ class Check(Command, Array):
 class Data(Command, Array):
     """Make channels with Sionna, for any panel and band."""
 
+    extras = ("data",)
+
     scene: Annotated[
         Scene, text("NAME", f"{', '.join(get_args(Scene))}; sample needs no Sionna")
     ] = "cities"
     output: Annotated[
         Path | None, writes("FILE", ".npy for channels, or .npz for lists to train on")
     ] = None
-    sites: Annotated[int | None, number(1, 10**5, "in each city")] = None
+    sites: Annotated[int | None, number(1, 10**5, "in each ray-traced city")] = None
     ues: Annotated[int | None, number(1, 10**6, "for each traced site, or links in all")] = None
     seed: Seed = None
     subbands: Annotated[int, number(1, 4096, "how many")] = 13
@@ -245,6 +268,8 @@ class Data(Command, Array):
 class Train(Command, Reading):
     """Train a model into a folder, or resume that."""
 
+    extras = ("train", "data")
+
     output: Annotated[Path, writes("DIR", "the model's folder")]
     config: Annotated[
         str | None, text("NAME", "a shipped model's name or a TOML file (default: universal)")
@@ -252,7 +277,9 @@ class Train(Command, Reading):
     data: Annotated[str | None, text("FILE", "your own channels, or lists from `csilink data`")] = (
         None
     )
-    start_from: Annotated[str | None, text("MODEL", f"go on from this, {MODEL}", "--from")] = None
+    start_from: Annotated[
+        str | None, text("MODEL", "go on from this model: a name or a folder", "--from")
+    ] = None
     minutes: Annotated[
         float | None, number(0.01, 100_000, "a time limit (default with --data or --from: 10)")
     ] = None
@@ -261,6 +288,8 @@ class Train(Command, Reading):
 
 class Study(Command, Reading):
     """Rerun and draw the paper's experiments, or resume that."""
+
+    extras = ("train", "data")
 
     output: Annotated[Path, writes("DIR", "the study's folder")] = Path("study")
     test: Annotated[

@@ -2,6 +2,7 @@
 
 import gc
 import os
+import shlex
 import signal
 import sys
 from collections.abc import Iterator, Sequence
@@ -11,15 +12,10 @@ from importlib import import_module
 from typer import TyperException
 from typer.main import get_command
 
-from csilink_cli.arguments import Command, Simulate, app
+from csilink_cli.arguments import Command, app
 
-_EXTRAS = {
-    "torch": "train",
-    "onnx": "train",
-    "onnxscript": "train",
-    "sionna": "data",
-    "mitsuba": "data",
-}
+# The modules that each extra installs. Sionna brings PyTorch with it.
+_BRINGS = {"train": ("torch", "onnx", "onnxscript"), "data": ("sionna", "mitsuba", "torch")}
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -73,13 +69,13 @@ def _run(command: Command) -> int:
     except OSError as error:
         return _fail(f"{error.filename}: {error.strerror}." if error.filename else f"{error}.")
     except ModuleNotFoundError as error:
-        if not (extra := _EXTRAS.get((error.name or "").partition(".")[0])):
-            raise
-        if isinstance(command, Simulate):
-            extra = "data"  # Sionna brings PyTorch with it.
-        return _fail(
-            f"This needs {error.name}. In the csilink folder, run: pip install '.[{extra}]'"
-        )
+        missing = (error.name or "").partition(".")[0]
+        for extra in command.extras:
+            if missing in _BRINGS[extra]:
+                # This Python's pip finds csilink installed, from wherever, and only adds the extra.
+                pip = shlex.join([sys.executable, "-m", "pip", "install", f"csilink[{extra}]"])
+                return _fail(f"This needs {missing}, which the extra `{extra}` brings. Run: {pip}")
+        raise
     except KeyboardInterrupt:
         return 130
     return 0

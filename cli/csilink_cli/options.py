@@ -11,14 +11,14 @@ from typer import Argument, BadParameter, Option
 MODEL = "a name from `csilink models`, a folder or package.module:Class"
 ChannelsFile = Annotated[Path, Argument(metavar="FILE", help=".npy, .npz, MATLAB or HDF5")]
 Json = Annotated[bool, Option("--json", help="print JSON, not a table")]
-Seed = Annotated[int | None, Option(min=0, max=2**31, metavar="N")]
+Seed = Annotated[int | None, Option(min=0, max=2**31, metavar="N", help="of all random draws")]
 
 
 def text(metavar: str, summary: str, *names: str, **settings: Any) -> Any:
     return Option(*names, metavar=metavar, help=summary, **settings)
 
 
-def number(least: float, most: float, summary: str) -> Any:
+def number(least: float, most: float | None, summary: str) -> Any:
     return Option(min=least, max=most, metavar="N", help=summary)
 
 
@@ -61,7 +61,7 @@ def levels_or_file(given: str) -> list[float] | Path:
 
 
 def for_each_report(summary: str, parser: Callable[[str], Any] = numbers_or_file) -> Any:
-    return text("N", f"{summary}; or one for each report, like 1,2,1 or in a file", parser=parser)
+    return text("N", f"{summary}; or one for each report, with commas or in a file", parser=parser)
 
 
 Rank = Annotated[int, text("N", "layers, 1 to 4")]
@@ -77,7 +77,7 @@ class Array:
 
 @dataclass(frozen=True, kw_only=True)
 class Coding:
-    effort: Annotated[int, number(0, 2, "more is slower and better")] = 0
+    effort: Annotated[int, number(0, 2, "how hard the UE searches; more is slower and better")] = 0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -104,7 +104,7 @@ class Streaming:
     ] = False
     ahead: Annotated[float, number(0, 32, "predict so many periods; may be a fraction")] = 0.0
     refresh: Annotated[
-        int | None, number(1, 10**9, "every so many steps, need no earlier report")
+        int | None, number(1, None, "every so many steps, send reports that need no earlier one")
     ] = None
 
 

@@ -34,6 +34,12 @@ def test_an_output_never_replaces_an_input(cli_error, city_file, tmp_path):
     assert city_file.read_bytes() == before
 
 
+def test_reports_are_not_written_under_an_arrays_name(cli_error, city_file, tmp_path):
+    refusal = cli_error("encode", city_file, "--panel", "8x4", "-o", tmp_path / "W.npy")
+    assert "csilink decode" in refusal
+    assert not (tmp_path / "W.npy").exists()
+
+
 def test_a_failure_halfway_leaves_the_old_output_whole(cli_error, city, tmp_path):
     good = through("paper", city)[0]
     Reports(good.pairing_id, 1, [*good, *good, "01"]).save(tmp_path / "r.json")
@@ -61,9 +67,10 @@ def test_data_writes_the_sample_without_a_ray_tracer(cli, cli_error, city, tmp_p
 
 
 def test_inspect_draws_a_users_channels(cli, city_file, tmp_path):
-    printed = cli("inspect", city_file, "--panel", "8x4", "-o", tmp_path / "s.svg")
-    assert "reports 0, 76, 152, 228" in printed
-    assert "Standardised, with EigJO" in (tmp_path / "s.svg").read_text()
+    cli("inspect", city_file, "--panel", "8x4", "-o", tmp_path / "s.svg")
+    picture = (tmp_path / "s.svg").read_text()
+    assert re.findall(r"Report (\d+)", picture) == ["0", "76", "152", "228"]
+    assert "Standardised, with EigJO" in picture
 
 
 @pytest.mark.parametrize("command", ["evaluate", "inspect -o s.png", "train -o model --data"])
@@ -145,6 +152,22 @@ def test_evaluate_compares_any_two_rows(cli, cli_error, city_file):
     assert re.search(r"urban-8x4@73 +urban-8x4@21 +\+\d", by_name)
     assert cli(*words, "--compare", "1,0") == by_name
     assert "two rows" in cli_error(*words, "--compare", "urban-8x4")
+
+
+def test_the_truth_may_be_another_array_of_the_same_file(cli, city, tmp_path):
+    np.savez(file := tmp_path / "h.npz", estimate=city[:9], true=city[9:18])
+    words = "--model", "paper", "--no-baselines", "--json"
+    summary = json.loads(cli("evaluate", file, "--key", "estimate", "--truth-key", "true", *words))
+    expected = channels.plain_sgcs(city[9:18], through("paper", city[:9])[1]).mean()
+    assert summary["results"][0]["sgcs"] == pytest.approx(expected, abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [("--scene sample --delay-spread-ns 30", "CDL"), ("--scene uma --sites 3", "--ues")],
+)
+def test_data_refuses_an_option_that_its_scene_would_ignore(cli_error, tmp_path, options, cause):
+    assert cause in cli_error("data", *options.split(), "-o", tmp_path / "h.npy")
 
 
 def test_data_offers_every_set():

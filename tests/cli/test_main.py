@@ -1,8 +1,10 @@
 """The command line itself: help, wrong options, and signals."""
 
+import shlex
 import signal
 import subprocess
 import sys
+from importlib.metadata import version
 
 import pytest
 
@@ -16,6 +18,14 @@ COMMANDS = [command.__name__.lower() for command in Command.__subclasses__()]
 def test_every_command_has_help(cli, command):
     assert command in cli("--help")
     assert f"Usage: csilink {command}" in cli(command, "-h")
+
+
+def test_the_list_of_commands_cuts_no_summary_short(cli):
+    assert "..." not in cli("--help").partition("Commands:")[2]
+
+
+def test_the_version_is_the_installed_one(cli):
+    assert cli("--version") == f"csilink {version('csilink')}\n"
 
 
 def test_help_imports_nothing_heavy():
@@ -63,16 +73,22 @@ sys.exit(main(["data", "--scene", "sample", "-o", "h.npy"]))
 
 
 @pytest.mark.parametrize(
-    ("words", "extra"),
-    [(["simulate"], "data"), (["train", "--config", "paper", "-o", "m"], "train")],
+    ("words", "missing", "extra"),
+    [
+        ("simulate", "torch", "data"),
+        ("data --scene florence", "mitsuba", "data"),
+        ("train --config paper -o m", "torch", "train"),
+        ("study --quick", "torch", "train"),
+    ],
 )
-def test_a_missing_extra_is_the_one_that_the_command_needs(words, extra, tmp_path):
+def test_a_missing_extra_is_the_one_that_the_command_needs(words, missing, extra, tmp_path):
     code = (
-        "import sys; sys.modules['torch'] = None; from csilink_cli.main import main;"
-        f"sys.exit(main({words}))"
+        f"import sys; sys.modules[{missing!r}] = None; from csilink_cli.main import main;"
+        f"sys.exit(main({words.split()}))"
     )
     done = subprocess.run(
         [sys.executable, "-c", code], cwd=tmp_path, capture_output=True, text=True
     )
     assert done.returncode == 1
-    assert f"pip install '.[{extra}]'" in done.stderr
+    advice = shlex.split(done.stderr.partition("Run: ")[2])
+    assert advice == [sys.executable, "-m", "pip", "install", f"csilink[{extra}]"]

@@ -30,8 +30,11 @@ def run(args: Data) -> None:
         raise OptionError("--period-ms and --kmh go with --steps.")
     if args.steps and output.suffix == ".npz":
         raise FileError(f"Channels over time are written as .npy, and {output} would hold lists.")
+    if args.sites and args.scene not in sets.TRACED:
+        raise OptionError(f"--sites is for ray-traced scenes. For {args.scene}, give --ues.")
     panel = Panel.of(args.panel or sets.usual_panel(args.scene))
-    if args.scene == "sample" and (args.sites, args.ues, args.seed) == (None, None, None):
+    changes = args.sites, args.ues, args.seed, args.delay_spread_ns
+    if args.scene == "sample" and all(change is None for change in changes):
         links: sets.Lists = sets.stored("sample")
     else:
         links = sets.make(

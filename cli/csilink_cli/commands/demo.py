@@ -31,7 +31,7 @@ def run(args: Demo) -> None:
     served += ["--panel", str(panel)]
     chunks = sets.channels(_SCENE, sets.stored(_SCENE), panel, centres(DEFAULT_SUBBANDS))
     channels = np.concatenate(list(chunks))
-    print("Starting both services. The first start compiles for a minute or so.", flush=True)
+    print("Starting both services. The first start compiles for half a minute or more.", flush=True)
     with ExitStack() as stack:
         bs = stack.enter_context(service("bs", *served))
         ue = stack.enter_context(service("ue", "--bs-url", bs.url, *served))

@@ -23,6 +23,11 @@ def run(args: Encode) -> None:
     given = {name: getattr(args, name) for name in ("bits", "rank", *Options.__annotations__)}
     lists = [value for value in given.values() if isinstance(value, Path)]
     check_outputs([args.output], [args.file, *lists, *model_folders([args.model])])
+    if args.output.suffix.lower() in _ARRAY_SUFFIXES:
+        raise FileError(
+            f"Reports are written as JSON, and not as {args.output}. `csilink decode` turns them "
+            "into an array of precoders."
+        )
     encoder = Encoder.load(args.model, args.panel)
     channels = open_channels(args.file, args, [encoder.model], stream=args.stream)
     options = {name: _per_report(value, name in _WHOLE) for name, value in given.items()}

@@ -16,10 +16,9 @@ def run(args: Evaluate) -> None:
     check_outputs([args.per_sample, args.plot], [*inputs, *model_folders(args.model)])
     models = [load_model(model) for model in args.model]
     channels, truth = open_channels(args.file, args, models, stream=args.stream), None
-    if args.truth:
-        truth = open_channels(
-            args.truth, args, models, key=args.truth_key or args.key, stream=args.stream
-        )
+    if args.truth or args.truth_key:
+        file, key = args.truth or args.file, args.truth_key or args.key
+        truth = open_channels(file, args, models, key=key, stream=args.stream)
     with progress(len(channels), "Scoring") as bar:
         summary = evaluate(
             channels,

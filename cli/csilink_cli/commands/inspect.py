@@ -1,5 +1,6 @@
 """`csilink inspect`."""
 
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -28,4 +29,4 @@ def run(args: Inspect) -> None:
     chosen = np.concatenate([channels.chunk(report, report + 1) for report in reports])
     vectors = observe(chosen, geometry).vectors
     save_picture(draw_stages(vectors[:, 0], [f"Report {report}" for report in reports]), output)
-    print(f"{output}: reports {', '.join(map(str, reports))}")
+    print(f"{output}: reports {', '.join(map(str, reports))}", file=sys.stderr)
