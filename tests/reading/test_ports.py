@@ -87,12 +87,22 @@ def test_there_is_no_false_alarm(city, rng):
         check_port_order(Channels.of(channels), Panel.parse(panel))
 
 
-def test_indoor_channels_pass_in_quadrigas_order(rng, tmp_path):
+@pytest.mark.parametrize("order", ["down-paired", "across-top-paired", "down-2x1-panels"])
+def test_a_much_stronger_beam_stops_a_wrong_order_on_few_links(order):
+    panel = Panel(2, 2, 2)
+    channels = macro().reshape(48, 13, 4, 2, 8, 2)[:20, ..., :2, :].reshape(20, 13, 4, 8)
+    check_port_order(Channels.of(channels), panel)
+    with pytest.raises(ChannelError, match=f"--ports {order}"):
+        check_port_order(Channels.of(channels[..., np.argsort(permutation(order, panel))]), panel)
+
+
+@pytest.mark.parametrize("columns", [2, 4, 8])
+def test_indoor_channels_pass_in_quadrigas_order(rng, tmp_path, columns):
     # Paths spread widely in azimuth, and are alike in both polarisations. Read as two arrays
     # of half the width, they would put more power in one beam.
     azimuth = rng.uniform(-0.3, 0.3, (60, 1, 1)) + rng.laplace(0, 0.2, (60, 30, 1))
-    columns = np.exp(1j * np.pi * np.sin(azimuth) * np.arange(8).repeat(4))
-    ports = columns * np.tile(1 + 0.1 * noise(rng, 60, 30, 2), 16)
-    channels = (noise(rng, 60, 26, 30) @ ports).reshape(60, 13, 2, 32)
+    steering = np.exp(1j * np.pi * np.sin(azimuth) * np.arange(columns).repeat(4))
+    ports = steering * np.tile(1 + 0.1 * noise(rng, 60, 30, 2), 2 * columns)
+    channels = (noise(rng, 60, 26, 30) @ ports).reshape(60, 13, 2, -1)
     np.save(tmp_path / "h.npy", channels.transpose(2, 3, 1, 0))
-    assert len(encoded(tmp_path / "h.npy", "8x2-dualpol", layout="quadriga")) == 60
+    assert len(encoded(tmp_path / "h.npy", f"{columns}x2-dualpol", layout="quadriga")) == 60

@@ -6,20 +6,29 @@ and there the strongest beam decides. Alone, the beam would mislead: indoors, wh
 polarisations of an element are alike, a wrong order gathers more power in one.
 """
 
+from functools import cached_property
+
 import numpy as np
 
 from csilink.channel.channels import Channels
 from csilink.channel.ports import PortOrder, named_orders, permutation
 from csilink.errors import ChannelError
 from csilink.panel import Panel
-from csilink.poses.beams import BeamGrid
+from csilink.poses.beams import OVERSAMPLING
 
-# Another order must add this much to the Toeplitz share. A wrong one adds up to 0.05 on CDL-A.
-_CLEAR_GAIN = 0.07
-# Or it takes away this much of the misfit, and puts so much more in the strongest beam.
-_MISFIT_REMOVED, _BEAM_RATIO = 0.1, 1.15
-# It must do so by so many standard errors, on so many different links.
+# Any order stands on fewer ports, or with a greater Toeplitz share. There a wrong one costs little,
+# and polarisations that are alike pass for neighbours.
+_LEAST_PORTS, _GOOD_SHARE = 6, 0.93
+# Another order is better if it adds this much to the share. By the panel's polarisations, since
+# with two a wrong order adds up to 0.05 on CDL-A.
+_CLEAR_GAIN = {1: 0.03, 2: 0.07}
+# Or if it adds any, and multiplies the strongest beam's power by this; or by the second, where
+# what it adds may be chance.
+_BEAM_RATIO, _CLEAR_BEAM_RATIO = 1.15, 1.5
+# A gain is no chance if it is of so many standard errors, on so many different links.
 _STANDARD_ERRORS, _LEAST_LINKS = 3.5, 10
+# The orders whose share is so near to the best are all listed.
+_LISTED_WITHIN = 0.07
 # Two covariances with this correlation count as one link.
 _ALIKE = 0.95
 _SAMPLED_LINKS, _SAMPLED_ENTRIES, _RUN = 256, 1 << 21, 8
@@ -27,37 +36,59 @@ _SAMPLED_FREQUENCIES = 13
 Order = tuple[int, ...]
 
 
+class _Lags:
+    """s_d = Σ_{i−j=d} R_ij for each link, with the ports in one order.
+
+    A lag d is a pair of polarisations, and the columns and rows between two elements.
+    entries: (i·ports + j, link), of unit norm.
+    """
+
+    def __init__(self, entries: np.ndarray, order: Order, panel: Panel) -> None:
+        shape = panel.polarisations, panel.columns, panel.rows
+        polarisation, column, row = np.unravel_index(np.argsort(order), shape)
+        self._shape = shape[0], shape[0], OVERSAMPLING * panel.columns, OVERSAMPLING * panel.rows
+        between = polarisation[:, None], polarisation, column[:, None] - column, row[:, None] - row
+        lags = np.ravel_multi_index(between, self._shape, "wrap").ravel()
+        by_lag = np.argsort(lags)
+        self._lags, starts, counts = np.unique(lags[by_lag], True, return_counts=True)
+        self._sums = np.add.reduceat(entries[by_lag], starts)
+        # Σ_d |s_d|² / n_d: the share of ‖R‖² that is block Toeplitz.
+        self.share = (1 / counts) @ abs(self._sums) ** 2
+
+    @cached_property
+    def beam(self) -> np.ndarray:
+        """max_b bᴴRb over the DFT beams, summed over the polarisations: the peak of s's DFT."""
+        grid = np.zeros((*self._shape, len(self.share)), np.complex64)
+        grid.reshape(-1, len(self.share))[self._lags] = self._sums
+        return np.fft.fft2(grid.trace(), axes=(0, 1)).real.max(axis=(0, 1))
+
+
 def check_port_order(channels: Channels, panel: Panel) -> None:
     """Refuse channels that look clearly more like plane waves in another order."""
     links = _covariances(channels)
-    if len(links) < _LEAST_LINKS:
+    # Symbols or snapshots of one link are no evidence of their own.
+    if len(links) < _LEAST_LINKS or (distinct := _distinct(links)) < _LEAST_LINKS:
         return
     entries = np.ascontiguousarray(links.reshape(len(links), -1).T)
-    declared = _order(channels.ports, panel)
+    declared = _Lags(entries, _order(channels.ports, panel), panel)
+    if panel.ports < _LEAST_PORTS or declared.share.mean() > _GOOD_SHARE:
+        return
     names: dict[Order, str] = {}
     for name in named_orders(panel):
         names.setdefault(_order(name, panel), name)
-    shares = {order: _toeplitz_share(entries, order, panel) for order in (declared, *names)}
-    means = {order: share.mean() for order, share in shares.items()}
-    best = max(means, key=means.__getitem__)
-    gain = means[best] - means[declared]
-    # Symbols or snapshots of one link are no evidence of their own.
-    distinct = _distinct(links)
-    error = np.std(shares[best] - shares[declared]) / np.sqrt(distinct)
-    if distinct < _LEAST_LINKS or gain <= _STANDARD_ERRORS * error:
+    others = {name: _Lags(entries, order, panel) for order, name in names.items()}
+    better = {
+        name: other.share.mean()
+        for name, other in others.items()
+        if _beats(other, declared, panel, distinct)
+    }
+    if not better:
         return
-    if gain < _CLEAR_GAIN and (
-        gain < _MISFIT_REMOVED * (1 - means[declared])
-        or _beam_gain(links, best, panel) < _BEAM_RATIO * _beam_gain(links, declared, panel)
-    ):
-        return
-    floor = means[best] - min(_CLEAR_GAIN, gain / 2)
-    fitting = " or ".join(
-        f"--ports {name}" for order, name in names.items() if means[order] > floor
-    )
+    floor = max(better.values()) - _LISTED_WITHIN
+    fitting = " or ".join(f"--ports {name}" for name, share in better.items() if share > floor)
     message = (
-        f"The panel is not {panel}, or its ports are in another order: {means[declared]:.0%} of "
-        f"their correlation is that of plane waves, but up to {means[best]:.0%} with {fitting}."
+        f"The panel is not {panel}, or its ports are in another order: the channels look clearly "
+        f"more like plane waves with {fitting}."
     )
     if panel.polarisations == 1 and "-panels" in fitting:
         message += " Two polarisations look like two panels too, and need a -dualpol panel."
@@ -68,28 +99,18 @@ def _order(ports: PortOrder, panel: Panel) -> Order:
     return tuple(permutation(ports, panel) or range(panel.ports))
 
 
-def _toeplitz_share(entries: np.ndarray, order: Order, panel: Panel) -> np.ndarray:
-    """Σ_d |Σ_{i−j=d} R_ij|² / n_d for each link: the share of ‖R‖² that is block Toeplitz.
+def _beats(other: _Lags, declared: _Lags, panel: Panel, distinct: int) -> bool:
+    def significant(gains: np.ndarray) -> bool:
+        return bool(gains.mean() > _STANDARD_ERRORS * gains.std() / np.sqrt(distinct))
 
-    entries: (i·ports + j, link), of unit norm. d is a displacement between two polarisations.
-    """
-    shape = panel.polarisations, panel.columns, panel.rows
-    polarisation, column, row = np.unravel_index(np.argsort(order), shape)
-    place = column * 2 * panel.rows + row
-    pair = 2 * polarisation[:, None] + polarisation
-    displacement = (4 * (place[:, None] - place) + pair).ravel()
-    by_displacement = np.argsort(displacement)
-    _, starts, counts = np.unique(displacement[by_displacement], True, return_counts=True)
-    sums = np.add.reduceat(entries[by_displacement], starts)
-    return (1 / counts) @ abs(sums) ** 2
-
-
-def _beam_gain(links: np.ndarray, order: Order, panel: Panel) -> float:
-    """The mean over links of max_b bᴴRb, summed over the polarisations."""
-    ports = np.reshape(order, (panel.polarisations, -1))
-    covariance = links[:, ports[:, :, None], ports[:, None]].sum(axis=1)
-    beams = BeamGrid(panel).beams
-    return float(np.vecdot(beams, beams @ covariance.mT).real.max(axis=1).mean())
+    gains = other.share - declared.share
+    if gains.mean() <= 0:
+        return False
+    if gains.mean() > _CLEAR_GAIN[panel.polarisations] and significant(gains):
+        return True
+    ratio = _BEAM_RATIO if significant(gains) else _CLEAR_BEAM_RATIO
+    stronger = other.beam.mean() > ratio * declared.beam.mean()
+    return stronger and significant(other.beam - declared.beam)
 
 
 def _covariances(channels: Channels) -> np.ndarray:
