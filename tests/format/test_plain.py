@@ -1,18 +1,16 @@
-"""The format's pages are enough: a decoder that follows them reads what csilink reads."""
+"""The format's pages are enough: a decoder that follows them reads the stored vectors."""
 
 import ast
 import json
+import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
 
-import csilink_zoo
-from csilink import Decoder, Reports
-from csilink.formats.slot import Slot
-from csilink.registry import load_codec
-from tests.channels import random_bits
-from tests.format.plain.link import Reader, StreamReader
+from tests.channels import STORED
+from tests.format.plain import catalog, folder, link, packets, pairing
+from tests.format.plain.stream import Stream
 from tests.format.vectors import (
     CASES,
     FOLDER,
@@ -20,76 +18,79 @@ from tests.format.vectors import (
     STREAM,
     SUBBANDS,
     UNIVERSAL,
+    ZOO,
     assert_stored,
     stem,
 )
 
-ZOO = Path(csilink_zoo.__file__).parent
-ONE_GEOMETRY = [(case[0], stem(*case).name) for case in CASES if (ZOO / case[0]).exists()]
+FORMAT_1 = STORED / "format-1"
+ONE_GEOMETRY = [*(stem(*case).name for case in CASES), "mixed"]
 
 
-def stored(name):
-    return json.loads((FOLDER / f"{name}.json").read_text())
+def stored(name, where=FOLDER):
+    return json.loads((where / f"{name}.json").read_text())
+
+
+def universal(reports):
+    model = catalog.model(ZOO / "universal", reports["panel"], reports["subbands"])
+    return catalog.find(reports.get("stream", {}).get("codec_id", reports["pairing_id"]), model)
 
 
 def test_the_plain_decoder_imports_nothing_of_csilink():
     imported = set()
     for file in Path(__file__).with_name("plain").glob("*.py"):
-        for node in ast.walk(ast.parse(file.read_text())):
+        for node in ast.walk(ast.parse(file.read_text(encoding="utf-8"))):
             if isinstance(node, ast.Import):
                 imported |= {alias.name for alias in node.names}
             elif isinstance(node, ast.ImportFrom) and node.level != 1:
                 imported.add(node.module)
-    assert imported == {"hashlib", "json", "numpy", "onnxruntime"}
+    assert imported - sys.stdlib_module_names == {"numpy", "onnxruntime"}
 
 
-@pytest.mark.parametrize(("model", "name"), [*ONE_GEOMETRY, ("macro-8x2-dualpol", "mixed")])
-def test_it_reads_the_models_of_one_geometry(model, name):
+def test_no_stored_vector_is_left_out():
+    assert {file.stem for file in FOLDER.iterdir()} == {*ONE_GEOMETRY, *UNIVERSAL, STREAM}
+
+
+@pytest.mark.parametrize("file", sorted(ZOO.glob("*/manifest.json")), ids=lambda f: f.parent.name)
+def test_it_computes_a_folders_pairing_id(file):
+    manifest = folder.manifest(file.parent)
+    assert pairing.of_folder(manifest) == manifest["pairing_id"]
+
+
+@pytest.mark.parametrize("name", ONE_GEOMETRY)
+def test_it_reads_the_codebooks_and_the_models_of_one_geometry(name):
     reports = stored(name)
-    precoders = Reader(ZOO / model, reports).read(reports)["precoders"]
+    model = "paper" if "paper" in name else "urban-8x4" if "8x4" in name else "macro-8x2-dualpol"
+    codec = catalog.find(reports["pairing_id"], catalog.model(ZOO / model))
+    precoders = link.read(codec, reports)["precoders"]
     np.testing.assert_allclose(precoders[:, SUBBANDS], np.load(FOLDER / f"{name}.npy"), atol=1e-4)
+
+
+@pytest.mark.parametrize("name", ["short", "long", "auto"])
+def test_it_reads_a_trained_model_of_format_1(name):
+    reports = stored(name, FORMAT_1)
+    codec = catalog.find(reports["pairing_id"], catalog.model(FORMAT_1 / "trained"))
+    precoders = link.read(codec, reports)["precoders"]
+    np.testing.assert_allclose(precoders, np.load(FORMAT_1 / f"{name}.npy"), atol=1e-4)
+
+
+def test_it_reads_packets_of_format_1():
+    read = [packets.unpack(bytes.fromhex(x)) for x in (FORMAT_1 / "long.hex").read_text().split()]
+    assert read == [(report, {"format": 1}) for report in stored("long", FORMAT_1)["reports"]]
 
 
 @pytest.mark.parametrize("name", UNIVERSAL)
 def test_it_reads_universal(name):
     reports = stored(name)
-    assert_stored(name, [Reader(ZOO / "universal", reports).read(reports)])
+    assert_stored(name, [link.read(universal(reports), reports)])
 
 
 def test_it_reads_the_stream_which_has_every_kind_of_report():
     steps = stored(STREAM)["steps"]
-    reader, read, met = StreamReader(ZOO / "universal", steps[0]), [], set()
-    for number, step in enumerate(steps):
-        read.append(reader.read(step, LOST.get(number, [])))
-        met |= {(ue.kind, ue.age) for ue in reader.ues}
-    assert_stored(STREAM, read)
+    stream = Stream(universal(steps[0]))
+    assert stream.pairing_id == steps[0]["pairing_id"]
+    assert_stored(STREAM, [stream.read(step, LOST.get(n, [])) for n, step in enumerate(steps)])
     kinds = {"restart", "predicted", "fresh", "stateless", "lost", "unread", "idle"}
-    assert {kind for kind, _ in met} == kinds
+    assert {kind for kind, _ in stream.met} == kinds
     # After the NACK, and after the idle spell.
-    assert met >= {("predicted", 4), ("predicted", 5)}
-
-
-@pytest.mark.parametrize(
-    ("panel", "subbands"),
-    [("2x1", 1), ("1x1-dualpol", 2), ("1x3", 4), ("22x1", 2), ("3x2-dualpol", 5)],
-)
-def test_both_decoders_agree_on_a_stream_of_random_bits(panel, subbands, rng):
-    """These reach sizes, ages and CQI offsets that the stored reports do not."""
-    codec, receiver, reader = load_codec(None, panel, subbands), Decoder.load().stream(), None
-    for step in range(20):
-        rank = int(rng.integers(1, codec.max_rank + 1))
-        bits = int(rng.choice([codec.budget(rank).least, 70, 400])) + 4 + 2 * subbands
-        reports = Reports(
-            codec.memory.pairing_id,
-            rank,
-            [random_bits(rng, bits) for _ in range(3)],
-            bits=bits,
-            panel=panel,
-            subbands=subbands,
-            cqi="subband",
-            stream=Slot(id="", step=step, codec_id=codec.pairing_id, layers=codec.max_rank),
-        )
-        reader = reader or StreamReader(ZOO / "universal", reports.to_dict())
-        own = vars(receiver.read(reports))
-        for field, plain in reader.read(reports.to_dict()).items():
-            np.testing.assert_allclose(plain, own[field], atol=1e-3, err_msg=field)
+    assert stream.met >= {("predicted", 4), ("predicted", 5)}

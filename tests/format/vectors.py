@@ -1,9 +1,13 @@
 """What `tests/stored/reports` holds."""
 
+from pathlib import Path
+
 import numpy as np
 
+import csilink_zoo
 from tests.channels import STORED
 
+ZOO = Path(csilink_zoo.__file__).parent
 FOLDER = STORED / "reports"
 # A few subbands are enough: a report that is misread is wrong in all of them.
 SUBBANDS = [0, 7]

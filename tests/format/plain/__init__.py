@@ -1,1 +1,4 @@
-"""A second decoder, which follows docs/format*.md line by line and shares no code with csilink."""
+"""A second decoder, written from docs/format*.md and the clauses of 3GPP that they cite.
+
+It reads legal reports, and leaves refusing others to csilink.
+"""

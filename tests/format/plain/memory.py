@@ -1,0 +1,59 @@
+"""The bodies in a stream of `universal`."""
+
+import numpy as np
+
+from . import coder, folder, generator, pairing
+from .interval import Interval
+from .prediction import Predictor
+from .state import State
+
+AGES = [176, 800, 8, 12, 6, 4, 3, 2, 2, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1]
+MODES = [(1, 0), (2, 1), (1, 7)]  # by `restless`
+
+
+class Memory:
+    def __init__(self, model, met):
+        self.model, self.met = model, met
+        self.pairing_id = pairing.of_streams(model.pairing_id, model.manifest)
+        stored = folder.tables(model.path / "stream.npz")
+        self.tables = generator.generate(stored, model.sides, model.order)
+        self.predict = Predictor(self.tables, model.sides, model.order)
+        self.layers, self.states = 0, {}
+
+    def read(self, ue, slot, body, rank):
+        """The precoder, or None if the body needs a state that the BS lacks."""
+        if slot["layers"] > self.layers:
+            self.layers, self.states = slot["layers"], {}
+        step, state, interval = slot["step"], self.states.get(ue), Interval(body)
+        restart = step == 0 or (slot["refresh"] and step % slot["refresh"] == 0)
+        age = 0 if restart else interval.field(AGES)
+        if age == 0:  # Its mode has the weights (0, 1), and so leaves the interval as it is.
+            self.met.add(("restart" if restart else "stateless", age))
+        elif state is None or state.step != step - age:
+            self.met.add(("unread", age))
+            return None
+        elif interval.field(MODES[state.restless]):
+            self.met.add(("fresh", age))
+        else:
+            self.met.add(("predicted", age))
+            return self.predicted(interval, state, step, rank)
+        pose, coefficients = self.model.parse(interval, rank)
+        self.states[ue] = State(step, pose, coefficients, self.layers, restless=2 if age else 1)
+        return self.model.precoder(pose, self.model.polish(coefficients))
+
+    def predicted(self, interval, state, step, rank):
+        layers, age, share = state.layers[:rank], step - state.step, len(interval.body) // rank
+        predictions = [
+            self.predict(layer, min(number, 1), state.delta, age, share)
+            for number, layer in enumerate(layers)
+        ]
+        expected, starts = zip(*predictions, strict=True)
+        change = interval.field(self.tables["change_weights"])
+        header = self.tables["change_embed"][change]
+        e = coder.coefficients(
+            interval, self.tables, rank, header, dither=True, local_starts=starts
+        )
+        state.advance(step, change, e, expected)
+        last = np.array([layer.last for layer in layers])
+        coefficients = (last + state.delta * (self.model.polish(e) - e) / 2) / 2**14
+        return self.model.precoder(state.pose, coefficients)
