@@ -23,8 +23,8 @@ def macro():
     return unit_power(channels.macro())
 
 
-def whole(model, links, **options):
-    reports = Encoder.load(model).encode(links, **options)
+def whole(model, links, panel=None, **options):
+    reports = Encoder.load(model, panel).encode(links, **options)
     return reports, Decoder.load(model).read(reports)
 
 
@@ -42,6 +42,17 @@ def test_auto_gets_nearly_the_rate_of_the_best_rank(macro, model, bits):
 
     fixed = np.array([rates(rank=rank) for rank in range(1, 5)])
     assert np.sum(rates(rank="auto")) > 0.98 * fixed.max(axis=0).sum()
+
+
+@pytest.mark.parametrize("snr_db", [10, 20])
+def test_auto_gets_nearly_the_most_that_one_codeword_carries(city, snr_db):
+    """Most of these links have one strong path, and a weak layer holds a whole codeword back."""
+
+    def carried(rank):
+        _, csi = whole("universal", city[::3], "8x4", bits=128, rank=rank, snr_db=snr_db)
+        return csi.rank * EFFICIENCY[csi.cqi]
+
+    assert carried("auto").sum() > 0.97 * np.max([carried(r) for r in range(1, 5)], axis=0).sum()
 
 
 @pytest.mark.parametrize("rank", [1, 3, "auto"])

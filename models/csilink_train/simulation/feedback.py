@@ -7,7 +7,8 @@ import numpy as np
 
 from csilink.adaptation.cqi import cqi
 from csilink.adaptation.options import Adaptation
-from csilink.adaptation.sinr import nested_sinr, rate
+from csilink.adaptation.rate import rate
+from csilink.adaptation.sinr import nested_sinr
 from csilink.channel.channels import Channels
 from csilink.channel.observation import Geometry, Observation
 from csilink.codecs.base import Codec
@@ -88,7 +89,8 @@ def exact_csi(seen: Observation) -> Csi:
     count, _, rx, _ = seen.channels.shape
     vectors = seen.vectors[:, :rx]
     sinr = nested_sinr(seen.channels, seen.edges, vectors, np.ones(count))
-    rank, quality = rate(sinr).argmax(axis=1) + 1, np.zeros(count, np.int64)
+    rank = rate(sinr, np.arange(1, sinr.shape[1] + 1)).argmax(axis=1) + 1
+    quality = np.zeros(count, np.int64)
     for own in np.unique(rank):
         quality[rank == own] = cqi(sinr[rank == own, own - 1, :, :own], (0, seen.edges[-1]))[:, 0]
     sent = np.arange(sinr.shape[1]) < rank[:, None, None, None]

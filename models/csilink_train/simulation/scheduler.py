@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from csilink.adaptation.cqi import THRESHOLD_DB
-from csilink.adaptation.sinr import MOST_RATE, SHANNON_GAP
+from csilink.adaptation.rate import MOST_RATE, SHANNON_GAP
 from csilink.jit import kernel
 from csilink.link import Csi
 

@@ -9,7 +9,8 @@ import numpy as np
 
 from csilink.adaptation.cqi import cqi
 from csilink.adaptation.header import Header
-from csilink.adaptation.sinr import nested_sinr, rate
+from csilink.adaptation.rate import rate
+from csilink.adaptation.sinr import nested_sinr
 from csilink.channel.observation import Observation
 from csilink.codecs.base import Codec
 from csilink.codecs.batches import Request, encode, read
@@ -75,27 +76,25 @@ def _leaders(
     from its spare bits at most the share 1 − r/R of what that lacks of perfect feedback; all of
     it, if the codec is not `nested`. A rank that cannot win even so is never encoded.
     """
-    ranks, best = list(choices), np.full(len(positions), -1.0)
+    ranks, best = np.array(list(choices)), np.full(len(positions), -1.0)
     snr = seen.values[positions].mT / noise[positions, None, None]
     following = np.zeros(len(positions), np.int64)
     if len(ranks) > 1:
-        shared = np.array([[1 / rank] * rank + [0] * (ranks[-1] - rank) for rank in ranks])
-        perfect = snr[:, None, :, : ranks[-1]] * shared[:, None]
-        following, ideal = rate(_HOPEFUL_GAIN * perfect).argmax(axis=1), rate(perfect)
-    for index, rank in reversed(list(enumerate(ranks))):
+        perfect = snr[:, None] / ranks[:, None, None]
+        following, ideal = rate(_HOPEFUL_GAIN * perfect, ranks).argmax(axis=1), rate(perfect, ranks)
+    for index, rank in reversed(list(enumerate(choices))):
         if not len(rows := np.flatnonzero(following == index)):
             continue
         some = positions[rows]
         bodies, columns = offer(some, rank, choices[rank])
         channels = seen.channels if len(some) == len(noise) else seen.channels[some]
         sinr = nested_sinr(channels, seen.edges, columns, noise[some])
-        rates = rate(sinr[:, -1])
-        if (wins := rates > best[rows]).any():
-            best[rows[wins]] = rates[wins]
+        rates = rate(sinr[:, ranks[: index + 1] - 1], ranks[: index + 1])
+        if (wins := rates[:, -1] > best[rows]).any():
+            best[rows[wins]] = rates[wins, -1]
             yield rank, some[wins], list(compress(bodies, wins)), sinr[wins, -1]
         if index:
-            lower = np.array(ranks[:index])
-            cut = rate(sinr[:, lower - 1])
+            lower, cut = ranks[:index], rates[:, :-1]
             hope = cut + (ideal[rows, :index] - cut) * (1 - lower / rank if nested else 1)
             following[rows] = np.where(hope.max(axis=1) > best[rows], hope.argmax(axis=1), index)
 

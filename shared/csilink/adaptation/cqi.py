@@ -31,25 +31,34 @@ def cqi(sinr: np.ndarray, edges: Edges) -> np.ndarray:
     It is the highest whose effective SINR, −β·ln(mean exp(−SINR / β)), reaches its threshold. The
     mean is over the frequencies and layers of `sinr`, (report, frequency, layer): one codeword.
     """
-    return _cqi(np.ascontiguousarray(sinr).reshape(len(sinr), -1), np.array(edges) * sinr.shape[2])
+    return _cqi(np.ascontiguousarray(sinr), np.array(edges))
 
 
 @kernel
 def _cqi(sinr: np.ndarray, edges: np.ndarray) -> np.ndarray:
-    found = np.zeros((len(sinr), len(edges) - 1), np.int64)
+    found = np.empty((len(sinr), len(edges) - 1), np.int64)
     for report in range(len(sinr)):
         for run in range(len(edges) - 1):
-            values = sinr[report, edges[run] : edges[run + 1]]
-            mean = 0.0
-            for value in values:
-                mean += value / len(values)
-            for index in range(len(BETA) - 1, 0, -1):
-                # The effective SINR is never above the mean.
-                if mean >= _THRESHOLD[index]:
-                    total = 0.0
-                    for value in values:
-                        total += np.exp((_THRESHOLD[index] - value) / BETA[index])
-                    if total <= len(values):
-                        found[report, run] = index
-                        break
+            found[report, run] = codeword_cqi(
+                sinr[report, edges[run] : edges[run + 1]], sinr.shape[2]
+            )
     return found
+
+
+@kernel
+def codeword_cqi(sinr: np.ndarray, rank: int) -> int:
+    """The CQI of one codeword on the first `rank` layers of `sinr`, (frequency, layer)."""
+    count, mean = len(sinr) * rank, 0.0
+    for frequency in range(len(sinr)):
+        for layer in range(rank):
+            mean += sinr[frequency, layer] / count
+    for index in range(len(BETA) - 1, 0, -1):
+        # The effective SINR is never above the mean.
+        if mean >= _THRESHOLD[index]:
+            total = 0.0
+            for frequency in range(len(sinr)):
+                for layer in range(rank):
+                    total += np.exp((_THRESHOLD[index] - sinr[frequency, layer]) / BETA[index])
+            if total <= count:
+                return index
+    return 0

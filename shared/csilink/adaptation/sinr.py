@@ -1,12 +1,9 @@
-"""Each layer's SINR behind an MMSE receiver, and the rate that they add up to."""
+"""Each layer's SINR behind an MMSE receiver."""
 
 import numpy as np
 
 from csilink.channel.subbands import Edges
 from csilink.jit import kernel
-
-# How far 5G's codes lie from Shannon's bound, and the most that 256QAM carries.
-SHANNON_GAP, MOST_RATE = 1.6, 7.4
 
 
 def nested_sinr(
@@ -24,12 +21,6 @@ def nested_sinr(
         np.ascontiguousarray(columns, np.complex64),
         np.ascontiguousarray(noise, np.float64),
     )
-
-
-def rate(sinr: np.ndarray) -> np.ndarray:
-    """Σₗ min(log₂(1 + SINRₗ / 1.6), 7.4) of (..., frequency, layer), averaged over frequencies."""
-    each = np.minimum(np.log2(1 + sinr / SHANNON_GAP), MOST_RATE)
-    return each.sum(axis=(-2, -1)) / sinr.shape[-2]
 
 
 @kernel

@@ -1,0 +1,34 @@
+"""The rate by which a UE picks its rank."""
+
+import numpy as np
+
+from csilink.adaptation.cqi import EFFICIENCY, codeword_cqi
+from csilink.jit import kernel
+
+# How far 5G's codes lie from Shannon's bound, and the most that 256QAM carries.
+SHANNON_GAP, MOST_RATE = 1.6, 7.4
+
+
+def rate(sinr: np.ndarray, ranks: np.ndarray) -> np.ndarray:
+    """½ · (rank · efficiency(CQI) + Σₗ min(log₂(1 + SINRₗ / 1.6), 7.4)), in bits a symbol.
+
+    The first term is what one codeword carries, which its weakest layer holds back. It moves in
+    steps of 2 dB. The second, a mean over frequencies, is what the layers could carry apart.
+
+    sinr: float64 (report, choice, frequency, layer). ranks: (choice,). Returns (report, choice).
+    """
+    return _rate(np.ascontiguousarray(sinr), np.asarray(ranks, np.int64))
+
+
+@kernel
+def _rate(sinr: np.ndarray, ranks: np.ndarray) -> np.ndarray:
+    rates = np.empty(sinr.shape[:2])
+    for report in range(len(sinr)):
+        for choice, rank in enumerate(ranks):
+            own, apart = sinr[report, choice], 0.0
+            for frequency in range(len(own)):
+                for layer in range(rank):
+                    apart += min(np.log2(1 + own[frequency, layer] / SHANNON_GAP), MOST_RATE)
+            codeword = rank * EFFICIENCY[codeword_cqi(own, rank)]
+            rates[report, choice] = (codeword + apart / len(own)) / 2
+    return rates
