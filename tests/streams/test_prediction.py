@@ -5,6 +5,7 @@ from csilink import Decoder, Encoder, sgcs
 from csilink.channel.denoise import denoise
 from csilink.channel.predict import Predictor
 from csilink.panel import Panel
+from csilink_train.data.paths import centres
 from tests.channels import noise, plain_sgcs, singular_vectors
 from tests.moving import PANEL, moving
 
@@ -50,6 +51,11 @@ def test_prediction_is_never_worse_than_holding(rng, kmh, period_ms, snr_db, ahe
     assert predicted.mean() > held.mean() - 0.005
 
 
+def test_half_a_period_of_aliased_doppler_is_no_worse_than_holding_at_any_step():
+    held, predicted = scores(*at_use(120, 0.5, period_ms=20, ues=32), None, 0.5)
+    assert (predicted > held - 0.005).all()
+
+
 def test_a_prediction_follows_the_fading_of_the_power_on_which_the_cqi_rests():
     now, later = at_use(30, 1)
     predictor = Predictor(now[:, 0].shape, Panel.of(PANEL))
@@ -64,6 +70,19 @@ def test_a_common_phase_is_free_to_jump(rng):
     turns = np.exp(2j * np.pi * rng.random((*now.shape[:2], 1, 1, 1))).astype(np.complex64)
     steady, jumping = (scores(one, later, 10, 0.8) for one in (estimates, estimates * turns))
     np.testing.assert_allclose(jumping, steady, atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("kmh", "jitter_ns", "subbands"), [(3, 20, 13), (30, 200, 13), (30, 20, 40)]
+)
+def test_so_is_the_timing(rng, kmh, jitter_ns, subbands):
+    now, later = at_use(kmh, 1, subbands=subbands)
+    estimates, delays_ns = noisy(now, 10, rng), rng.normal(0, jitter_ns, (*now.shape[:2], 1))
+    ramps = np.exp(-2e-9j * np.pi * delays_ns * centres(subbands)).astype(np.complex64)
+    steady, jittering = (
+        scores(one, later, 10, 1)[1] for one in (estimates, estimates * ramps[..., None, None])
+    )
+    assert jittering.mean() == pytest.approx(steady.mean(), abs=0.003)
 
 
 @pytest.mark.parametrize("event", ["turns", "jumps", "vanishes", "fades"])

@@ -203,3 +203,13 @@ def test_a_whole_stream_goes_through_a_file(steps, tmp_path):
     sent[0].save(file)
     with pytest.raises(CsilinkError, match="single reports"):
         load_stream(file)
+
+
+def test_nacking_what_is_not_fresh_recovers_from_a_false_nack():
+    sender, receiver = ends("universal", bits=32)
+    fresh = []
+    for step, channels in enumerate(moving(26).swapaxes(0, 1)):
+        fresh.append(receiver.read(sender.encode(channels)).fresh)
+        sender.lost(~fresh[-1] | (FIRST & (step == 4)))
+    assert not fresh[5][0]
+    assert np.all(fresh[24:])

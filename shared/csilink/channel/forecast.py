@@ -17,6 +17,8 @@ _LEAST_NEW = 0.01
 _REACH = 3
 # The correlation of two steps under which Doppler is taken to alias, and over which it is not.
 _ALIASED, _CLEAR = 0.15, 0.6
+# The later of two whole steps is less well known, so it is the nearer only from this fraction on.
+_NEARER = 0.65
 # A predictor's own error is about this many times the noise, over the square of its estimates.
 _MISFIT = 1.0
 # Noise hides a change of less than this share of the power from one step to the next.
@@ -149,7 +151,7 @@ def _interpolation(aheads: np.ndarray, correlation: complex, count: int) -> np.n
             for other in range(first, stop):
                 if other != time:
                     weight *= (at - other) / (time - other)
-            if time == int(at + 0.5):
+            if time == int(at + 1 - _NEARER):
                 weight += 1 - clear
             mixes[index, time] = weight * np.exp(1j * doppler * (at - time))
     return mixes

@@ -54,21 +54,29 @@ class Bases(NamedTuple):
         return Bases(None if self.taps is None else self.taps[links], self.beams[links])
 
     def analyse(self, channels: np.ndarray) -> np.ndarray:
-        (links, frequencies), elements = channels.shape[:2], self.beams.shape[1]
-        mixed = channels.reshape(links, -1, elements) @ self.beams.conj()
-        mixed = mixed.reshape(links, frequencies, -1)
-        if self.taps is None:
-            mixed = np.fft.ifft(mixed, axis=1, norm="ortho")
-        else:
-            mixed = self.taps.conj().mT @ mixed
-        return mixed.reshape(links, frequencies, -1, elements)
+        return self.to_taps(self.to_beams(channels))
 
     def synthesise(self, coefficients: np.ndarray) -> np.ndarray:
         """The inverse of `analyse`, as (link, frequency, branch, element)."""
-        links, taps, _, beams = coefficients.shape
-        mixed = coefficients.reshape(links, taps, -1)
-        mixed = np.fft.fft(mixed, axis=1, norm="ortho") if self.taps is None else self.taps @ mixed
-        return (mixed.reshape(links, -1, beams) @ self.beams.mT).reshape(coefficients.shape)
+        links, beams = len(coefficients), coefficients.shape[3]
+        mixed = self.to_frequencies(coefficients).reshape(links, -1, beams)
+        return (mixed @ self.beams.mT).reshape(coefficients.shape)
+
+    def to_beams(self, channels: np.ndarray) -> np.ndarray:
+        """The first half of `analyse`: (link, frequency, branch, beam)."""
+        (links, frequencies), elements = channels.shape[:2], self.beams.shape[1]
+        mixed = channels.reshape(links, -1, elements) @ self.beams.conj()
+        return mixed.reshape(links, frequencies, -1, elements)
+
+    def to_taps(self, values: np.ndarray) -> np.ndarray:
+        if self.taps is None:
+            return np.fft.ifft(values, axis=1, norm="ortho")
+        return (self.taps.conj().mT @ values.reshape(*values.shape[:2], -1)).reshape(values.shape)
+
+    def to_frequencies(self, values: np.ndarray) -> np.ndarray:
+        if self.taps is None:
+            return np.fft.fft(values, axis=1, norm="ortho")
+        return (self.taps @ values.reshape(*values.shape[:2], -1)).reshape(values.shape)
 
 
 def _eigenvectors(covariance: np.ndarray) -> np.ndarray:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from csilink.channel.autoregression import TINY
+from csilink.channel.align import align
 from csilink.channel.denoise import noise_share, normalised
 from csilink.channel.forecast import Link, forecast
 from csilink.channel.klt import Bases
@@ -23,7 +23,7 @@ _MOST_GAIN = 1e3
 class Predictor:
     """Takes one estimate a period of every UE. It is told neither the period nor any speed.
 
-    Each estimate is turned to the phase that was expected of it, so a common phase is free to
+    Each estimate is aligned with the one that was expected, so its timing and its phase are free to
     jump. A UE that jumps to another place, or whose channel is all zero, starts afresh.
     """
 
@@ -50,7 +50,7 @@ class Predictor:
     def step(
         self, estimates: np.ndarray, snr_db: float | np.ndarray | None, aheads: Sequence[float]
     ) -> list[np.ndarray]:
-        """The channels so many periods after these estimates, each up to a phase.
+        """The channels so many periods after these estimates, each up to a phase and a delay.
 
         estimates: finite complex64 (ue, frequency, rx, tx), in the panel's port order.
         snr_db: as for `denoise`; None takes them as exact.
@@ -58,7 +58,11 @@ class Predictor:
         links, counts, (ues, taps, _, _) = self._links, self._counts, estimates.shape
         self._slot = (self._slot + 1) % HISTORY
         unit, amplitudes = normalised(estimates)
-        _admit(links, self._slot, counts, self._bases.analyse(unit), amplitudes / self._scales)
+        levels = amplitudes / self._scales
+        counts[(levels < 1 / _MOST_GAIN) | (levels > _MOST_GAIN)] = 0
+        scaled = unit * np.minimum(levels, _MOST_GAIN).astype(np.float32)[:, None, None, None]
+        aligned = align(scaled, self._bases, links.expected, links.error)
+        _admit(links, self._slot, counts, aligned, levels)
         if len(new := np.flatnonzero((counts == 0) & (amplitudes > 0))):
             links.past[new], counts[new], self._scales[new] = 0, 1, amplitudes[new]
             links.past[new, :, self._slot] = self._rebase(new, unit[new])
@@ -88,44 +92,27 @@ class Predictor:
 
 @kernel
 def _admit(
-    links: Link, slot: int, counts: np.ndarray, estimates: np.ndarray, gains: np.ndarray
+    links: Link, slot: int, counts: np.ndarray, estimates: np.ndarray, levels: np.ndarray
 ) -> None:
-    """Add each estimate, at unit power, to its link's past; or set its count to 0, if it jumped."""
+    """Add each estimate, of amplitude `levels`, to its link's past; or reset a link that jumped."""
     ues, taps, branches, beams = estimates.shape
     for ue in range(ues):
-        if not (counts[ue] and 1 / _MOST_GAIN < gains[ue] < _MOST_GAIN):
-            counts[ue] = 0
+        if not counts[ue]:
             continue
         new, expected, error = estimates[ue], links.expected[ue], links.error[ue]
-        turn = np.complex64(gains[ue] * _common_phase(new, expected, error))
         surprise, missed = 0.0, np.empty(beams, np.float32)
         for tap in range(taps):
             missed.fill(0)
             for branch in range(branches):
                 for beam in range(beams):
-                    value = new[tap, branch, beam] * turn
+                    value = new[tap, branch, beam]
                     links.past[ue, tap, slot, branch, beam] = value
                     value -= expected[tap, branch, beam]
                     missed[beam] += value.real * value.real + value.imag * value.imag
             for beam in range(beams):
                 surprise += max(missed[beam] - _PLAUSIBLE * branches * error[tap, beam], 0.0)
-        jumped = surprise > _JUMP_SHARE * new.size * gains[ue] ** 2
+        jumped = surprise > _JUMP_SHARE * new.size * levels[ue] ** 2
         counts[ue] = 0 if jumped else counts[ue] + 1
-
-
-@kernel
-def _common_phase(new: np.ndarray, expected: np.ndarray, error: np.ndarray) -> complex:
-    """The turn that makes an estimate likeliest: that of Σ expected · conj(new) / error."""
-    taps, branches, beams = new.shape
-    overlap, weights = np.complex64(TINY), np.empty(beams, np.float32)
-    for tap in range(taps):
-        for beam in range(beams):
-            weights[beam] = 1 / (error[tap, beam] + TINY)
-        for branch in range(branches):
-            for beam in range(beams):
-                term = expected[tap, branch, beam] * new[tap, branch, beam].conjugate()
-                overlap += term * weights[beam]
-    return np.exp(1j * np.arctan2(overlap.imag, overlap.real))
 
 
 @kernel
