@@ -106,7 +106,9 @@ class Header(NamedTuple):
             start = field_width(most) if self.auto else 0
             rank = int(report[:start] or "0", 2) + 1 if self.auto else most
             if rank not in choices:
-                cause = f"indicates rank {rank}, where {bits} bits allow {list(choices)}"
+                cause = (
+                    f"indicates rank {rank}, where its cap and {bits} bits allow {list(choices)}"
+                )
                 raise MalformedReportError(position, cause)
             bodies[position], budgets[position], ranks[position] = (
                 report[width:],

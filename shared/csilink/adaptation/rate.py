@@ -1,16 +1,24 @@
 """The rate by which a UE picks its rank."""
 
+from typing import Any
+
 import numpy as np
 
 from csilink.adaptation.cqi import EFFICIENCY, codeword_cqi
 from csilink.jit import kernel
 
 # How far 5G's codes lie from Shannon's bound, and the most that 256QAM carries.
-SHANNON_GAP, MOST_RATE = 1.6, 7.4
+_SHANNON_GAP, _MOST_RATE = 1.6, 7.4
+
+
+@kernel
+def layer_rate(sinr: Any) -> Any:
+    """min(log₂(1 + SINR / 1.6), 7.4), of a number or an array."""
+    return np.minimum(np.log2(1 + sinr / _SHANNON_GAP), _MOST_RATE)
 
 
 def rate(sinr: np.ndarray, ranks: np.ndarray) -> np.ndarray:
-    """½ · (rank · efficiency(CQI) + Σₗ min(log₂(1 + SINRₗ / 1.6), 7.4)), in bits a symbol.
+    """½ · (rank · efficiency(CQI) + Σₗ layer_rate(SINRₗ)), in bits a symbol.
 
     The first term is what one codeword carries, which its weakest layer holds back. It moves in
     steps of 2 dB. The second, a mean over frequencies, is what the layers could carry apart.
@@ -28,7 +36,7 @@ def _rate(sinr: np.ndarray, ranks: np.ndarray) -> np.ndarray:
             own, apart = sinr[report, choice], 0.0
             for frequency in range(len(own)):
                 for layer in range(rank):
-                    apart += min(np.log2(1 + own[frequency, layer] / SHANNON_GAP), MOST_RATE)
+                    apart += layer_rate(own[frequency, layer])
             codeword = rank * EFFICIENCY[codeword_cqi(own, rank)]
             rates[report, choice] = (codeword + apart / len(own)) / 2
     return rates

@@ -85,4 +85,4 @@ def _fit(new: np.ndarray, expected: np.ndarray, error: np.ndarray) -> tuple[floa
                 overlap += e * x.conjugate() * weights[beam]
                 energy += (x.real**2 + x.imag**2 + e.real**2 + e.imag**2) * weights[beam]
     turn = np.exp(1j * np.arctan2(overlap.imag, overlap.real))
-    return energy - 2 * abs(overlap), np.complex64(turn)
+    return float(energy - 2 * abs(overlap)), np.complex64(turn)
