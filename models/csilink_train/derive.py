@@ -48,6 +48,7 @@ def derive(
         fields["data"]["validation_links"] = min(512, base.data.validation_links)
         for schedule in _schedules(fields["recipe"]):
             schedule["rounds"] *= _ROUND_SPLIT
+            schedule["patience"] *= _ROUND_SPLIT
             schedule["batch"] = min(schedule["batch"], 256)
     for schedule in _schedules(fields["recipe"]) if start_from and not base.start_from else []:
         schedule["learning_rate"] *= _GOING_ON_RATE

@@ -1,5 +1,6 @@
 """Eigenvectors to train on, drawn afresh for every round, and those to validate on."""
 
+from collections.abc import Sequence
 from typing import NamedTuple, Protocol, Self, TypeVar
 
 import numpy as np
@@ -35,6 +36,11 @@ class Draw(NamedTuple):
 
     seen: np.ndarray
     true: np.ndarray
+
+
+def draw_rank(shares: Sequence[float], panel: Panel, rng: np.random.Generator) -> int:
+    """One of the ranks from 1 up, by their shares; or the highest that the panel has."""
+    return min(1 + int(rng.choice(len(shares), p=shares)), panel.ports)
 
 
 def split(links: Some, rng: np.random.Generator, sites: int | None = None) -> tuple[Some, Some]:

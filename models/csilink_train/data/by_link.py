@@ -1,4 +1,4 @@
-"""What path lists and ray lists share."""
+"""What path, cluster and ray lists share."""
 
 from collections.abc import Sequence
 from typing import Self
@@ -9,10 +9,8 @@ import numpy as np
 class ByLink:
     """A dataclass of arrays that each have the link as their first axis."""
 
-    site: np.ndarray
-
     def __len__(self) -> int:
-        return len(self.site)
+        return len(next(iter(vars(self).values())))
 
     def __getitem__(self, links: slice | np.ndarray) -> Self:
         return type(self)(**{name: array[links] for name, array in vars(self).items()})

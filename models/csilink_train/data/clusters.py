@@ -9,6 +9,7 @@ import numpy as np
 from csilink.errors import FileError, OptionError
 from csilink.formats.files import atomic_write
 from csilink.panel import Panel
+from csilink_train.data.by_link import ByLink
 from csilink_train.data.paths import delay_phases, phasor
 
 FORMAT = 1
@@ -17,17 +18,11 @@ CREDIT = "TR 38.901 urban macro drops, made with Sionna."
 
 
 @dataclass(frozen=True)
-class Clusters:
+class Clusters(ByLink):
     """response: complex64 (link, cluster, rx, tx); delay_ns: float32 (link, cluster)."""
 
     response: np.ndarray
     delay_ns: np.ndarray
-
-    def __len__(self) -> int:
-        return len(self.response)
-
-    def __getitem__(self, links: slice | np.ndarray) -> Self:
-        return type(self)(self.response[links], self.delay_ns[links])
 
     @property
     def site(self) -> np.ndarray:

@@ -39,10 +39,7 @@ def drop(links: int, seed: int, version: str = "16.1") -> Clusters:
 
 def drop_mixed(links: int, seed: int) -> Clusters:
     """Drops to train on: five sixths by the tables of 16.1, and the rest by those of 19.2."""
-    old, new = drop(links - links // 6, seed), drop(links // 6, seed, "19.2")
-    return Clusters(
-        np.concatenate([old.response, new.response]), np.concatenate([old.delay_ns, new.delay_ns])
-    )
+    return Clusters.concatenate([drop(links - links // 6, seed), drop(links // 6, seed, "19.2")])
 
 
 def _model(version: str) -> UMa:

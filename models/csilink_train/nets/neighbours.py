@@ -16,7 +16,8 @@ class _Convolution(torch.autograd.Function):
     """local[report, place + offset] = Σ gain · embed[sector, offset], over the coefficients sent.
 
     gains: (coefficient, channel); embed: (sector, offset, channel); sent: (report, place, sector)
-    of each coefficient. If `causal`, only later places hear.
+    of each coefficient. A link of `neighbours` is twice a place, plus 1 where the sign flips. If
+    `causal`, only later places hear.
     PyTorch's own scatter takes twenty times as long.
     """
 
@@ -40,13 +41,8 @@ class _Convolution(torch.autograd.Function):
         gains, embed, sent, neighbours, causal = saved.inputs
         gradients = np.zeros_like(gains), np.zeros_like(embed)
         _backward(gains, embed, sent, neighbours, causal, _array(gradient), *gradients)
-        return (
-            *(torch.from_numpy(one).to(gradient.device) for one in gradients),
-            None,
-            None,
-            None,
-            None,
-        )
+        of_gains, of_embed = (torch.from_numpy(one).to(gradient.device) for one in gradients)
+        return of_gains, of_embed, None, None, None, None
 
 
 tell_neighbours: Callable[..., Tensor] = _Convolution.apply

@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import repeat
 
 import numpy as np
 
@@ -37,14 +38,12 @@ class Drops:
     snr: np.ndarray
 
     def __post_init__(self) -> None:
-        ues, self._rngs = self.settings.ues, [self._rng(number) for number in self.numbers]
+        ues, seed = self.settings.ues, self.settings.seed
+        self._rngs = [np.random.default_rng([seed, number]) for number in self.numbers]
         self._own = range(self.numbers.start * ues, self.numbers.stop * ues)
         snr_db = 10 * np.log10(self.snr[self._own].clip(min=1e-30)) + self.settings.pilot_db
         self._pilot_snr_db = snr_db.clip(-_MOST_PILOT_SNR_DB, _MOST_PILOT_SNR_DB)
         self._predictor: Predictor | None = None
-
-    def _rng(self, number: int) -> np.random.Generator:
-        return np.random.default_rng([self.settings.seed, number])
 
     def slots(self) -> Iterator[np.ndarray]:
         """Each slot's channels (link, frequency, rx, tx)."""
@@ -52,9 +51,8 @@ class Drops:
             steps = range(start, min(start + _READ_STEPS, self.links.steps))
             block = self.links.read(self._own, steps)
             for step in range(len(steps)):
-                yield from [
-                    (block[:, step] * self.scale).astype(np.complex64)
-                ] * self.settings.step_ms
+                channels = (block[:, step] * self.scale).astype(np.complex64)
+                yield from repeat(channels, self.settings.step_ms)
 
     def draws(self) -> np.ndarray:
         """Uniform, one a link. A drop's numbers do not depend on which others run beside it."""
@@ -94,7 +92,7 @@ def run(
         counted, due = slot >= warm_up_ms, slot % settings.period_ms == 0
         moment = drops.moment(true, max(one.periods() for one in feedbacks) if due else 0)
         for row, (scheme, feedback) in enumerate(zip(schemes, feedbacks, strict=True)):
-            if slot % settings.step_ms == 0 if scheme.instant else due:
+            if slot % (settings.step_ms if scheme.instant else settings.period_ms) == 0:
                 csi, bits = feedback.report(moment)
                 on_the_way[row].append((slot + (0 if scheme.instant else settings.delay_ms), csi))
                 if counted:
@@ -112,9 +110,10 @@ def run(
         draws = np.tile(drops.draws().reshape(cells, ues), (len(schemes), 1))
         delivered, lost = blocks.send(likely, sinr, layers, draws, float(step_db))
         if counted:
-            for total, now in zip(counts, (delivered, layers > 0, lost, layers), strict=False):
+            totals = counts.bits, counts.blocks, counts.lost_blocks, counts.layers
+            for total, now in zip(totals, (delivered, layers > 0, lost, layers), strict=True):
                 total += now.reshape(*total.shape, -1).sum(axis=-1)
-            counts.ranks[:] += (ranks[..., None] == np.arange(5)).sum(axis=2)
+            counts.ranks[:] += (ranks[..., None] == np.arange(1 + MAX_RANK)).sum(axis=2)
         tick(cells)
     return counts
 

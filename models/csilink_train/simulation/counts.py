@@ -4,6 +4,8 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from csilink.channel.eigen import MAX_RANK
+
 
 class Counts(NamedTuple):
     """Sums over the counted slots: (scheme, drop, ...)."""
@@ -12,11 +14,11 @@ class Counts(NamedTuple):
     blocks: np.ndarray
     lost_blocks: np.ndarray
     layers: np.ndarray  # sent
-    ranks: np.ndarray  # (..., 5): the slots for which a UE's newest report had each rank, or none
+    ranks: np.ndarray  # (..., rank): the slots for which a UE's newest report had each, from 0
     uplink_bits: np.ndarray
     reports: np.ndarray  # the periods whose bits those are
 
     @classmethod
     def zeros(cls, schemes: int, drops: int, ues: int) -> Self:
-        tails = (ues,), (), (), (), (5,), (), ()
+        tails = (ues,), (), (), (), (1 + MAX_RANK,), (), ()
         return cls(*(np.zeros((schemes, drops, *tail)) for tail in tails))

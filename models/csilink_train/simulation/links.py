@@ -40,14 +40,12 @@ class Links(NamedTuple):
     ) -> Self:
         """UEs that move straight on, with one channel a step and a subband."""
         frequencies = centres(subbands) * (subband_khz * 1e3 / SUBBAND_HZ)
-        gains = 10 ** (rays.gain_db.astype(np.float32) / 20)
+        gains = 10 ** (rays.gain_db.astype(np.float32).reshape(-1, 1, 1, 1, 1) / 20)
 
         def read(links: range, some_steps: range) -> np.ndarray:
             some = slice(links.start, links.stop)
             travelled = wavelengths(kmh, np.array(some_steps) * (step_ms / 1000), CARRIER_HZ)
-            return rays[some].sum(antennas, frequencies, travelled) * gains[some].reshape(
-                -1, 1, 1, 1, 1
-            )
+            return rays[some].sum(antennas, frequencies, travelled) * gains[some]
 
         geometry = Geometry(antennas.panel, tuple(range(subbands + 1)))
         return cls(f"{name} at {kmh:g} km/h", len(rays), steps, geometry, read)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from csilink.adaptation.cqi import THRESHOLD_DB
-from csilink.adaptation.rate import MOST_RATE, SHANNON_GAP
+from csilink.adaptation.rate import layer_rate
 from csilink.jit import kernel
 from csilink.link import Csi
 
@@ -57,7 +57,7 @@ class Scheduler:
     def grant(self, offset_db: np.ndarray) -> Grant:
         """The layers with the most Σ rate / served. `offset_db` is each UE's outer loop."""
         if not self._rank.any():
-            return Grant(*np.zeros((3, 0), np.int64))
+            return Grant(np.zeros(0, np.int64), np.zeros(0, np.int64), np.zeros(0))
         backoff, weights = 10 ** (-offset_db.astype(float) / 10), 1 / self._served
         if self.together:
             leakage = _LEAKAGE / self.precoders.shape[2]
@@ -65,19 +65,15 @@ class Scheduler:
             ues, layers = np.divmod(chosen, self.precoders.shape[3])
         else:
             alone = self._gain / np.maximum(self._rank, 1)
-            merit = weights * self._rank * _rate(alone * backoff) * (alone >= _LEAST_SINR)
+            merit = weights * self._rank * layer_rate(alone * backoff) * (alone >= _LEAST_SINR)
             best = merit.argmax()
             layers = np.arange(self._rank[best] if merit[best] else 0)
             ues, sinr = np.full(len(layers), best), np.full(len(layers), alone[best])
-        rates = np.bincount(ues, _rate(sinr * backoff[ues]), len(weights))
+        rates = np.bincount(ues, layer_rate(sinr * backoff[ues]), len(weights))
         self._served += (rates - self._served) / _FAIRNESS_SLOTS
         # An idle UE's average would fall for ever.
         self._served.clip(min=_FIRST_RATE / 1000, out=self._served)
         return Grant(ues, layers, sinr)
-
-
-def _rate(sinr: np.ndarray) -> np.ndarray:
-    return np.minimum(np.log2(1 + sinr / SHANNON_GAP), MOST_RATE)
 
 
 @kernel
@@ -118,9 +114,7 @@ def _greedy(
                     gain[owner] * share / subbands / (count + 1 + gain[owner] * leakage * count)
                 )
                 trial[place], in_range = likely, in_range and likely >= _LEAST_SINR
-                merit += weights[owner] * min(
-                    np.log2(1 + likely * backoff[owner] / SHANNON_GAP), MOST_RATE
-                )
+                merit += weights[owner] * layer_rate(likely * backoff[owner])
             if in_range and merit > best:
                 best, winner = merit, column
                 sinr, trial = trial, sinr

@@ -4,8 +4,7 @@ from typing import Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-# A stream takes a NACK for a report so many periods back, and no later.
-_MOST_LATE_PERIODS = 8
+from csilink.streams.ledger import LATEST_NACK
 
 
 class Settings(BaseModel):
@@ -43,8 +42,8 @@ class Settings(BaseModel):
             raise ValueError(
                 f"The period and the delay must be multiples of the step, {self.step_ms} ms"
             )
-        if self.late_periods > _MOST_LATE_PERIODS:
-            raise ValueError(f"The delay may be {_MOST_LATE_PERIODS} periods at most")
+        if self.late_periods > LATEST_NACK:
+            raise ValueError(f"The delay may be {LATEST_NACK} periods at most")
         return self
 
     @property

@@ -9,10 +9,10 @@ from torch.nn.functional import pad
 
 from csilink.channel.eigen import MAX_RANK
 from csilink.codecs.aligned.basis import Basis
-from csilink.codecs.aligned.codec import QUICK
+from csilink.codecs.aligned.codec import MAX_BITS, QUICK
 from csilink.codecs.aligned.coded import polisher_input
 from csilink.codecs.aligned.tables import stored_context
-from csilink.codecs.coding.coder import Coder
+from csilink.codecs.coding.coder import LEAST_LAYER_BITS, Coder
 from csilink.lanes import planar
 from csilink.poses.beams import BeamPose
 from csilink_train.config import AlignedRecipe
@@ -22,9 +22,9 @@ from csilink_train.nets.context import StoredContext
 from csilink_train.nets.mlp import Polisher
 from csilink_train.nets.ops import as_real, orthogonalised_sgcs
 from csilink_train.nets.rates import code_length
-from csilink_train.samples import Draw, Samples
+from csilink_train.samples import Draw, Samples, draw_rank
 
-RANK_SHARES = (0.6, 0.2, 0.08, 0.12)
+_RANK_SHARES = (0.6, 0.2, 0.08, 0.12)
 # Reports that share a rank and a budget.
 _GROUP = 32
 
@@ -87,22 +87,25 @@ class CoderStage(Stage):
         values = np.zeros((links, self._rank, places), np.complex64)
         features = np.zeros((links, *polisher_input(values[:1], self._count).shape[1:]), np.float32)
         for start in range(0, links, _GROUP):
-            rank = min(1 + int(rng.choice(MAX_RANK, p=RANK_SHARES)), self._rank)
+            rank = draw_rank(_RANK_SHARES, self._samples.panel, rng)
             group = np.s_[start : start + _GROUP, :rank]
             poses = self._pose.choose(draw.seen[group])[:, 0]
             seen, true[group] = (
                 self._basis.to_beams(self._pose.apply(v[group], poses)) for v in draw
             )
             grids, headers = planar(seen.mT)[:, None], np.zeros((len(seen), 1, 0), np.int64)
-            bits = coder.search(grids, headers, _budget(rank, rng), QUICK.rounds)[0][:, 0]
+            bits = coder.search(
+                grids, headers, _budget(rank, MAX_BITS - self._pose.bits, rng), QUICK.rounds
+            )[0][:, 0]
             reading = coder.read(bits, rank)
             values[group], symbols[group] = reading.values, reading.symbols[..., None].view(np.int8)
             features[group], ranks[group[0]] = polisher_input(reading.values, self._count), rank
         return [ranks, symbols, values, features, true]
 
 
-def _budget(rank: int, rng: np.random.Generator) -> int:
+def _budget(rank: int, most: int, rng: np.random.Generator) -> int:
     """Bits without the pose: most near 70 at rank 1, and some anywhere up to the limit."""
+    least = LEAST_LAYER_BITS * rank
     if rng.random() < 0.04:
-        return int(rng.integers(12 * rank, 1016))
-    return int(np.clip(rng.lognormal(np.log(72 * rank**0.5), 0.65), 12 * rank, 1015))
+        return int(rng.integers(least, most + 1))
+    return int(np.clip(rng.lognormal(np.log(72 * rank**0.5), 0.65), least, most))

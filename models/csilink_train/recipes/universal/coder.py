@@ -7,7 +7,6 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from csilink.channel.eigen import MAX_RANK
 from csilink.codecs.coding.coder import LEAST_LAYER_BITS
 from csilink.codecs.universal.binding import Binding
 from csilink.codecs.universal.model import MAX_BITS
@@ -19,12 +18,12 @@ from csilink_train.loop import Stage, on_device
 from csilink_train.nets.generator import PosedContext
 from csilink_train.nets.mlp import PatchPolisher
 from csilink_train.nets.ops import as_complex, orthogonalised_sgcs
-from csilink_train.samples import Draw
+from csilink_train.samples import Draw, draw_rank
 
-RANK_SHARES = (0.56, 0.24, 0.06, 0.14)
+_RANK_SHARES = (0.56, 0.24, 0.06, 0.14)
 # A geometry is bound once for so many groups, and a group has so many budgets.
 _GROUPS, _BUDGETS = 4, 4
-_USUAL_CELLS = 416
+_USUAL_CELLS = 32 * 13
 # The order of the places matters less than their probabilities, and shares their network.
 _ORDER_WEIGHT = 0.1
 
@@ -98,8 +97,7 @@ class CoderStage(Stage):
         while links > 0:
             setting, draws = self._source.setting(rng), []
             for _ in range(groups):
-                rank = min(1 + int(rng.choice(MAX_RANK, p=RANK_SHARES)), setting.panel.ports)
-                size = max(1, setting.panel.ports * setting.subbands / _USUAL_CELLS)
+                rank, size = draw_rank(_RANK_SHARES, setting.panel, rng), relative_size(setting)
                 count = _BUDGETS * max(1, round(self._links / _BUDGETS / (rank**0.7 * size**0.5)))
                 draws.append(self._source.draw(setting, count, rank, rng, held_out))
                 links -= count
@@ -115,7 +113,7 @@ class CoderStage(Stage):
         return groups
 
     def _scores(self, group: Group) -> Tensor:
-        """The SGCS of every layer that was sent, after polishing: `Patches.correct`, and so on."""
+        """The SGCS of every layer that was sent, after polishing: as `Patches.correct` does it."""
         bound, (reports, rank, places) = group.bound, group.values.shape
         outputs = self.polisher(on_device(bound.patches.gather(group.values)))
         layer, place = np.nonzero(values := group.values.reshape(-1, places))
@@ -148,6 +146,11 @@ def _coded(bound: Binding, polisher: Polisher, draw: Draw, rng: np.random.Genera
     bits = np.repeat(np.array(budgets, np.float32), len(header) // _BUDGETS)
     arrays = bits, header, symbols[..., None].view(np.int8), true
     return Group(bound, values, *map(on_device, arrays))
+
+
+def relative_size(setting: Setting) -> float:
+    """How many times as long as the usual geometry this one takes to train on, and at least 1."""
+    return max(1, setting.panel.ports * setting.subbands / _USUAL_CELLS)
 
 
 def draw_budget(cells: int, rank: int, rng: np.random.Generator, share: float = 1.0) -> int:

@@ -8,7 +8,6 @@ import torch
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits, embedding
 
-from csilink.channel.eigen import MAX_RANK
 from csilink.codecs.coding.delays import Delays, transform
 from csilink.codecs.coding.gradient import gradient_step, score
 from csilink.codecs.universal.binding import Binding
@@ -25,7 +24,8 @@ from csilink_train.data.mixture import Mixture
 from csilink_train.data.sources import Setting
 from csilink_train.loop import Stage, on_device
 from csilink_train.nets.foresight import StreamContext
-from csilink_train.recipes.universal.coder import CoderStage, draw_budget
+from csilink_train.recipes.universal.coder import CoderStage, draw_budget, relative_size
+from csilink_train.samples import draw_rank
 
 _RANK_SHARES = (0.72, 0.2, 0.03, 0.05)
 # The wavelengths that a UE moves in a step: from standing to far past any use of the last report.
@@ -120,8 +120,8 @@ class StreamStage(Stage):
     def _runs(self, reports: int, rng: np.random.Generator, held_out: bool) -> Iterator[Run]:
         while reports > 0:
             setting = self._mixture.setting(rng)
-            rank = min(1 + int(rng.choice(MAX_RANK, p=_RANK_SHARES)), setting.panel.ports)
-            size = rank * max(1, setting.panel.ports * setting.subbands / 416)
+            rank = draw_rank(_RANK_SHARES, setting.panel, rng)
+            size = rank * relative_size(setting)
             shape = max(2, round(self._sizes.ues / size**0.7)), self._sizes.steps
             ages = np.where(rng.random(shape) < _GAPS, rng.integers(2, 7, shape), 1)
             speeds = _SLOWEST * (_FASTEST / _SLOWEST) ** rng.random((shape[0], 1))
