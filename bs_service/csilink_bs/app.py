@@ -11,8 +11,8 @@ from csilink.codecs.base import Codec
 from csilink.cores import one_core
 from csilink.errors import MalformedReportError
 from csilink.formats import npy
+from csilink.formats.document import ReportsDocument
 from csilink.formats.per_report import largest, with_layers
-from csilink.formats.reports import ReportsDocument
 from csilink.link import Csi
 from csilink_bs.stream import Receiving
 from csilink_web.bodies import (

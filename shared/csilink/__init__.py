@@ -2,9 +2,10 @@
 
 from csilink.errors import CsilinkError
 from csilink.evaluation.api import evaluate
+from csilink.evaluation.sgcs import sgcs
 from csilink.formats.reports import Reports
 from csilink.formats.steps import load_stream, save_stream
-from csilink.link import Decoder, Encoder, sgcs
+from csilink.link import Decoder, Encoder
 from csilink.reading import read_channels
 
 __all__ = [

@@ -2,106 +2,38 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import chain
-from typing import TYPE_CHECKING, NamedTuple, Self, Unpack
+from typing import TYPE_CHECKING, Self, Unpack
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from csilink.adaptation.choice import write_whole
 from csilink.adaptation.header import Parts, split
 from csilink.adaptation.options import Adaptation, Levels, Options, RankLike
 from csilink.channel.channels import CHUNK_REPORTS, Channels
-from csilink.channel.denoise import denoise
-from csilink.channel.eigen import eigenpairs
-from csilink.channel.metrics import layer_sgcs
-from csilink.channel.observation import Geometry, Observation, fit, observe
+from csilink.channel.observation import fit
 from csilink.channel.ports import PortOrder, permutation
-from csilink.channel.subbands import DEFAULT_SUBBANDS, subband_edges
+from csilink.channel.subbands import DEFAULT_SUBBANDS
 from csilink.codecs.base import Codec, Model
-from csilink.codecs.batches import Request, read, write
+from csilink.codecs.batches import read
 from csilink.codecs.pairing import paired
 from csilink.cores import in_order
 from csilink.errors import (
-    ChannelError,
     MalformedReportError,
     OptionError,
     PairingError,
     ReportError,
     quote,
 )
-from csilink.formats.per_report import PerReportLike, largest, part
-from csilink.formats.reports import Cqi, Reports
+from csilink.formats.packets import Cqi
+from csilink.formats.per_report import PerReportLike, part
+from csilink.formats.reports import Reports
 from csilink.panel import Panel
+from csilink.plan import Plan
 from csilink.registry import Catalog, ModelLike, load_model
 
 if TYPE_CHECKING:
     from csilink.streams.receiver import Receiver
     from csilink.streams.sender import Sender, StepOptions
-
-_PLAIN = Adaptation()
-
-
-class Plan(NamedTuple):
-    """An encoding whose channels and options have been checked, to be done whole or in parts."""
-
-    codec: Codec
-    channels: Channels
-    geometry: Geometry
-    request: Request
-    adaptation: Adaptation = _PLAIN
-
-    def encode(self, start: int = 0, stop: int | None = None) -> Reports:
-        """The reports of all channels, or of a range of them."""
-        return self.reports(list(chain.from_iterable(self.bitstrings(start, stop))), start)
-
-    def bitstrings(self, start: int = 0, stop: int | None = None) -> Iterator[list[str]]:
-        """Those of each chunk of channels in turn. Many chunks take every core."""
-        channels = self.channels
-        stop = channels.shape[0] if stop is None else min(stop, channels.shape[0])
-        firsts = range(start, stop, channels.chunk_reports)
-        chunks = ((at, channels.chunk(at, min(at + firsts.step, stop))) for at in firsts)
-        return in_order(self._encode_chunk, chunks, len(firsts), self.codec.thread_safe)
-
-    def _encode_chunk(self, numbered: tuple[int, np.ndarray]) -> list[str]:
-        first, chunk = numbered
-        request, seen = self.request.part(first, first + len(chunk)), self.observe(chunk, first)
-        return self._write(seen, request, self.adaptation.noise(chunk, first))
-
-    def observe(self, chunk: np.ndarray, start: int) -> Observation:
-        """What the codec sees of the channels from `start` on, denoised if they are estimates."""
-        geometry, stop = self.geometry, start + len(chunk)
-        if (snr_db := self.adaptation.denoise_snr_db) is not None:
-            chunk = denoise(geometry.ordered(chunk), geometry.panel, snr_db[start:stop])
-            geometry = geometry._replace(order=None)
-        return observe(chunk, geometry, largest(part(self.request.rank, start, stop)))
-
-    def report(self, seen: Observation, start: int, chunk: np.ndarray | None = None) -> Reports:
-        """The reports of the channels from `start` on: `chunk`, which the caller has observed."""
-        request = self.request.part(start, start + len(seen.vectors))
-        noise = self.adaptation.noise(seen.channels if chunk is None else chunk, start)
-        return self.reports(self._write(seen, request, noise), start)
-
-    def reports(self, bitstrings: list[str], start: int = 0) -> Reports:
-        """The bitstrings of the channels from `start` on, with the options that they need."""
-        codec, (bits, rank, _) = self.codec, self.request.part(start, start + len(bitstrings))
-        (auto, cqi), order = self.adaptation.header, self.geometry.order
-        return Reports(
-            codec.pairing_id,
-            "auto" if auto else rank,
-            bitstrings,
-            order,
-            bits,
-            str(codec.panel),
-            codec.subbands,
-            rank if auto else None,
-            cqi,
-        )
-
-    def _write(self, seen: Observation, request: Request, noise: np.ndarray | None) -> list[str]:
-        if noise is None:
-            return write(self.codec, seen, request)
-        return write_whole(self.codec, seen, request, self.adaptation.header, noise)[0]
 
 
 @dataclass(frozen=True)
@@ -337,31 +269,3 @@ def _chunks(codec: Codec, reports: Reports, parts: Parts) -> Iterator[np.ndarray
 
     starts = range(0, len(reports), CHUNK_REPORTS)
     return in_order(chunk, starts, len(starts), codec.thread_safe)
-
-
-def sgcs(
-    channels: ArrayLike | Channels, precoders: np.ndarray, subband_size: int | None = None
-) -> np.ndarray:
-    """Each precoder's SGCS against its channel: (report, layer), NaN for a layer that it lacks.
-
-    The frequencies are grouped in as many subbands as the precoders have. A layer whose column
-    is zero in every subband was not reported, and is NaN too, unless it is the first.
-    """
-    batch = Channels.of(channels)
-    if (
-        precoders.ndim != 4
-        or precoders.shape[::2] != batch.shape[::3]
-        or not all(precoders.shape[1:])
-    ):
-        raise ChannelError(f"Precoders of shape {precoders.shape} are not for {batch.shape}.")
-    _, subbands, _, rank = precoders.shape
-    size = batch.subband_size if subband_size is None else subband_size
-    edges = subband_edges(batch.told(subbands=subbands, subband_size=size))
-    scores = np.empty((len(batch), rank))
-    for start in range(0, len(batch), batch.chunk_reports):
-        some = slice(start, start + batch.chunk_reports)
-        columns = precoders[some].transpose(0, 3, 1, 2)
-        vectors = eigenpairs(batch.chunk(start, some.stop), edges, rank)[1]
-        scores[some] = layer_sgcs(vectors, columns)
-        scores[some, 1:][~columns[:, 1:].any(axis=(2, 3))] = np.nan
-    return scores

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from csilink.codecs.base import Codec
 from csilink.formats.per_report import largest
 from csilink.lanes import padded
-from csilink.link import Plan
+from csilink.plan import Plan
 
 _FITTED_ENTRIES = 13 * 32
 _ENCODE_LAYER_S, _ENCODE_BIT_S = 35e-6, 0.45e-6

@@ -15,9 +15,9 @@ from csilink.channel.metrics import layer_sgcs, mean_present
 from csilink.channel.observation import fit
 from csilink.codecs.base import Codec
 from csilink.errors import PairingError
+from csilink.formats.document import ReportsDocument
 from csilink.formats.per_report import largest, with_layers
-from csilink.formats.reports import ReportsDocument
-from csilink.link import Plan
+from csilink.plan import Plan
 from csilink_ue.options import Options, StreamOptions, declare_options, parse_options, parse_query
 from csilink_ue.stream import Sending
 from csilink_ue.uplink import Uplink

@@ -18,7 +18,7 @@ from pydantic import (
 
 from csilink.adaptation import options as adaptation
 from csilink.errors import OptionError, explain
-from csilink.formats.reports import Cqi
+from csilink.formats.packets import Cqi
 
 # One number for all reports, or one for each with commas between.
 Numbers = Annotated[

@@ -12,7 +12,8 @@ from csilink.adaptation.sinr import nested_sinr
 from csilink.channel.channels import Channels
 from csilink.channel.observation import Geometry, Observation
 from csilink.codecs.base import Codec
-from csilink.link import Csi, Decoder, Plan
+from csilink.link import Csi, Decoder
+from csilink.plan import Plan
 from csilink.streams.writer import Writer
 from csilink_train.simulation.settings import Settings
 

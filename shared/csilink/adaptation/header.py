@@ -10,8 +10,9 @@ from csilink.bits import field_width
 from csilink.codecs.base import Codec
 from csilink.codecs.batches import Request, require_bits
 from csilink.errors import MalformedReportError, OptionError, is_whole, quote
+from csilink.formats.packets import Cqi
 from csilink.formats.per_report import PerReport, PerReportLike, each, per_report
-from csilink.formats.reports import Cqi, Reports
+from csilink.formats.reports import Reports
 
 CQI_BITS, OFFSET_BITS, TOP_CQI = 4, 2, 15
 # Table 5.2.2.1-1: a subband lies 0, 1, 2 or more, or −1 or less above the wideband CQI.

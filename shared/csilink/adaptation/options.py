@@ -9,8 +9,8 @@ from csilink.adaptation.header import Header
 from csilink.codecs.base import Codec
 from csilink.codecs.batches import Request
 from csilink.errors import OptionError, quote
+from csilink.formats.packets import Cqi
 from csilink.formats.per_report import PerReportLike, each, per_report
-from csilink.formats.reports import Cqi
 
 RankLike = PerReportLike | Literal["auto"]
 Levels = float | Sequence[float] | np.ndarray

@@ -11,7 +11,7 @@ from csilink.codecs.codebooks.names import codebooks
 from csilink.errors import OptionError, is_whole, quote
 from csilink.evaluation.run import Setup
 from csilink.evaluation.schemes import CodecScheme, Precoders, Scheme, Single, StoredScheme
-from csilink.link import Plan
+from csilink.plan import Plan
 from csilink.registry import load_model, shipped_names
 
 # A codec at a budget, under its name, its pairing ID and that budget.

@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from csilink.channel.denoise import normalised
+from csilink.channel.metrics import unit_columns
 from csilink.channel.noise import estimate
 from csilink.channel.observation import Observation, observe
 from csilink.channel.predict import Predictor
@@ -14,8 +15,9 @@ from csilink.channel.timeline import Timeline
 from csilink.evaluation import rates
 from csilink.evaluation.results import Timing
 from csilink.evaluation.run import Scores, Setup, draw_groups, score
-from csilink.evaluation.schemes import CodecScheme, Scheme, StoredScheme, unit_columns
-from csilink.link import Decoder, Plan
+from csilink.evaluation.schemes import CodecScheme, Scheme, StoredScheme
+from csilink.link import Decoder
+from csilink.plan import Plan
 from csilink.streams.sender import foresee, needs_predictor
 from csilink.streams.writer import Writer
 

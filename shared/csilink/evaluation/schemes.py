@@ -11,11 +11,13 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import ArrayLike
 
+from csilink.channel.metrics import unit_columns
 from csilink.channel.observation import Observation
 from csilink.codecs.base import Budget, Codec
 from csilink.errors import ChannelError, FileError, OptionError, quote
 from csilink.formats.per_report import largest
-from csilink.link import Decoder, Plan
+from csilink.link import Decoder
+from csilink.plan import Plan
 from csilink.reading.axes import arranged
 from csilink.reading.containers import open_array
 from csilink.reading.stored import Stored
@@ -128,8 +130,3 @@ class StoredScheme:
             yield
         except ChannelError as error:
             raise FileError(f"{self._source}: {error}") from None
-
-
-def unit_columns(precoders: np.ndarray) -> np.ndarray:
-    norms = np.linalg.norm(precoders.astype(np.complex128), axis=2, keepdims=True)
-    return (precoders / np.where(norms > 0, norms, 1)).astype(np.complex64)

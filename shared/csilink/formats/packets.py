@@ -9,7 +9,8 @@ is, and then two for the CQI: 0 for none, 1 for wideband, 2 for subband.
 import struct
 from typing import Literal, NamedTuple
 
-from csilink.errors import ReportError
+from csilink.errors import ReportError, quote
+from csilink.formats.per_report import PerReport, PerReportLike, each, per_report
 
 FORMAT = 2
 Cqi = Literal["wideband", "subband"]
@@ -60,3 +61,19 @@ def read_packet(position: int, packet: bytes) -> Packet:
     if (kind := rank >> _CQI_SHIFT) >= len(_CQIS):
         raise ReportError(f"Packet {position} has an unknown kind of CQI.")
     return Packet(filled[:length], rank % _AUTO_FLAG, bits, bool(rank & _AUTO_FLAG), _CQIS[kind])
+
+
+def agreed(name: str, stated: list[int | None], told: PerReportLike | None) -> PerReport:
+    """What the caller says, with which no packet may disagree; or else what the packets state."""
+    if told is None:
+        if None in stated:
+            raise ReportError(
+                f"Packet {stated.index(None)} states neither its rank nor its budget. Give "
+                "from_bytes the `rank` and the `bits` that it was encoded with."
+            )
+        return per_report(stated, len(stated), name)
+    values = per_report(told, len(stated), name)
+    for position, (own, value) in enumerate(zip(stated, each(values, len(stated)), strict=True)):
+        if own not in (None, value):
+            raise ReportError(f"Packet {position} has {name}={own}, and not {quote(value)}.")
+    return values

@@ -4,64 +4,20 @@ import os
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self, cast, get_args, overload
+from typing import Any, Literal, Self, cast, get_args, overload
 
 import numpy as np
 import orjson
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from csilink.errors import FileError, OptionError, ReportError, explain, quote
+from csilink.errors import FileError, OptionError, ReportError, quote
+from csilink.formats.document import read_document
 from csilink.formats.files import atomic_write
-from csilink.formats.packets import Cqi as Cqi
-from csilink.formats.packets import read_packet, write_packet
+from csilink.formats.packets import Cqi, agreed, read_packet, write_packet
 from csilink.formats.per_report import PerReport, PerReportLike, each, largest, per_report
 from csilink.formats.slot import Slot
 from csilink.panel import Panel
 
-_Numbers = Annotated[list[int], Field(fail_fast=True)]
-_SINCE_FORMAT_2 = ("panel", "subbands", "bits")
 _PER_REPORT = ("rank", "bits", "max_rank")
-
-
-class ReportsDocument(BaseModel):
-    """The reply of `/v1/encode`, the request of `/v1/decode`, and `reports.json`.
-
-    Format 2 states `panel`, `subbands` and the budget, `bits`; `bits` and `rank` are one value,
-    or one for each report. Format 1 has none of the three, and one rank. `cqi` says that each
-    report begins with a CQI, and the rank "auto" that it indicates its own, up to `max_rank`.
-    `stream` marks one step of a stream, which only a stream's receiver reads.
-    """
-
-    model_config = ConfigDict(extra="forbid")
-
-    format: Literal[1, 2] = 1
-    pairing_id: Annotated[str, Field(max_length=64)]
-    panel: Annotated[str, Field(max_length=16)] | None = None
-    subbands: int | None = None
-    bits: int | _Numbers | None = None
-    rank: int | _Numbers | Literal["auto"]
-    max_rank: int | _Numbers | None = None
-    cqi: Cqi | None = None
-    stream: Slot | None = None
-    reports: Annotated[list[str], Field(fail_fast=True)]
-    ports: _Numbers | None = None
-
-
-class _Received(ReportsDocument):
-    """The reply of `/v1/feedback` holds reports too."""
-
-    real: Any = None
-    imag: Any = None
-    sgcs: Any = None
-    csi: Any = None
-
-    def check_format(self) -> None:
-        for name in _SINCE_FORMAT_2:
-            if (name in self.model_fields_set) != (self.format == 2):
-                verb = "must state" if self.format == 2 else "do not have"
-                raise ReportError(f"Reports of format {self.format} {verb} {name!r}.")
-        if self.format == 2 and self.bits is None:
-            raise ReportError("Reports of format 2 must state 'bits'.")
 
 
 @dataclass(frozen=True)
@@ -194,13 +150,7 @@ class Reports:
 
     @classmethod
     def from_json(cls, text: str | bytes) -> Self:
-        try:
-            read = _Received.model_validate_json(text)
-        except ValidationError as error:
-            if any(fault["loc"] == ("steps",) for fault in error.errors()):
-                raise ReportError("This is a whole stream: use load_stream or --stream.") from None
-            raise ReportError(f"These are not reports: {explain(error)}.") from None
-        read.check_format()
+        read = read_document(text)
         return cls(
             read.pairing_id,
             read.rank,
@@ -259,32 +209,16 @@ class Reports:
             own = '"auto"' if auto else "fixed"
             raise ReportError(f"The packets' rank is {own}, and not {quote(rank)}.")
         told = None if isinstance(rank, str) else rank
-        ranks = _agreed("rank", [packet.rank for packet in read], told)
+        ranks = agreed("rank", [packet.rank for packet in read], told)
         return cls(
             pairing_id,
             "auto" if auto else ranks,
             [packet.report for packet in read],
             ports,
-            _agreed("bits", [packet.bits for packet in read], bits),
+            agreed("bits", [packet.bits for packet in read], bits),
             None if panel is None else str(panel),
             subbands,
             ranks if auto else None,
             cqi,
             stream,
         )
-
-
-def _agreed(name: str, stated: list[int | None], told: PerReportLike | None) -> PerReport:
-    """What the caller says, with which no packet may disagree; or else what the packets state."""
-    if told is None:
-        if None in stated:
-            raise ReportError(
-                f"Packet {stated.index(None)} states neither its rank nor its budget. Give "
-                "from_bytes the `rank` and the `bits` that it was encoded with."
-            )
-        return per_report(stated, len(stated), name)
-    values = per_report(told, len(stated), name)
-    for position, (own, value) in enumerate(zip(stated, each(values, len(stated)), strict=True)):
-        if own not in (None, value):
-            raise ReportError(f"Packet {position} has {name}={own}, and not {quote(value)}.")
-    return values

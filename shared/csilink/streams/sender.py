@@ -14,7 +14,8 @@ from csilink.channel.predict import Predictor
 from csilink.errors import ChannelError, OptionError, is_whole, quote
 from csilink.formats.per_report import PerReportLike, largest
 from csilink.formats.reports import Reports
-from csilink.link import Encoder, Plan
+from csilink.link import Encoder
+from csilink.plan import Plan
 from csilink.streams.masks import ue_mask
 from csilink.streams.writer import Writer
 

@@ -16,7 +16,7 @@ from csilink.errors import OptionError, is_whole, quote
 from csilink.formats.per_report import each, largest
 from csilink.formats.reports import Reports
 from csilink.formats.slot import MAX_STEP, Slot
-from csilink.link import Plan
+from csilink.plan import Plan
 from csilink.streams.ledger import LATEST_NACK, Ledger
 
 

@@ -1,0 +1,61 @@
+"""Reports as JSON: the schema, and what each format must state."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from csilink.errors import ReportError, explain
+from csilink.formats.packets import Cqi
+from csilink.formats.slot import Slot
+
+_Numbers = Annotated[list[int], Field(fail_fast=True)]
+_SINCE_FORMAT_2 = ("panel", "subbands", "bits")
+
+
+class ReportsDocument(BaseModel):
+    """The reply of `/v1/encode`, the request of `/v1/decode`, and `reports.json`.
+
+    Format 2 states `panel`, `subbands` and the budget, `bits`; `bits` and `rank` are one value,
+    or one for each report. Format 1 has none of the three, and one rank. `cqi` says that each
+    report begins with a CQI, and the rank "auto" that it indicates its own, up to `max_rank`.
+    `stream` marks one step of a stream, which only a stream's receiver reads.
+    """
+
+    model_config = ConfigDict(extra="forbid")
+
+    format: Literal[1, 2] = 1
+    pairing_id: Annotated[str, Field(max_length=64)]
+    panel: Annotated[str, Field(max_length=16)] | None = None
+    subbands: int | None = None
+    bits: int | _Numbers | None = None
+    rank: int | _Numbers | Literal["auto"]
+    max_rank: int | _Numbers | None = None
+    cqi: Cqi | None = None
+    stream: Slot | None = None
+    reports: Annotated[list[str], Field(fail_fast=True)]
+    ports: _Numbers | None = None
+
+
+class _Received(ReportsDocument):
+    """The reply of `/v1/feedback` holds reports too."""
+
+    real: Any = None
+    imag: Any = None
+    sgcs: Any = None
+    csi: Any = None
+
+
+def read_document(text: str | bytes) -> ReportsDocument:
+    try:
+        document = _Received.model_validate_json(text)
+    except ValidationError as error:
+        if any(fault["loc"] == ("steps",) for fault in error.errors()):
+            raise ReportError("This is a whole stream: use load_stream or --stream.") from None
+        raise ReportError(f"These are not reports: {explain(error)}.") from None
+    for name in _SINCE_FORMAT_2:
+        if (name in document.model_fields_set) != (document.format == 2):
+            verb = "must state" if document.format == 2 else "do not have"
+            raise ReportError(f"Reports of format {document.format} {verb} {name!r}.")
+    if document.format == 2 and document.bits is None:
+        raise ReportError("Reports of format 2 must state 'bits'.")
+    return document
