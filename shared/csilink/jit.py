@@ -43,7 +43,7 @@ def kernel(function: Function) -> Function:
 
 
 def subroutine(function: Function) -> Function:
-    """A kernel that only kernels call, and that makes no arrays.
+    """A kernel that only kernels call, and that neither makes nor returns arrays.
 
     So it counts no references, which would take longer than its work.
     """

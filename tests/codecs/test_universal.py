@@ -128,3 +128,19 @@ def test_it_is_as_good_as_the_models_of_one_panel(rank, bits, city):
     for model, some in (("urban-8x4", city), ("macro-8x2-dualpol", channels.macro())):
         ours = scores(None, some, panel=load_codec(model).panel, rank=rank, bits=bits)
         assert ours.mean() > scores(model, some, rank=rank, bits=bits).mean() - 0.005
+
+
+@pytest.mark.parametrize(
+    ("panel", "subbands", "port", "bits", "least"),
+    [("2x1", 1, 1, 24, 0.97), ("8x4", 13, 0, 2048, 0.999), ("8x4", 13, 1, 2048, 0.999)],
+)
+def test_strong_coefficients_are_sent_however_unlikely_they_are(panel, subbands, port, bits, least):
+    """One port alone is strong in every beam, which no trained model expects."""
+    channel = np.zeros((1, subbands, 1, Panel.of(panel).ports), complex)
+    channel[..., port] = 1
+    assert scores(None, channel, panel=panel, bits=bits)[0] > least
+
+
+def test_no_budget_loses_a_strong_late_path(city):
+    found = [scores(None, city[34:35], panel="8x4", bits=bits)[0] for bits in range(45, 55)]
+    assert min(found) > 0.9

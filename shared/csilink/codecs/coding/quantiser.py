@@ -20,7 +20,7 @@ from csilink.lanes import LANES, greatest, load, store
 
 NONE = -1
 # A path as far as one candidate: its interval; its layer's step, which is 0 until the anchor, and
-# phase; the last point that it sent, in `Beam.sent`; and what it does with this candidate.
+# phase; the last point that it sent, in `Tree.sent`; and what it does with this candidate.
 NODE = np.dtype([
     ("width", "i8"), ("unread", "i8"), ("distortion", "f8"), ("step", "f8"), ("angle", "f8"),
     ("history", "i8"), ("before", "i8"), ("parent", "i8"), ("candidate", "i8"),
@@ -32,9 +32,11 @@ _BRANCHES, _PATHS_FOR_TWO = 3, 4
 _SLACK = 1.8
 # A step that is e times too large or too small loses this share of the layer's bits.
 _STEP_STIFFNESS = 0.4
+# A candidate of more than this many λ is worth whatever it costs.
+_VITAL_BITS = 32
 
 
-class Beam(NamedTuple):
+class Tree(NamedTuple):
     """Scratch memory for a search with so many paths."""
 
     paths: np.ndarray  # NODE (path,)
@@ -61,9 +63,9 @@ class Pass(NamedTuple):
 
 
 @kernel
-def new_beam(context: Context, rank: int, paths: int) -> Beam:
+def new_tree(context: Context, rank: int, paths: int) -> Tree:
     most = rank * context.flag_heads.shape[1]
-    return Beam(
+    return Tree(
         np.empty(paths, NODE),
         np.empty(_BRANCHES * paths, NODE),
         np.empty(_BRANCHES * paths, np.float64),
@@ -79,99 +81,124 @@ def new_beam(context: Context, rank: int, paths: int) -> Beam:
 
 @subroutine
 def quantise(
-    context: Context, beam: Beam, job: Pass, header: np.ndarray, offsets: np.ndarray
+    context: Context, tree: Tree, job: Pass, header: np.ndarray, offsets: np.ndarray
 ) -> int:
     """Search the shortlist, and return the best path. Leaves the header in `offsets`."""
-    places, root = context.flag_heads.shape[1], beam.paths[0]
+    places, root = context.flag_heads.shape[1], tree.paths[0]
     root["width"], root["unread"] = intervals.write_header(context.header_weights, header, offsets)
     root["distortion"], root["history"], root["before"] = 0, 0, NONE
-    model.begin_report(context, beam.memory, header)
+    model.begin_report(context, tree.memory, header)
     paths, sent, layer, place = 1, 0, NONE, places
     # The zeros after the last candidate leave a report's number as it is, and so are not coded.
     for index in range(job.candidates):
-        candidate = beam.candidates[index]
+        candidate = tree.candidates[index]
         while True:
             end = candidate["place"] if layer == candidate["layer"] else places
             for path in range(paths):
-                _send_zeros(context, beam, path, min(layer, 1), place, end)
+                _send_zeros(context, tree, path, min(layer, 1), place, end)
             if layer == candidate["layer"]:
                 break
             layer, place = layer + 1, 0
             for path in range(paths):
-                _begin_layer(context, beam, job, path, layer)
+                _begin_layer(context, tree, job, path, layer)
         branches = 0
         for path in range(paths):
-            branches = _branch(context, beam, job, path, index, branches)
-        paths, place = _prune(beam, branches, job.paths, end), end + 1
+            branches = _branch(context, tree, job, path, index, branches)
+        paths, place = _prune(tree, branches, job.paths, end), end + 1
         for branch in range(branches):
-            node, path = beam.branches[branch], beam.slots[branch]
+            node, path = tree.branches[branch], tree.slots[branch]
             if path != NONE:
-                beam.paths[path] = node
+                tree.paths[path] = node
             if path != NONE and node["size"] != NONE:
-                beam.sent[sent], beam.paths[path]["before"], sent = node, sent, sent + 1
+                tree.sent[sent], tree.paths[path]["before"], sent = node, sent, sent + 1
                 kind, size, sector = min(layer, 1), node["size"], node["sector"]
-                model.absorb(context, beam.memory, path, kind, end, size, sector)
+                model.absorb(context, tree.memory, path, kind, end, size, sector)
                 left = intervals.bits_left(node["width"], node["unread"])
-                model.activate(context, beam.memory, path, job.rank - 1 - layer, left)
+                model.activate(context, tree.memory, path, job.rank - 1 - layer, left)
     best = 0
     for path in range(paths):
-        if beam.paths[path]["distortion"] < beam.paths[best]["distortion"]:
+        if tree.paths[path]["distortion"] < tree.paths[best]["distortion"]:
             best = path
     return best
 
 
 @subroutine
-def _begin_layer(context: Context, beam: Beam, job: Pass, path: int, layer: int) -> None:
-    node = beam.paths[path]
-    node["step"], node["angle"], before = job.step, 0, node["before"]
-    model.begin_layer(context, beam.memory, path, job.rank, layer)
-    while before != NONE:
-        old = beam.sent[before]
-        place, before = beam.candidates[old["candidate"]]["place"], old["before"]
-        model.tell_neighbours(context, beam.memory, path, ONWARD, place, old["size"], old["sector"])
-    left = intervals.bits_left(node["width"], node["unread"])
-    model.activate(context, beam.memory, path, job.rank - 1 - layer, left)
+def has_missed(tree: Tree, job: Pass, path: int) -> bool:
+    """Whether most of a path's distortion is from vital candidates that it did not send.
+
+    The outlook takes each to cost the usual. One that the context model does not expect can cost
+    more bits than the path kept for it, or more than an interval resolves.
+    """
+    before, missed = tree.paths[path]["before"], 0.0
+    for index in range(job.candidates - 1, -1, -1):
+        if before != NONE and tree.sent[before]["candidate"] == index:
+            before = tree.sent[before]["before"]
+        elif tree.candidates[index]["energy"] > _VITAL_BITS * job.multiplier:
+            missed += tree.candidates[index]["energy"]
+    return bool(2 * missed > tree.paths[path]["distortion"])
 
 
 @subroutine
-def _send_zeros(context: Context, beam: Beam, path: int, kind: int, start: int, end: int) -> None:
-    node = beam.paths[path]
+def _begin_layer(context: Context, tree: Tree, job: Pass, path: int, layer: int) -> None:
+    node = tree.paths[path]
+    node["step"], node["angle"], before = job.step, 0, node["before"]
+    model.begin_layer(context, tree.memory, path, job.rank, layer)
+    while before != NONE:
+        old = tree.sent[before]
+        place, before = tree.candidates[old["candidate"]]["place"], old["before"]
+        model.tell_neighbours(context, tree.memory, path, ONWARD, place, old["size"], old["sector"])
+    left = intervals.bits_left(node["width"], node["unread"])
+    model.activate(context, tree.memory, path, job.rank - 1 - layer, left)
+
+
+@subroutine
+def _send_zeros(context: Context, tree: Tree, path: int, kind: int, start: int, end: int) -> None:
+    node = tree.paths[path]
     width, unread = intervals.renormalise(node["width"], node["unread"])
     for place in range(start, end if width > 1 else start):
-        probability = model.flag_probability(context, beam.memory, path, kind, place)
+        probability = model.flag_probability(context, tree.memory, path, kind, place)
         width, unread = intervals.renormalise(width - intervals.share(width, probability), unread)
     node["width"], node["unread"] = width, unread
 
 
 @subroutine
-def _branch(context: Context, beam: Beam, job: Pass, path: int, index: int, branches: int) -> int:
+def _branch(context: Context, tree: Tree, job: Pass, path: int, index: int, branches: int) -> int:
     """Add a path's branches at one candidate to the `branches` so far, and return their number."""
-    node, candidate, of = beam.paths[path], beam.candidates[index], beam.distribution
+    node, candidate = tree.paths[path], tree.candidates[index]
     kind, place, energy = min(candidate["layer"], 1), candidate["place"], candidate["energy"]
-    probability = model.flag_probability(context, beam.memory, path, kind, place)
+    probability = model.flag_probability(context, tree.memory, path, kind, place)
     shared = intervals.share(node["width"], probability)
-    beam.branches[branches] = node
-    zero = beam.branches[branches]
+    tree.branches[branches] = node
+    zero = tree.branches[branches]
     zero["width"], zero["distortion"] = node["width"] - shared, node["distortion"] + energy
     zero["parent"], zero["candidate"], zero["size"] = path, index, NONE
-    promise = zero["distortion"] + _outlook(beam, job, index, zero["width"], node["unread"])
-    beam.promises[branches], branches = promise, branches + 1
-    at_best = node["distortion"] + _outlook(beam, job, index, max(shared >> 2, 1), node["unread"])
+    promise = zero["distortion"] + _outlook(tree, job, index, zero["width"], node["unread"])
+    tree.promises[branches], branches = promise, branches + 1
+    at_best = node["distortion"] + _outlook(tree, job, index, max(shared >> 2, 1), node["unread"])
     if not shared or at_best > promise + _SLACK * job.multiplier * (job.paths > 1):
         return branches
+    return _add_points(context, tree, job, shared, branches)
 
+
+@subroutine
+def _add_points(context: Context, tree: Tree, job: Pass, shared: int, branches: int) -> int:
+    """Behind a branch of zero, add those of the best points. All points share a `shared` width."""
+    zero, of = tree.branches[branches - 1], tree.distribution
+    path, index = zero["parent"], zero["candidate"]
+    node, candidate = tree.paths[path], tree.candidates[index]
+    kind, place, energy = min(candidate["layer"], 1), candidate["place"], candidate["energy"]
     anchor = node["step"] == 0
-    least = _least_step(beam, job, index) if anchor else 0.0
+    least = _least_step(tree, job, index) if anchor else 0.0
     step = max(np.sqrt(job.multiplier / MULTIPLIER_PER_STEP), least) if anchor else node["step"]
     radius = np.sqrt(energy) / step
     below = SIZE_OF_RING[min(max(int(radius), 1), MAX_RING)]
-    model.distribute(context, beam.memory, path, kind, place, anchor, below + 2, of)
+    model.distribute(context, tree.memory, path, kind, place, anchor, below + 2, of)
     while anchor and below and not intervals.span(of, shared, below, ANCHOR, 0)[1]:
         below -= 1
     dither, passed = context.dithers[node["history"] % len(context.dithers)], -np.inf
     for choice in range(1 + (below + 1 < SIZES if anchor else job.paths >= _PATHS_FOR_TWO)):
-        beam.branches[branches] = zero
-        point = beam.branches[branches]
+        tree.branches[branches] = zero
+        point = tree.branches[branches]
         if anchor:
             size, sector, detail = below + choice, ANCHOR, 0
             point["step"], error = _fit_anchor(job, energy, step, least, FIRST_RING[size])
@@ -188,18 +215,18 @@ def _branch(context: Context, beam: Beam, job: Pass, path: int, index: int, bran
             point["dither"], point["offset"] = dither, zero["width"] + offset
             point["history"] = rings.next_history(node["history"], place, size, sector, detail)
             point["distortion"] = node["distortion"] + error
-            later = _outlook(beam, job, index, point["width"], node["unread"])
-            beam.promises[branches], branches = point["distortion"] + later, branches + 1
+            later = _outlook(tree, job, index, point["width"], node["unread"])
+            tree.promises[branches], branches = point["distortion"] + later, branches + 1
     return branches
 
 
 @subroutine
-def _least_step(beam: Beam, job: Pass, first: int) -> float:
+def _least_step(tree: Tree, job: Pass, first: int) -> float:
     """The Δ under which the rings would not reach the layer's peak, or 0 if that is far off."""
     peak, near = 0.0, job.multiplier / MULTIPLIER_PER_STEP * MAX_RING**2 < 4
     for index in range(first, job.candidates if near else first):
-        if beam.candidates[index]["layer"] == beam.candidates[first]["layer"]:
-            peak = max(peak, beam.candidates[index]["energy"])
+        if tree.candidates[index]["layer"] == tree.candidates[first]["layer"]:
+            peak = max(peak, tree.candidates[index]["energy"])
     return float(np.sqrt(peak)) / MAX_RING
 
 
@@ -218,10 +245,10 @@ def _fit_anchor(
 
 
 @subroutine
-def _outlook(beam: Beam, job: Pass, index: int, width: int, unread: int) -> float:
+def _outlook(tree: Tree, job: Pass, index: int, width: int, unread: int) -> float:
     """The distortion to expect of the candidates after this one, in what is left of the budget."""
     worth = job.multiplier * (np.log2(np.float32(width)) + unread)
-    return float(greatest(load(beam.outlook, index, 0) - worth * load(OUTLOOK, 0)))
+    return float(greatest(load(tree.outlook, index, 0) - worth * load(OUTLOOK, 0)))
 
 
 @subroutine
@@ -256,40 +283,40 @@ def _nearest(
 
 
 @subroutine
-def _prune(beam: Beam, branches: int, most: int, place: int) -> int:
+def _prune(tree: Tree, branches: int, most: int, place: int) -> int:
     """Give each of the `most` best branches a path that holds its parent's memory."""
-    paths, memory = min(branches, most), beam.memory
+    paths = min(branches, most)
+    waiting = paths  # The slot of a parent's second survivor, until a path is found free.
     for path in range(paths):
-        beam.taken[path] = False
+        tree.taken[path] = False
     for branch in range(branches):
-        parent, survives = (
-            beam.branches[branch]["parent"],
-            rank_of(beam.promises, branches, branch) < most,
-        )
-        # A parent's second survivor must wait for a path that is free.
-        beam.slots[branch] = NONE if not survives else paths if beam.taken[parent] else parent
-        beam.taken[parent] |= survives
+        parent = tree.branches[branch]["parent"]
+        survives = standing(tree.promises, branches, branch) < most
+        tree.slots[branch] = NONE if not survives else waiting if tree.taken[parent] else parent
+        tree.taken[parent] |= survives
     free = 0
     for branch in range(branches):
-        if beam.slots[branch] == paths:
-            while beam.taken[free]:
+        if tree.slots[branch] == waiting:
+            while tree.taken[free]:
                 free += 1
-            parent, beam.slots[branch], beam.taken[free] = (
-                beam.branches[branch]["parent"],
-                free,
-                True,
-            )
-            for unit in range(0, memory.state.shape[1], LANES):
-                store(load(memory.state, parent, unit), memory.state, free, unit)
-            for unit in range(0, memory.active.shape[1], LANES):
-                store(load(memory.active, parent, unit), memory.active, free, unit)
-            for later in range(place, memory.local.shape[1]):
-                store(load(memory.local, parent, later, 0), memory.local, free, later, 0)
+            tree.slots[branch], tree.taken[free] = free, True
+            _fork(tree.memory, tree.branches[branch]["parent"], free, place)
     return paths
 
 
 @subroutine
-def rank_of(costs: np.ndarray, count: int, index: int) -> int:
+def _fork(memory: Memory, parent: int, path: int, place: int) -> None:
+    """Copy a parent's memory, but for the places before `place`, which are done."""
+    for unit in range(0, memory.state.shape[1], LANES):
+        store(load(memory.state, parent, unit), memory.state, path, unit)
+    for unit in range(0, memory.active.shape[1], LANES):
+        store(load(memory.active, parent, unit), memory.active, path, unit)
+    for later in range(place, memory.local.shape[1]):
+        store(load(memory.local, parent, later, 0), memory.local, path, later, 0)
+
+
+@subroutine
+def standing(costs: np.ndarray, count: int, index: int) -> int:
     """How many of the first `count` costs come before this one. Ties go to the earlier."""
     before = 0
     for other in range(count):

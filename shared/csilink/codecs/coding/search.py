@@ -14,7 +14,15 @@ from csilink.codecs.coding.candidates import LEAST_RATE, shortlist, shrink, solv
 from csilink.codecs.coding.context import Context, starting_from
 from csilink.codecs.coding.delays import Delays, add_wave, transform
 from csilink.codecs.coding.gradient import align, first_target, follow_phases, gradient_step, score
-from csilink.codecs.coding.quantiser import NONE, Beam, Pass, new_beam, quantise, rank_of
+from csilink.codecs.coding.quantiser import (
+    NONE,
+    Pass,
+    Tree,
+    has_missed,
+    new_tree,
+    quantise,
+    standing,
+)
 from csilink.codecs.coding.rings import point_value
 from csilink.jit import kernel, subroutine
 from csilink.lanes import LANES, load, planar, power, spread, sqrt, store
@@ -22,7 +30,14 @@ from csilink.lanes import LANES, load, planar, power, spread, sqrt, store
 # `soft` passes only shrink the target. Then come `passes` of the real quantiser with so many
 # `paths`, and all that again for each of `shakes` of each layer, from the best target so far.
 ROUND = np.dtype([(name, "i8") for name in ("entrants", "soft", "passes", "paths", "shakes")])
-_FIRST_KAPPA, _SHAKE_RADIANS, _REFERENCE_BEAMS = 1.35, 0.25, 5
+# κ starts here. A few bits on both sides of its ratio, and bounds, keep an almost empty report
+# from misleading it.
+_FIRST_KAPPA, _KAPPA_BITS, _LEAST_KAPPA, _MOST_KAPPA = 1.35, 4, 0.2, 5
+# A soft pass drops a beam that it has shrunk to under this many λ.
+_FADED_BITS = 0.1
+# A pass that is done again takes so many times its λ.
+_COARSER = 2
+_SHAKE_RADIANS, _REFERENCE_BEAMS, _NOISE_STRIDE = 0.25, 5, 211
 # One fixed stream, so that a report depends neither on its neighbours nor on the run.
 _NOISE = planar(np.random.default_rng(0).standard_normal((2048, 2)).view(complex).ravel())
 
@@ -46,6 +61,31 @@ class Prediction(NamedTuple):
     prior: np.ndarray  # (report, layer, beam, tap), in place of the geometry's
 
 
+class _Report(NamedTuple):
+    """What a report's entrants share. Without a past, the grid `expected` has no layers."""
+
+    context: Context
+    delays: Delays
+    prior: np.ndarray
+    expected: np.ndarray
+
+
+class _Kind(NamedTuple):
+    """Of a pass. One with no `paths` is soft. `step` is as in `Pass`."""
+
+    paths: int
+    step: float
+    last: bool
+
+
+class _Scratch(NamedTuple):
+    tree: Tree
+    offsets: np.ndarray  # (bit,), for `emit_bits`
+    target: np.ndarray  # a grid of subbands, and two more grids
+    taps: np.ndarray
+    columns: np.ndarray
+
+
 @kernel
 def search(
     tables: Context,
@@ -55,57 +95,82 @@ def search(
     entrants: Entrants,
     past: Prediction,
 ) -> None:
-    (reports, count, rank), subbands = entrants.truths.shape[:3], delays.analysis.shape[1]
-    most, length, predicted = 1, entrants.bits.shape[2], len(past.grids) > 0
+    """Fill the entrants' `bits` and `losses`."""
+    truths, targets, headers, bits, all_losses = entrants
+    (reports, count, rank), predicted, most = truths.shape[:3], len(past.grids) > 0, 1
     for each in rounds:
         most = max(most, each["paths"])
-    beam, offsets = new_beam(tables, rank, most), np.empty(length, np.int64)
-    work, leading = np.zeros((4, *entrants.truths.shape[2:]), np.float32), np.empty(count, np.bool_)
-    target, taps, columns, nothing = work[0], work[1], work[2], work[3]
+    grids, leading = np.zeros((3, *truths.shape[2:]), np.float32), np.empty(count, np.bool_)
+    offsets, target = np.empty(bits.shape[2], np.int64), grids[0]
+    scratch = _Scratch(new_tree(tables, rank, most), offsets, target, grids[1], grids[2])
     for report in range(reports):
-        context = starting_from(tables, past.local_start, report)
-        prior = past.prior[report] if predicted else usual_prior
-        expected = past.grids[report] if predicted else nothing
-        losses, multiplier, kappa, shakes = entrants.losses[report], 0.0, _FIRST_KAPPA, 0
-        for each in rounds:
-            passes = each["soft"] + each["passes"]
+        shared = _Report(
+            starting_from(tables, past.local_start, report),
+            delays,
+            past.prior[report] if predicted else usual_prior,
+            past.grids[report] if predicted else target[:0],
+        )
+        losses, multiplier, kappa, shakes = all_losses[report], 0.0, _FIRST_KAPPA, 0
+        for number, each in enumerate(rounds):
+            passes, starts = each["soft"] + each["passes"], 1 + rank * each["shakes"]
             for entrant in range(count):
-                leading[entrant] = rank_of(losses, count, entrant) < each["entrants"]
+                leading[entrant] = standing(losses, count, entrant) < each["entrants"]
             for entrant in range(count):
-                truth, kept = entrants.truths[report, entrant], entrants.targets[report, entrant]
-                header = entrants.headers[report, entrant]
-                bits = length - intervals.header_bits(context.header_weights, header)
-                for turn in range(passes * (1 + rank * each["shakes"]) if leading[entrant] else 0):
-                    soft = turn % passes < each["soft"]
-                    if turn % passes == 0:
-                        _copy(kept, target)
-                    if turn and turn % passes == 0:
+                at, loss = (report, entrant), losses[entrant : entrant + 1]
+                own = Entrants(truths[at], targets[at], headers[at], bits[at], loss)
+                step = past.steps[at] if predicted else 0.0
+                for start, turn in np.ndindex(starts if leading[entrant] else 0, passes):
+                    if not turn:
+                        _copy(own.targets, target)
+                    if start and not turn:
                         shakes += 1
-                        _shake(truth, turn // passes, shakes, target)
-                    if predicted:
-                        _add(expected, -1.0, target)
-                    transform(delays.analysis, target, LEAST_RATE * multiplier * subbands, taps)
-                    if not soft or not multiplier:
-                        multiplier = solve_multiplier(taps, prior, bits, kappa, multiplier)
-                    if soft:
-                        shrink(taps, prior, multiplier, kappa)
-                        transform(delays.synthesis, taps, 0.1 * multiplier, target)
-                    else:
-                        listed = shortlist(
-                            delays, taps, prior, multiplier, kappa, beam.candidates, beam.outlook
-                        )
-                        step = past.steps[report, entrant] if predicted else 0.0
-                        job = Pass(rank, listed, each["paths"], multiplier, length, step)
-                        path = quantise(context, beam, job, header, offsets)
-                        kappa = _unwind(delays, beam, path, bits, target, offsets)
-                    if predicted:
-                        _add(expected, 1.0, target)
-                    loss = -score(truth, target, columns)
-                    gradient_step(truth, target, columns)
-                    if not soft and loss < losses[entrant]:
-                        losses[entrant] = loss
-                        intervals.emit_bits(offsets, entrants.bits[report, entrant])
-                        _copy(target, kept)
+                        _shake(own.truths, start, shakes, target)
+                    last = (number + 1, start + 1, turn + 1) == (len(rounds), starts, passes)
+                    kind = _Kind(0 if turn < each["soft"] else each["paths"], step, last)
+                    multiplier, kappa = _pass(shared, own, scratch, kind, multiplier, kappa)
+
+
+@subroutine
+def _pass(
+    report: _Report,
+    own: Entrants,
+    scratch: _Scratch,
+    kind: _Kind,
+    multiplier: float,
+    kappa: float,
+) -> tuple[float, float]:
+    """Move `scratch.target` on, and keep one entrant's best bits. Returns λ and κ for the next.
+
+    An entrant's last pass is done again, in coarser steps, until it misses no vital coefficient.
+    """
+    (context, delays, prior, expected), (paths, step, last) = report, kind
+    tree, offsets, target, taps, columns = scratch
+    bits = len(offsets) - intervals.header_bits(context.header_weights, own.headers)
+    _add(expected, -1.0, target)
+    transform(delays.analysis, target, LEAST_RATE * multiplier * delays.analysis.shape[1], taps)
+    if paths or not multiplier:
+        multiplier = solve_multiplier(taps, prior, bits, kappa, multiplier)
+    tried, missed = multiplier, True
+    while missed:
+        if paths:
+            listed = shortlist(delays, taps, prior, tried, kappa, tree.candidates, tree.outlook)
+            job = Pass(len(target), listed, paths, tried, len(offsets), step)
+            path = quantise(context, tree, job, own.headers, offsets)
+            kappa = _unwind(delays, tree, path, bits, target, offsets)
+            # A step that the header names would not follow λ.
+            tried, missed = _COARSER * tried, last and not step and has_missed(tree, job, path)
+        else:
+            shrink(taps, prior, multiplier, kappa)
+            transform(delays.synthesis, taps, _FADED_BITS * multiplier, target)
+            missed = False
+        _add(expected, 1.0, target)
+        loss = -score(own.truths, target, columns)
+        gradient_step(own.truths, target, columns)
+        if paths and loss < own.losses[0]:
+            own.losses[0] = loss
+            intervals.emit_bits(offsets, own.bits)
+            _copy(target, own.targets)
+    return multiplier, kappa
 
 
 @kernel
@@ -137,7 +202,8 @@ def _shake(truth: np.ndarray, number: int, seed: int, target: np.ndarray) -> Non
         align(truth, layer, visit // 2 % _REFERENCE_BEAMS + 1, target)
         return
     for start in range(0, width, LANES):
-        turn = 1 + _SHAKE_RADIANS * load(_NOISE, (seed * 211 + start) % (_NOISE.shape[1] - LANES))
+        noise = load(_NOISE, (seed * _NOISE_STRIDE + start) % (_NOISE.shape[1] - LANES))
+        turn = 1 + _SHAKE_RADIANS * noise
         turn = turn / sqrt(power(turn))
         for beam in range(beams):
             store(load(target, layer, beam, start) * turn, target, layer, beam, start)
@@ -162,23 +228,23 @@ def _add(grid: np.ndarray, weight: float, to: np.ndarray) -> None:
 
 @subroutine
 def _unwind(
-    delays: Delays, beam: Beam, path: int, bits: float, grid: np.ndarray, offsets: np.ndarray
+    delays: Delays, tree: Tree, path: int, bits: float, grid: np.ndarray, offsets: np.ndarray
 ) -> float:
     """Put what a path sends in a grid of subbands, and in `offsets`. Returns κ for its `bits`."""
     for layer in range(len(grid)):
-        for row in range(grid.shape[1]):
+        for beam in range(grid.shape[1]):
             for start in range(0, grid.shape[3], LANES):
-                store(spread(0j), grid, layer, row, start)
-    last = beam.paths[path]
+                store(spread(0j), grid, layer, beam, start)
+    last = tree.paths[path]
     before, modelled = last["before"], 0.0
     while before != NONE:
-        node = beam.sent[before]
-        candidate, before = beam.candidates[node["candidate"]], node["before"]
+        node = tree.sent[before]
+        candidate, before = tree.candidates[node["candidate"]], node["before"]
         # A layer's own phase is free, and is left as its anchor sets it.
         point = point_value(node["size"], node["sector"], node["detail"], node["dither"])
         add_wave(delays, candidate["layer"], candidate["place"], node["step"] * point, grid)
         offsets[node["unread"]] += node["offset"]
         modelled += candidate["rate"]
     spent = bits - np.log2(last["width"]) - last["unread"]
-    # A few bits on both sides, and the bounds, keep an almost empty report from misleading.
-    return float(min(max((spent + 4) / (modelled + 4), 0.2), 5))
+    kappa = (spent + _KAPPA_BITS) / (modelled + _KAPPA_BITS)
+    return float(min(max(kappa, _LEAST_KAPPA), _MOST_KAPPA))
