@@ -20,20 +20,24 @@ def pack(fields: np.ndarray, widths: Sequence[int] | np.ndarray) -> np.ndarray:
 
     Each report may have its own row of widths, and the shorter ones then end in zeros.
     """
-    return _pack(np.ascontiguousarray(fields, np.int64), np.array(widths, np.uint8, ndmin=2))
+    fields, widths = np.ascontiguousarray(fields, np.int64), np.array(widths, np.uint8, ndmin=2)
+    if fields.shape[1:] != widths.shape[1:]:
+        raise ValueError(f"Fields of the shape {fields.shape} do not fit {widths.shape[1]} widths.")
+    return _pack(fields, widths, _longest(widths))
 
 
 def unpack(bits: np.ndarray, widths: Sequence[int] | np.ndarray) -> np.ndarray:
-    """The inverse of `pack`: int64 (report, field)."""
-    return _unpack(np.ascontiguousarray(bits), np.array(widths, np.uint8, ndmin=2))
+    """The inverse of `pack`: int64 (report, field). Bits past the last field are not read."""
+    bits, widths = np.ascontiguousarray(bits), np.array(widths, np.uint8, ndmin=2)
+    if bits.shape[1] < (length := _longest(widths)):
+        raise MalformedReportError(0, f"has the wrong length: {bits.shape[1]} bits, not {length}")
+    return _unpack(bits, widths)
 
 
 def to_text(bits: np.ndarray) -> list[str]:
     """Rows of bits as strings of 0 and 1."""
-    text, length = (
-        bits.astype(np.uint8, copy=False).tobytes().translate(_DIGITS).decode(),
-        bits.shape[1],
-    )
+    text = bits.astype(np.uint8, copy=False).tobytes().translate(_DIGITS).decode()
+    length = bits.shape[1]
     return [text[start : start + length] for start in range(0, len(text), length)]
 
 
@@ -57,11 +61,20 @@ def require_length(reports: Sequence[str], length: int) -> None:
 
 
 @kernel
-def _pack(fields: np.ndarray, widths: np.ndarray) -> np.ndarray:
+def _longest(widths: np.ndarray) -> int:
+    """`widths.sum(axis=1).max()`, which takes NumPy longer than packing a report does."""
     longest = 0
     for own in widths:
-        longest = max(longest, int(own.astype(np.int64).sum()))
-    bits = np.zeros((len(fields), longest), np.uint8)
+        length = 0
+        for width in own:
+            length += width
+        longest = max(longest, length)
+    return longest
+
+
+@kernel
+def _pack(fields: np.ndarray, widths: np.ndarray, length: int) -> np.ndarray:
+    bits = np.zeros((len(fields), length), np.uint8)
     for report in range(len(fields)):
         end = 0
         for field, width in enumerate(widths[report % len(widths)]):

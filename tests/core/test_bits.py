@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from csilink import Reports
 from csilink.bits import from_text, pack, to_text, unpack
 from csilink.codecs.quantiser import dequantise, quantise
-from csilink.errors import FileError
+from csilink.errors import FileError, MalformedReportError
 from tests.channels import quick
 
 bitstrings = st.lists(st.text("01", max_size=70))
@@ -21,6 +21,17 @@ def test_unpacking_inverts_packing(seed, widths):
 
 def test_fields_go_most_significant_bit_first():
     assert to_text(pack(np.array([[6, 1]]), [3, 4])) == ["1100001"]
+
+
+def test_no_field_is_taken_from_the_next_report():
+    with pytest.raises(MalformedReportError, match="2 bits, not 6"):
+        unpack(from_text(["00", "11", "11"]), [2, 4])
+    with pytest.raises(ValueError, match="do not fit 2 widths"):
+        pack(np.array([[0], [7], [7]]), [3, 3])
+
+
+def test_a_latent_out_of_range_gets_the_nearest_cell():
+    assert quantise(np.array([-1e30, -1.3, 1.3, 1e30]), 3).tolist() == [0, 0, 7, 7]
 
 
 @pytest.mark.parametrize("bits", [1, 2, 6])

@@ -4,10 +4,9 @@ import numpy as np
 
 
 def quantise(latent: np.ndarray, bits: int) -> np.ndarray:
-    """Values in [-1, 1] to the numbers of 2**bits equal cells."""
+    """Values in [-1, 1] to the numbers of 2**bits equal cells. Others get the nearest cell."""
     levels = 1 << bits
-    # An input of exactly 1 lands one past the top cell and would not fit its field.
-    return np.minimum(((latent + 1) * (levels / 2)).astype(np.int64), levels - 1)
+    return np.minimum(np.maximum((latent + 1) * (levels / 2), 0), levels - 1).astype(np.int64)
 
 
 def dequantise(cells: np.ndarray, bits: int) -> np.ndarray:
