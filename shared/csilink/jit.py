@@ -22,6 +22,8 @@ from numba.core.codegen import JITCodeLibrary
 from numba.core.registry import CPUDispatcher
 from numba.core.runtime import rtsys
 
+from csilink.errors import FileError
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Sums may be reordered so that they vectorise; NaN and infinity keep their meaning.
@@ -113,7 +115,13 @@ class _Cache(caching.NullCache):  # type: ignore[misc]
     @functools.cached_property
     def _numba(self) -> Any:
         """Numba's choice of a folder, and its way to serialise."""
-        return caching.CompileResultCacheImpl(self._function)
+        try:
+            return caching.CompileResultCacheImpl(self._function)
+        except RuntimeError as error:
+            raise FileError(
+                "csilink keeps its compiled code in its install or the home folder, and can write "
+                "to neither. Set NUMBA_CACHE_DIR to a folder that it can."
+            ) from error
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         # All that stored code needs. Numba's own cache imports its whole compiler, and SciPy.

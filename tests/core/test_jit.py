@@ -1,11 +1,13 @@
 """Compiled kernels are kept for as long as they are right, and no longer."""
 
 import importlib
+import shutil
 import sys
 
 import pytest
 
 from csilink import jit
+from csilink.errors import FileError
 
 SOURCES = {
     "jit_constants": """
@@ -86,6 +88,17 @@ def test_a_damaged_cache_is_replaced_and_compiling_is_announced_once(run, tmp_pa
     assert run() == (106, True)
     assert run() == (106, False)
     assert ["compiling" in record.message for record in caplog.records] == [True]
+
+
+def test_with_nowhere_to_keep_kernels_the_error_names_the_setting(run, tmp_path, monkeypatch):
+    shutil.rmtree(tmp_path / "__pycache__")
+    (file := tmp_path / "__pycache__").touch()
+    for name in ("HOME", "XDG_CACHE_HOME"):
+        monkeypatch.setenv(name, str(file))
+    with pytest.raises(FileError, match="Set NUMBA_CACHE_DIR"):
+        run()
+    for name in SOURCES:
+        del sys.modules[name]
 
 
 def test_an_inner_kernel_is_typed_once_for_all_constants_and_can_still_be_called_alone(
