@@ -24,6 +24,10 @@ class Panel:
     rows: int
     polarisations: int = 1
 
+    def __post_init__(self) -> None:
+        if self.polarisations not in (1, 2):
+            raise OptionError(f"A panel has 1 or 2 polarisations, not {quote(self.polarisations)}.")
+
     @classmethod
     def parse(cls, name: str) -> Self:
         match = re.fullmatch(r"([1-9][0-9]{0,2})x([1-9][0-9]{0,2})(-dualpol)?", name)

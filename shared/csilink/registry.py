@@ -9,7 +9,7 @@ from csilink.channel.subbands import DEFAULT_SUBBANDS
 from csilink.codecs.auto import AUTO, auto, auto_entry
 from csilink.codecs.base import Codec, Entry, Library, Model, subband_counts
 from csilink.codecs.pairing import paired
-from csilink.codecs.plugins import CODE_PATTERN, libraries, load_code
+from csilink.codecs.plugins import CODE_PATTERN, checked, libraries, load_code
 from csilink.codecs.zoo import load_folder
 from csilink.errors import OptionError, PairingError, UnknownModelError, quote
 from csilink.panel import Panel
@@ -25,8 +25,8 @@ def load_model(model: ModelLike | None = None) -> Model:
     This imports code, so it is for what the operator says. Requests go through a `Catalog`.
     """
     model = DEFAULT_MODEL if model is None else model
-    if isinstance(model, Model):
-        return model
+    if not isinstance(model, str | os.PathLike):
+        return checked(model, type(model).__name__ if isinstance(model, Model) else quote(model))
     if isinstance(model, str):
         if found := _installed(model):
             return found
@@ -50,7 +50,8 @@ def load_codec(
     own = loaded.panel if panel is None else Panel.of(panel)
     if own is None:
         raise OptionError(f"{loaded.name} takes any panel, so it must be given one (--panel).")
-    return loaded.codec_for(own, subbands or loaded.subbands or DEFAULT_SUBBANDS)
+    usual = loaded.subbands or DEFAULT_SUBBANDS
+    return loaded.codec_for(own, usual if subbands is None else subbands)
 
 
 def shipped_names(panel: Panel, subbands: int, most_periods: int = 1) -> list[str]:
@@ -112,8 +113,7 @@ class Catalog:
         """The default first. Codebooks are listed only for the channels of shipped models."""
         if self.chosen:
             return self._served
-        entries = [entry for entry in _entries() if entry.listed]
-        entries += [auto_entry(entry) for entry in entries if entry.learned]
+        entries = _with_auto([entry for entry in _entries() if entry.listed])
         return [load_model(entry.name) for entry in entries]
 
     def _find(self, pairing_id: str, panel: Panel | None, subbands: int | None) -> Codec | None:
@@ -157,16 +157,24 @@ def _entries() -> list[Entry]:
     """Of two with one name, the first has it."""
     named: dict[str, Entry] = {}
     for library in libraries():
-        for entry in library.entries():
+        for entry in _entries_of(library):
             named.setdefault(entry.name, entry)
     return sorted(named.values(), key=lambda entry: entry.name != DEFAULT_MODEL)
 
 
 @cache
+def _entries_of(library: Library) -> list[Entry]:
+    return list(library.entries())
+
+
+def _with_auto(entries: list[Entry]) -> list[Entry]:
+    return entries + [auto_entry(entry) for entry in entries if entry.learned]
+
+
+@cache
 def _index(library: Library) -> tuple[dict[str, Entry], list[Entry]]:
     """A library's models and their `auto` forms by ID, and those of them that have many codecs."""
-    entries = list(library.entries())
-    entries += [auto_entry(entry) for entry in entries if entry.learned]
+    entries = _with_auto(_entries_of(library))
     return {entry.pairing_id: entry for entry in entries}, list(filter(_has_many_codecs, entries))
 
 

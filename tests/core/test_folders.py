@@ -77,6 +77,8 @@ def test_a_value_out_of_range_is_refused(rewritten, name, value, cause):
         ({"panel": "4x2"}, "table spatial"),
         ({"panel": "big"}, "not a panel"),
         ({"format": 2, "panel": None}, "states its panel"),
+        ({"panel": ""}, "states its panel"),
+        ({"source": UNIVERSAL, "subbands": 20}, "20 subbands, and can take 19"),
         ({"kind": "tests.plugins"}, "unknown here"),
         ({"source": PAPER, "parameters": {"system": "other"}}, "system"),
         ({"source": PAPER, "parameters": {"values": 5}}, "must give"),

@@ -11,6 +11,7 @@ from csilink import Decoder, Encoder, evaluate
 from csilink.codecs.base import Budget
 from csilink.conformance import check
 from csilink.errors import ModelError, UnknownModelError
+from csilink.panel import Panel
 from csilink.registry import Catalog, load_model
 from tests.channels import plain_sgcs
 from tests.plugins import Ports, PortsCodec
@@ -87,6 +88,30 @@ def test_what_is_no_plug_in_is_named(reference, cause):
         load_model(reference)
 
 
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("pairing_id", "a" * 65),
+        ("panel", "8x4"),
+        ("panel", Panel(32, 16)),
+        ("subbands", 0),
+        ("max_rank", None),
+    ],
+)
+def test_an_object_is_held_to_the_same_as_named_code(name, value):
+    codec = PortsCodec()
+    codec.name, codec.pairing_id, codec.panel, codec.subbands = "mine", "a" * 64, Panel(8, 4), 13
+    assert load_model(codec) is codec
+    setattr(codec, name, value)
+    with pytest.raises(ModelError, match=f"PortsCodec needs `{name}`"):
+        load_model(codec)
+
+
+def test_a_class_is_no_model():
+    with pytest.raises(ModelError, match="nor a Model object"):
+        load_model(Ports)
+
+
 def test_auto_wraps_a_model_of_any_geometry_up_to_its_longest_report(city):
     encoder = Encoder.load("auto:tests.plugins:Ports", panel="8x4")
     reports = encoder.encode(city[:8], bits=2048)
@@ -147,11 +172,12 @@ def trusting(self, reports, rank):
         (faulty(encode=divide), "empty channels"),
         (faulty(report_length=lambda *_: None), "padded and cut reports"),
         (faulty(decode=trusting), "arbitrary bits"),
+        (faulty(decode=lambda *given: 2 * PortsCodec.decode(*given)), "rank and CQI"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_each_conformance_check_can_fail(model, name):
-    fault = {finding.check: finding.fault for finding in check(model, "4x2")[:7]}[name]
+    fault = {finding.check: finding.fault for finding in check(model, "4x2")[:8]}[name]
     assert fault
     assert "pickle" not in fault
 

@@ -5,8 +5,9 @@ from pathlib import Path
 import pytest
 
 import csilink_zoo
-from csilink.errors import ModelError, PairingError, UnknownModelError
+from csilink.errors import ModelError, OptionError, PairingError, UnknownModelError
 from csilink.formats.manifest import Manifest
+from csilink.panel import Panel
 from csilink.registry import Catalog, load_codec
 
 ZOO = Path(csilink_zoo.__file__).parent
@@ -73,6 +74,22 @@ def test_everything_shipped_is_found_by_a_pairing_id_of_its_own():
 def test_what_the_standard_lacks_is_unknown(name):
     with pytest.raises(UnknownModelError):
         load_codec(name)
+
+
+@pytest.mark.parametrize("kind", ["etype2-c1", "doppler4-c1"])
+def test_a_name_may_spell_out_13_subbands(kind):
+    assert load_codec(f"{kind}-8x4-sb13").pairing_id == load_codec(f"{kind}-8x4").pairing_id
+
+
+@pytest.mark.parametrize("subbands", [0, 20, 7.0, True])
+def test_what_is_no_count_of_subbands_is_refused(subbands):
+    with pytest.raises(OptionError, match="takes 1 to 19 subbands"):
+        load_codec(None, "8x4", subbands)
+
+
+def test_a_panel_of_three_polarisations_does_not_pass_for_one():
+    with pytest.raises(OptionError, match="1 or 2 polarisations"):
+        load_codec(None, Panel(8, 4, 3))
 
 
 def test_shipped_networks_hold_no_source_paths():

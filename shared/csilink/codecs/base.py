@@ -13,7 +13,7 @@ import numpy as np
 
 from csilink.channel.subbands import MAX_SUBBANDS
 from csilink.codecs.memory import Memory
-from csilink.errors import OptionError, is_whole, quote
+from csilink.errors import MalformedReportError, OptionError, is_whole, quote
 from csilink.panel import Panel
 
 MAX_EFFORT = 2
@@ -73,7 +73,7 @@ class Model(ABC):
         """Refuse a panel or a subband count that this model does not take."""
         if panel and self.panel not in (None, panel):
             raise OptionError(f"{self.name} is for the panel {self.panel}, not {panel}.")
-        if subbands is not None and subbands not in subband_counts(self):
+        if subbands is not None and not (is_whole(subbands) and subbands in subband_counts(self)):
             counts = self.subbands or f"1 to {MAX_SUBBANDS}"
             raise OptionError(f"{self.name} takes {counts} subbands, not {quote(subbands)}.")
 
@@ -176,6 +176,13 @@ class Codec(Model):
             ranks = "rank 1 only" if self.max_rank == 1 else f"ranks 1 to {self.max_rank}"
             raise OptionError(f"{self.name} takes {ranks}, not {quote(rank)}.")
 
+    def check_length(self, length: int, rank: int) -> None:
+        """For a codec that fills its budget: refuse reports whose length is no budget."""
+        least, _, most = self.budget(rank)
+        if not least <= length <= most:
+            cause = f"{length} bits, where rank {rank} takes {least} to {most}"
+            raise MalformedReportError(0, f"has the wrong length: {cause}")
+
     def check_options(self, bits: int | None, rank: int, effort: int) -> int:
         """The bits that `encode` may use."""
         self.check_rank(rank)
@@ -212,7 +219,8 @@ class Library(ABC):
     def find(self, name: str) -> Model | None: ...
 
     @abstractmethod
-    def entries(self) -> Iterable[Entry]: ...
+    def entries(self) -> Iterable[Entry]:
+        """Asked for once in a process."""
 
 
 _recent: OrderedDict[Hashable, Codec] = OrderedDict()

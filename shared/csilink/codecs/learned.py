@@ -52,7 +52,7 @@ class LearnedCodec(LearnedModel, Codec):
 
     def __init__(self, manifest: Manifest, contents: Mapping[str, bytes]) -> None:
         super().__init__(manifest, contents)
-        if manifest.panel is None or manifest.subbands is None:
+        if not (manifest.panel and manifest.subbands):
             raise ModelError(f"A model of the kind {manifest.kind} states its panel and subbands.")
 
     def example(self, bits: int) -> str:

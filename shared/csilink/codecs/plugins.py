@@ -4,16 +4,19 @@ import logging
 import os
 import re
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cache
 from importlib.metadata import EntryPoint, entry_points
+from typing import Any
 
 from csilink.codecs.base import Codec, Entry, Library, Model
-from csilink.errors import ModelError
-from csilink.panel import Panel
+from csilink.errors import ModelError, is_whole, quote
+from csilink.panel import MAX_PORTS, Panel
 
 GROUP = "csilink.codecs"
 CODE_PATTERN = re.compile(r"[^\W\d]\w*(\.\w+)*:\w+(\.\w+)*")
+# What a file of reports can hold.
+_LONGEST_ID = 64
 # They come before all installed ones, so that no package can take a shipped model's name.
 BUILT_IN = (
     EntryPoint("zoo", "csilink.codecs.zoo:Zoo", GROUP),
@@ -63,6 +66,28 @@ def load_code(reference: str) -> Model:
     return made
 
 
+def checked(model: object, label: str) -> Model:
+    """A user's model, if it has all that the link reads from it."""
+    if not isinstance(model, Model):
+        raise ModelError(f"The plug-in {label} is neither a Codec nor a Model object.")
+
+    def require(name: str, what: str, holds: Callable[[Any], bool]) -> None:
+        if not holds(value := getattr(model, name, None)):
+            raise ModelError(f"The plug-in {label} needs `{name}`, {what}, not {quote(value)}.")
+
+    require("name", "a str", lambda name: isinstance(name, str))
+    what = f"a str of up to {_LONGEST_ID} characters"
+    require("pairing_id", what, lambda text: isinstance(text, str) and len(text) <= _LONGEST_ID)
+    bound = isinstance(model, Codec)
+    if bound or model.panel is not None:
+        require("panel", f"a Panel of 2 to {MAX_PORTS} ports", _is_panel)
+    if bound or model.subbands is not None:
+        require("subbands", "an int from 1 up", _is_count)
+    if bound:
+        require("max_rank", "an int from 1 up", _is_count)
+    return model
+
+
 @cache
 def _installed() -> list[EntryPoint]:
     return sorted(entry_points(group=GROUP), key=lambda point: point.name)
@@ -82,17 +107,15 @@ def _make(point: EntryPoint) -> Model | Library:
     except Exception as error:
         cause = f"{type(error).__name__}: {error}"
         raise ModelError(f"The plug-in {point.value} cannot be loaded. {cause}") from error
-    if isinstance(made, Library):
-        return made
-    if not isinstance(made, Model):
-        raise ModelError(f"The plug-in {point.value} is neither a Codec nor a Model.")
-    kinds: dict[str, type] = {"name": str, "pairing_id": str}
-    if isinstance(made, Codec):
-        kinds |= {"panel": Panel, "subbands": int, "max_rank": int}
-    for name, kind in kinds.items():
-        if not isinstance(getattr(made, name, None), kind):
-            raise ModelError(f"The plug-in {point.value} needs `{name}`, a {kind.__name__}.")
-    return made
+    return made if isinstance(made, Library) else checked(made, point.value)
+
+
+def _is_count(value: Any) -> bool:
+    return is_whole(value) and value >= 1
+
+
+def _is_panel(panel: object) -> bool:
+    return isinstance(panel, Panel) and 2 <= panel.ports <= MAX_PORTS
 
 
 @cache

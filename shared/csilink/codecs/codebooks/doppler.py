@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from itertools import product
 
 import numpy as np
@@ -27,8 +27,8 @@ COMBINATIONS = {
     1: (2, 8, 16, 1), 2: (2, 4, 8, 2), 3: (4, 4, 8, 1), 4: (4, 4, 4, 1), 5: (4, 4, 4, 2),
     6: (4, 4, 4, 3), 7: (4, 2, 4, 2), 8: (6, 4, 0, 2), 9: (6, 4, 0, 3),
 }  # fmt: skip
-# The N4 and the combinations that an evaluation over time shows unasked.
-_RIVALS = PERIODS, (1, 3, 5, 7)
+# The combinations that an evaluation over time shows unasked, at each N4.
+_RIVALS = 1, 3, 5, 7
 
 
 class Doppler(Codebook):
@@ -71,10 +71,6 @@ class DopplerCodebooks(Library):
         return find_doppler(name)
 
     def entries(self) -> Iterable[Entry]:
-        return self._entries
-
-    @cached_property
-    def _entries(self) -> list[Entry]:
         return [
             Entry(name, codebook_id(name), panel, count, listed=False, periods=periods)
             for panel in PANELS
@@ -94,7 +90,7 @@ def doppler_names(panel: Panel, subbands: int, periods: int) -> list[str]:
 
 
 def rivals(panel: Panel, subbands: int) -> list[Doppler]:
-    kinds = (f"doppler{periods}-c{number}" for periods, number in product(*_RIVALS))
+    kinds = (f"doppler{periods}-c{number}" for periods, number in product(PERIODS, _RIVALS))
     return list(filter(None, (find_doppler(codebook_name(k, panel, subbands)) for k in kinds)))
 
 
@@ -104,6 +100,7 @@ def find_doppler(name: str) -> Doppler | None:
         return None
     periods, panel = int(match[1]), Panel.parse(match[3])
     subbands = int(match[4] or DEFAULT_SUBBANDS)
-    if name not in doppler_names(panel, subbands, periods):
+    usual_name = codebook_name(f"doppler{periods}-c{match[2]}", panel, subbands)
+    if usual_name not in doppler_names(panel, subbands, periods):
         return None
     return Doppler(periods, int(match[2]), panel, subbands)

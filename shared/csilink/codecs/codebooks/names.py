@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable
-from functools import cached_property, lru_cache
+from functools import lru_cache
 
 from csilink.channel.subbands import DEFAULT_SUBBANDS
 from csilink.codecs.base import Entry, Library
@@ -38,10 +38,6 @@ class Codebooks(Library):
         return find_codebook(name)
 
     def entries(self) -> Iterable[Entry]:
-        return self._entries
-
-    @cached_property
-    def _entries(self) -> list[Entry]:
         geometries = _LISTED + [(panel, count) for panel in PANELS for count in SUBBAND_COUNTS]
         return [
             Entry(name, codebook_id(name), *geometry, listed=geometry in _LISTED)

@@ -49,6 +49,10 @@ class Grid(NamedTuple):
     def cells(self) -> int:
         return math.prod(self)
 
+    @property
+    def ports(self) -> int:
+        return self.cells // self.subbands
+
     def coordinates(self) -> np.ndarray:
         """(cell, axis)."""
         axes = np.arange(self.polarisations), *map(signed, self[1:])
@@ -70,12 +74,9 @@ class Grid(NamedTuple):
         for axis, side in enumerate(self):
             reached = signed(side)[:, None] + offsets[:, axis]
             wraps = (reached + side // 2) // side * (side - 1) * (axis > 0)
-            cells = (cells[:, None] * side + (reached % side).astype(np.int32)).reshape(
-                len(cells) * side, -1
-            )
-            turned = (turned[:, None] ^ (wraps % 2).astype(np.int32)).reshape(
-                len(turned) * side, -1
-            )
+            shape = len(cells) * side, -1
+            cells = (cells[:, None] * side + (reached % side).astype(np.int32)).reshape(shape)
+            turned = (turned[:, None] ^ (wraps % 2).astype(np.int32)).reshape(shape)
         return np.where((2 * abs(offsets) <= self).all(axis=1), 2 * cells + turned, 2 * self.cells)
 
     def features(self, coordinates: np.ndarray) -> np.ndarray:

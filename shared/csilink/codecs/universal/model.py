@@ -7,6 +7,7 @@ import numpy as np
 
 from csilink.bits import from_text, to_text
 from csilink.channel.eigen import MAX_RANK
+from csilink.channel.subbands import MAX_SUBBANDS
 from csilink.codecs.base import Budget, Codec, pairing_id
 from csilink.codecs.coding.coder import DEFAULT_LAYER_BITS, LEAST_LAYER_BITS
 from csilink.codecs.learned import LearnedModel
@@ -16,7 +17,7 @@ from csilink.codecs.universal.binding import Binding
 from csilink.codecs.universal.check import check_stream, check_tables
 from csilink.codecs.universal.single import Single
 from csilink.codecs.universal.stream.memory import UniversalMemory
-from csilink.errors import MalformedReportError
+from csilink.errors import ModelError
 from csilink.formats.manifest import Manifest, unpack_tables
 from csilink.panel import Panel
 
@@ -31,6 +32,8 @@ class UniversalModel(LearnedModel):
 
     def __init__(self, manifest: Manifest, contents: Mapping[str, bytes]) -> None:
         super().__init__(manifest, contents)
+        if self.subbands and self.subbands > MAX_SUBBANDS:
+            raise ModelError(f"It states {self.subbands} subbands, and can take {MAX_SUBBANDS}.")
         check_tables(self.tables)
         self.polisher = self.network("polisher.onnx", (patches.INPUTS,), (patches.OUTPUTS,))
         self.stream_tables = None
@@ -47,7 +50,7 @@ class UniversalCodec(Codec):
 
     def __init__(self, model: UniversalModel, binding: Binding) -> None:
         self._model, self.binding, self._single = model, binding, Single(binding, model.polisher)
-        self.max_rank = min(MAX_RANK, binding.grid.cells // binding.grid.subbands)
+        self.max_rank = min(MAX_RANK, binding.grid.ports)
         self.table_bytes = _CELL_BYTES * binding.grid.cells
 
     @cached_property
@@ -71,8 +74,5 @@ class UniversalCodec(Codec):
         return to_text(self._single.best(vectors, bits, effort))
 
     def decode(self, reports: Sequence[str], rank: int) -> np.ndarray:
-        length, (least, _, most) = len(reports[0]), self.budget(rank)
-        if not least <= length <= most:
-            cause = f"{length} bits, where rank {rank} takes {least} to {most}"
-            raise MalformedReportError(0, f"has the wrong length: {cause}")
+        self.check_length(len(reports[0]), rank)
         return self._single.read_bits(from_text(reports), rank)
