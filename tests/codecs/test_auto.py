@@ -1,9 +1,12 @@
+import numpy as np
 import pytest
 
 from csilink import Decoder, Encoder, Reports
+from csilink.codecs.auto import auto
 from csilink.errors import ReportError
 from csilink.registry import load_codec
 from tests.channels import noise, scores
+from tests.plugins import Ports
 
 
 @pytest.mark.parametrize("kind", ["city", "shuffled", "noise"])
@@ -36,6 +39,30 @@ def test_a_report_is_the_choice_and_the_chosen_report_filled_out_with_zeros(city
     assert {report[0] for report in reports} == {"0", "1"}
     for row, report in enumerate(reports):
         assert report == (report[0] + offers[int(report[0])][row]).ljust(75, "0")
+
+
+@pytest.mark.parametrize(
+    ("options", "header"),
+    [
+        ({"snr_db": 20}, 4),
+        ({"snr_db": -5, "cqi": "subband"}, 30),
+        ({"rank": "auto", "snr_db": -9}, 6),
+    ],
+)
+def test_fallbacks_are_counted_behind_rank_and_cqi(city, rng, options, header):
+    encoder = Encoder.load("auto:urban-8x4")
+    channels = np.concatenate([city[:8], noise(rng, 8, 13, 4, 32)])
+    reports = encoder.encode(channels, bits=100 + header, **options)
+    assert 0 < encoder.codec.fallbacks(reports) == sum(one[header] == "1" for one in reports) < 16
+
+
+def test_it_is_no_more_nested_than_its_model():
+    model = Ports()
+    model.bind = lambda panel, subbands: load_codec("type1-8x4")
+    assert (load_codec(auto(model), "8x4").nested, load_codec("auto", "8x4").nested) == (
+        False,
+        True,
+    )
 
 
 @pytest.mark.parametrize(

@@ -5,17 +5,22 @@ from functools import cached_property
 
 import numpy as np
 
+from csilink.adaptation.header import Header
 from csilink.channel.metrics import layer_sgcs
 from csilink.codecs.base import Budget, Codec, Entry, Model, pairing_id
 from csilink.codecs.batches import read
 from csilink.codecs.codebooks.base import Codebook
 from csilink.codecs.codebooks.names import codebooks
 from csilink.errors import MalformedReportError, UnknownModelError
+from csilink.formats.per_report import each
+from csilink.formats.reports import Reports
 from csilink.panel import Panel
 
 AUTO = "auto"
 # Room for the longest codebook, however short the learned model's own reports are.
 _LEAST_CEILING = 1024
+# The choice of codebooks is part of what a stored report means, so these never grow.
+_ONE_GEOMETRY_RELEASE, _ANY_GEOMETRY_RELEASE = 16, 19
 
 
 def auto(model: Model) -> Model:
@@ -23,8 +28,7 @@ def auto(model: Model) -> Model:
     if not model.learned:
         raise UnknownModelError(f"{AUTO} wraps a learned model, not {model.name}.")
     if model.panel and model.subbands:
-        # The choice of codebooks is part of what a stored report means, so it never grows.
-        return AutoCodec(model.codec_for(model.panel, model.subbands), release=16)
+        return AutoCodec(model.codec_for(model.panel, model.subbands), _ONE_GEOMETRY_RELEASE)
     return AutoModel(model)
 
 
@@ -39,7 +43,7 @@ class AutoModel(Model):
         self.name, self.pairing_id, self.panel, self.subbands, *_ = auto_entry(learned)
 
     def bind(self, panel: Panel, subbands: int) -> Codec:
-        return AutoCodec(self.wraps.codec_for(panel, subbands), release=19)
+        return AutoCodec(self.wraps.codec_for(panel, subbands), _ANY_GEOMETRY_RELEASE)
 
 
 class AutoCodec(Codec):
@@ -50,7 +54,7 @@ class AutoCodec(Codec):
 
     def __init__(self, learned: Codec, release: int) -> None:
         self.wraps: Codec = learned
-        self._release = release
+        self._release, self.nested = release, learned.nested
         self.name, self.pairing_id, *_ = auto_entry(learned)
         self.panel, self.subbands, self.max_rank = learned.panel, learned.subbands, learned.max_rank
 
@@ -70,23 +74,24 @@ class AutoCodec(Codec):
         return f"0{self.wraps.example(self.wraps.check_options(bits - 1, 1, 0))}".ljust(bits, "0")
 
     def fallbacks(self, reports: Iterable[str]) -> int:
-        return sum(report.startswith("1") for report in reports)
+        if not isinstance(reports, Reports) or not reports.cqi:
+            return sum(report.startswith("1") for report in reports)
+        header, ranks = Header(reports.auto, reports.cqi), each(reports.most_rank, len(reports))
+        rows = zip(reports, ranks, strict=True)
+        return sum(report.startswith("1", header.width(self, rank)) for report, rank in rows)
 
     def encode(self, vectors: np.ndarray, bits: int, effort: int) -> list[str]:
         rank, offers, scores = vectors.shape[1], [], []
         for codec in self._choices(bits, rank):
-            offers.append(
-                codec.encode(vectors, codec.check_options(bits - 1, rank, effort), effort)
-            )
+            own_bits = codec.check_options(bits - 1, rank, effort)
+            offers.append(codec.encode(vectors, own_bits, effort))
             scores.append(np.nansum(layer_sgcs(vectors, read(codec, offers[-1], rank)), axis=1))
         chosen = enumerate(np.argmax(scores, axis=0))
         return [f"{choice}{offers[choice][row]}".ljust(bits, "0") for row, choice in chosen]
 
     def decode(self, reports: Sequence[str], rank: int) -> np.ndarray:
-        bits, (least, _, most) = len(reports[0]), self.budget(rank)
-        if not least <= bits <= most:
-            cause = f"has the wrong length: {bits} bits, where rank {rank} takes {least} to {most}"
-            raise MalformedReportError(0, cause)
+        bits = len(reports[0])
+        self.check_length(bits, rank)
         codecs = self._choices(bits, rank)
         # Each codec gets the reports that chose it, and empty ones in place of the others.
         inner = [[""] * len(reports) for _ in codecs]
