@@ -126,9 +126,8 @@ def _decode(codec: Codec, alike: list[str], rank: int, budget: int | None) -> np
 def _are_alike(reports: Sequence[str]) -> bool:
     """Whether they are bits, and of one length above zero."""
     joined = "".join(reports)
-    return 0 < len(joined) == len(reports) * max(map(len, reports)) and not _NOT_A_BIT.search(
-        joined
-    )
+    one_length = 0 < len(joined) == len(reports) * max(map(len, reports))
+    return one_length and not _NOT_A_BIT.search(joined)
 
 
 def require_bits(position: int, report: str) -> None:

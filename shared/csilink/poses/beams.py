@@ -33,7 +33,7 @@ class BeamGrid:
     @cached_property
     def beams(self) -> np.ndarray:
         """(beam, element)."""
-        return _steering(self._sides, self.shape).astype(np.complex64)
+        return np.kron(*map(steering, self._sides, self.shape)).astype(np.complex64)
 
     def power(self, vectors: np.ndarray) -> np.ndarray:
         """Σ|bᴴv|² over a report's vectors and polarisations: (report, ...) to (report, beam)."""
@@ -88,13 +88,9 @@ class BeamPose:
         return vectors.reshape(*vectors.shape[:-1], self._panel.polarisations, -1)
 
 
-def _steering(sides: tuple[int, int], directions: tuple[int, int]) -> np.ndarray:
-    """(direction, element) for evenly spaced directions along the columns and the rows."""
-    columns, rows = (
-        np.exp(2j * np.pi * np.outer(np.arange(count), np.arange(side)) / count)
-        for side, count in zip(sides, directions, strict=True)
-    )
-    return np.kron(columns, rows)
+def steering(side: int, count: int) -> np.ndarray:
+    """exp(2πj · m · n / count), (direction m, element n), along one side of a panel."""
+    return np.exp(2j * np.pi * np.outer(np.arange(count), np.arange(side)) / count)
 
 
 @kernel

@@ -22,7 +22,7 @@ from csilink.formats.manifest import Manifest
 from csilink.poses.beams import BeamPose
 
 MAX_BITS = 1024
-QUICK = Search(1, rounds((1, 3, 2, 2, 0)))
+QUICK = Search(screened=1, rounds=rounds((1, 3, 2, 2, 0)))
 
 
 class AlignedCodec(LearnedCodec):
@@ -60,9 +60,7 @@ class AlignedCodec(LearnedCodec):
     def decode(self, reports: Sequence[str], rank: int) -> np.ndarray:
         length, (least, _, most) = len(reports[0]), self.budget(rank)
         if not least <= length <= most or self._length(length, rank) != length:
-            short = [
-                str(bits) for bits in self.short_lengths if bits < self.coded_from and rank == 1
-            ]
+            short = [str(n) for n in self.short_lengths if self._form(n, rank) is self._latent]
             legal = ", ".join([*short, f"{self.coded_from if short else least} to {most}"])
             cause = f"has the wrong length: {length} bits, where rank {rank} takes {legal}"
             raise MalformedReportError(0, cause)
@@ -79,10 +77,8 @@ class AlignedCodec(LearnedCodec):
     def write_bits(
         self, vectors: np.ndarray, length: int, search: Search
     ) -> tuple[np.ndarray, np.ndarray]:
-        poses, form = (
-            self._pose.choose(vectors, search.entrants),
-            self._form(length, vectors.shape[1]),
-        )
+        poses = self._pose.choose(vectors, search.entrants)
+        form = self._form(length, vectors.shape[1])
         posed = self._pose.apply(vectors.repeat(poses.shape[1], axis=0), poses.ravel())
         beams = self._basis.to_beams(posed).reshape(*poses.shape, *vectors.shape[1:])
         body, scores = form.encode(beams, length - self._pose.bits, search)

@@ -22,6 +22,8 @@ COMBINATIONS = {
     1: (2, 4, 8, 1), 2: (2, 4, 8, 2), 3: (4, 4, 8, 1), 4: (4, 4, 8, 2),
     5: (4, 4, 4, 3), 6: (4, 2, 4, 2), 7: (6, 4, 0, 2), 8: (6, 4, 0, 3),
 }  # fmt: skip
+# Sets that span whole columns hold the same energy in every rotation, and rounding must not choose
+# among them. The one with most in a single beam needs the fewest coefficients, so that counts too.
 _TIE_BREAK = 0.01
 
 
@@ -150,9 +152,8 @@ class BeamsAndTaps(Codebook):
         weights = interleaved(grid, self.subbands).mT
         beams = self._beams(indices.rotation, indices.beams)
         columns = weights.reshape(len(reports), -1, layout.beams) @ beams
-        return unit(
-            columns.reshape(len(reports), rank, self.subbands, -1)[..., self._ports.argsort()]
-        )
+        columns = columns.reshape(len(reports), rank, self.subbands, -1)
+        return unit(columns[..., self._ports.argsort()])
 
     def _beams(self, rotation: np.ndarray, beams: np.ndarray) -> np.ndarray:
         """Unit vectors (report, L, element)."""
@@ -176,8 +177,6 @@ class BeamsAndTaps(Codebook):
         ranks = [list(best), *swaps] if count > 1 else [list(best)]
         offers = np.argsort(-power, kind="stable")[..., ranks]
         energies = np.take_along_axis(power[:, :, None], offers, axis=3)
-        # Sets that span whole columns hold the same energy in every rotation, and rounding must
-        # not choose among them: the one with most in a single beam needs the fewest coefficients.
         held = energies.sum(axis=3) + _TIE_BREAK * energies.max(axis=3)
         order = np.argsort(-held.reshape(len(held), -1), kind="stable")[:, :count]
         rotations, offer = np.divmod(order, offers.shape[2])
@@ -214,9 +213,8 @@ class BeamsAndTaps(Codebook):
         energy = np.take_along_axis(energy, taps, axis=1).reshape(len(truths), -1)
         energy = -np.sort(-energy)
         # Against its layer's strongest, or weak layers would be left with next to nothing.
-        offers = (energy[:, 1:most] / (energy[:, :1] + 1e-9)).reshape(
-            len(truths) // layout.rank, -1
-        )
+        offers = energy[:, 1:most] / (energy[:, :1] + 1e-9)
+        offers = offers.reshape(len(truths) // layout.rank, -1)
         taken = np.argsort(-offers, kind="stable").argsort() < count - layout.rank
         counts: np.ndarray = 1 + taken.reshape(len(truths), -1).sum(axis=1)
         return counts

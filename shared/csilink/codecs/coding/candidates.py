@@ -16,7 +16,7 @@ LEAST_MULTIPLIER, MOST_MULTIPLIER = 1e-6, 0.1
 MULTIPLIER_PER_STEP = 0.125  # λ / Δ²
 # No coefficient costs fewer bits than this, so none under this many λ is a candidate.
 LEAST_RATE = 2.8
-# The multipliers, around the one in hand, at which the outlook is taken.
+# The *outlook* is a path's cost to go. It tries these multiples of the λ in hand.
 OUTLOOK = (2.0 ** ((np.arange(LANES) - 8) / 3)).astype(np.float32)
 CANDIDATE = np.dtype([
     ("layer", "i8"), ("place", "i8"), ("energy", "f8"), ("angle", "f8"), ("rate", "f8"),

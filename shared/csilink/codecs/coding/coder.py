@@ -10,8 +10,12 @@ from csilink.codecs.coding.reader import Reading, read
 from csilink.codecs.coding.search import Entrants, Prediction, search
 
 DEFAULT_LAYER_BITS, LEAST_LAYER_BITS = 45, 12
+# Of the types of a real one, so that one compiled search serves both.
 _NO_PAST = Prediction(
-    *(np.empty((0,) * axes, kind) for axes, kind in ((5, "f4"), (2, "f8"), (4, "i2"), (4, "f4")))
+    grids=np.empty((0,) * 5, np.float32),
+    steps=np.empty((0,) * 2, np.float64),
+    local_start=np.empty((0,) * 4, np.int16),
+    prior=np.empty((0,) * 4, np.float32),
 )
 
 

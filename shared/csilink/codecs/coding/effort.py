@@ -30,6 +30,7 @@ class Search(NamedTuple):
 
 
 def rounds(*each: tuple[int, int, int, int, int]) -> np.ndarray:
+    """Each as (entrants, soft passes, real passes, paths, shakes): see `ROUND`."""
     return np.array(list(each), ROUND)
 
 

@@ -29,6 +29,7 @@ from csilink.lanes import LANES, load, planar, power, spread, sqrt, store
 
 # `soft` passes only shrink the target. Then come `passes` of the real quantiser with so many
 # `paths`, and all that again for each of `shakes` of each layer, from the best target so far.
+# A shake is a restart in other phases.
 ROUND = np.dtype([(name, "i8") for name in ("entrants", "soft", "passes", "paths", "shakes")])
 # κ starts here. A few bits on both sides of its ratio, and bounds, keep an almost empty report
 # from misleading it.

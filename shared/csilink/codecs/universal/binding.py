@@ -24,7 +24,7 @@ class Binding:
         header = pose_header(tables, self.grid, self.pose.shape)
         self.coder = Coder(generate(tables, self.grid, self.order, header), delays)
         self.features = self.grid.features(self.grid.coordinates()[self.order])
-        self.patches = Patches(self.grid, self.order)
+        self.patches = Patches(self.grid, self.order, self.features)
 
     def columns(self, coefficients: np.ndarray, poses: np.ndarray) -> np.ndarray:
         """Complex64 (report, layer, place) to the unit columns of a precoder."""

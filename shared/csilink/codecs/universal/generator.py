@@ -85,10 +85,8 @@ def generate(
     header: tuple[np.ndarray, np.ndarray],
 ) -> Context:
     """`header` holds the context's `header_weights` and `header_embed`."""
-    cells, offsets = (
-        _Network(tables, "cells", grid.features(grid.coordinates()[order])),
-        grid.context_offsets(),
-    )
+    cells = _Network(tables, "cells", grid.features(grid.coordinates()[order]))
+    offsets = grid.context_offsets()
 
     def kinds(name: str, bits: int, *shape: int, mix: np.ndarray | None = None) -> np.ndarray:
         return np.stack([cells(f"{name}{kind}", bits, *shape, mix=mix) for kind in range(KINDS)])

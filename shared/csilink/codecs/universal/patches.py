@@ -13,14 +13,15 @@ from csilink.codecs.universal.grid import FEATURE_BITS, FEATURES, PATCH_OFFSETS,
 from csilink.jit import kernel
 
 OUTPUTS = 2 * len(PATCH_OFFSETS)
+# The last five: ln of the layer's norm and of its count of coefficients, each less 2; whether the
+# layer is a later one; whether the report has several; and ln of the centre's size.
 INPUTS = OUTPUTS + FEATURES + 5
 
 
 class Patches:
-    def __init__(self, grid: Grid, order: np.ndarray) -> None:
+    def __init__(self, grid: Grid, order: np.ndarray, features: np.ndarray) -> None:
         self.neighbours = by_place(grid.neighbours(PATCH_OFFSETS), order)
-        features = grid.features(grid.coordinates()[order]) / (1 << FEATURE_BITS)
-        self._features = features.astype(np.float32)
+        self._features = (features / (1 << FEATURE_BITS)).astype(np.float32)
 
     def gather(self, values: np.ndarray) -> np.ndarray:
         """Coefficients (report, layer, place) to float32 (coefficient that is not zero, input)."""

@@ -13,7 +13,7 @@ from csilink.codecs.universal.basis import COLUMNS, ROWS, axis_matrix
 from csilink.jit import kernel, subroutine
 from csilink.lanes import LANES, load, padded, spread, store
 from csilink.panel import Panel
-from csilink.poses.beams import BeamGrid
+from csilink.poses.beams import BeamGrid, steering
 
 # By the panel's polarisations. With one, the bits that no state needs go to a finer beam.
 OVERSAMPLING = {1: 8, 2: 4}
@@ -45,17 +45,10 @@ class Pose:
         self.grid = BeamGrid(panel, OVERSAMPLING[panel.polarisations])
         states = STATES if panel.polarisations == 2 else np.ones((1, 1, 1))
         self.shape = *self.grid.shape, len(states)
-        # What a plain pose would take. A budget is never too small for this one.
+        # The bits of a beam of the standard's grid, and a polarisation. It sets the least budget.
         self.bits = field_width(4 ** sum(side > 1 for side in self.grid.shape) * panel.ports)
-        sides = panel.columns, panel.rows
-        axes = [
-            axis_matrix(turns[axis], side)
-            for axis, side in zip((COLUMNS, ROWS), sides, strict=True)
-        ]
-        beams = [
-            np.exp(2j * np.pi * np.outer(np.arange(count), np.arange(side)) / count)
-            for count, side in zip(self.grid.shape, sides, strict=True)
-        ]
+        axes = axis_matrix(turns[COLUMNS], panel.columns), axis_matrix(turns[ROWS], panel.rows)
+        beams = list(map(steering, (panel.columns, panel.rows), self.grid.shape))
         back = states.conj().mT, *axes, *beams
         forth = states, *(matrix.conj().T for matrix in axes), *(beam.conj() for beam in beams)
         self.back, self.forth = (

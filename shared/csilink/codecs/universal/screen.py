@@ -28,18 +28,9 @@ def screen(
     screened = min(search.screened, beams * states)
     count = min(search.entrants, screened)
     grids = np.empty((reports, count, rank, ports, 2, padded(subbands)), np.float32)
-    poses, heard = np.empty((reports, count, 3), np.int64), pose.grid.power(vectors[:, 0])
-    sizes = beams, screened, bits
-    _screen(
-        pose.forth,
-        coder.delays,
-        coder.prior,
-        *sizes,
-        np.ascontiguousarray(vectors),
-        heard,
-        grids,
-        poses,
-    )
+    poses, beam_power = np.empty((reports, count, 3), np.int64), pose.grid.power(vectors[:, 0])
+    sizes, vectors = (beams, screened, bits), np.ascontiguousarray(vectors)
+    _screen(pose.forth, coder.delays, coder.prior, *sizes, vectors, beam_power, grids, poses)
     return grids, poses
 
 

@@ -111,11 +111,9 @@ class UniversalMemory(Memory):
         self, reports: Sequence[str], rank: int, states: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         bits, grid = from_text(reports), self._bound.grid
-        step, after = (
-            self.foresee(states, self._ages(bits), rank, bits.shape[1]),
-            np.empty_like(states),
-        )
-        columns = np.empty((len(bits), rank, grid.subbands, grid.cells // grid.subbands), "c8")
+        step = self.foresee(states, self._ages(bits), rank, bits.shape[1])
+        columns = np.empty((len(bits), rank, grid.subbands, grid.ports), np.complex64)
+        after = np.empty_like(states)
         for ues, mode, reading, own in self.follow(bits, step):
             after[ues] = own
             if mode == FRESH:
@@ -132,7 +130,7 @@ class UniversalMemory(Memory):
         out = Foresight(
             np.zeros((ues, rank, grid.cells, 2), np.int64),
             np.empty((ues, rank, grid.cells, LANES), np.int16),
-            np.ones((ues, rank, grid.cells // grid.subbands, padded(grid.subbands)), np.float32),
+            np.ones((ues, rank, grid.ports, padded(grid.subbands)), np.float32),
         )
         states, ages = np.ascontiguousarray(states), np.ascontiguousarray(ages, np.int64)
         foresee(
@@ -148,22 +146,8 @@ class UniversalMemory(Memory):
             if restless != STATELESS:
                 found = self._predicted(restless, vectors[ues], length, effort, step.of(ues))
                 bits[ues], scores[ues], foreseen[ues] = found
-        if (foreseen >= _TRUSTED_SHARE).all():
-            return bits
-        kinds = step.restless(step.ages == 1)
-        for restless, ues in _groups(
-            np.where(kinds == CALM, STATELESS, kinds), foreseen < _TRUSTED_SHARE
-        ):
-            single, jumped = self._fresh[restless], foreseen[ues] < _JUMPED_SHARE
-            # A jump out of the blue is rare and has a long header, which more search makes good.
-            for own_effort, chosen in _groups(
-                np.where(jumped, max(effort, int(restless == STATELESS)), effort)
-            ):
-                some = ues[chosen]
-                fresh = single.best(vectors[some], length, own_effort)
-                sgcs = layer_sgcs(vectors[some], single.read_bits(fresh, vectors.shape[1]))
-                better = mean_present(sgcs, axis=1) > scores[some] + _FRESH_LEAD
-                bits[some[better]] = fresh[better]
+        if not (foreseen >= _TRUSTED_SHARE).all():
+            self._try_fresh(vectors, effort, step, foreseen, scores, bits)
         return bits
 
     def follow(
@@ -184,10 +168,8 @@ class UniversalMemory(Memory):
                     if restless != STATELESS:
                         after[:, 0, -1, RESTLESS] = MOST_RESTLESS
                 else:
-                    own = step.of(ues)
-                    reading = self._coders[restless].read(
-                        bits[ues], rank, own.foresight.local_start
-                    )
+                    own, coder = step.of(ues), self._coders[restless]
+                    reading = coder.read(bits[ues], rank, own.foresight.local_start)
                     after = own.states.copy()
                     index = after[:, 0, -1, STEP] + reading.header[:, LEADING] - STEP_REACH
                     after[:, 0, -1, STEP] = index.clip(0, len(STEPS) - 1)
@@ -204,16 +186,38 @@ class UniversalMemory(Memory):
         states[:, 0, -1, RESTLESS] = UNSURE
         return states
 
+    def _try_fresh(
+        self,
+        vectors: np.ndarray,
+        effort: int,
+        step: Step,
+        foreseen: np.ndarray,
+        scores: np.ndarray,
+        bits: np.ndarray,
+    ) -> None:
+        """Where little was `foreseen`, put a fresh report in `bits` if it beats their `scores`."""
+        kinds = step.restless(step.ages == 1)
+        kinds[kinds == CALM] = STATELESS
+        for restless, ues in _groups(kinds, foreseen < _TRUSTED_SHARE):
+            single, efforts = self._fresh[restless], np.full(len(ues), effort)
+            if restless == STATELESS:
+                # A jump out of the blue is rare, and more search makes good its long header.
+                efforts[foreseen[ues] < _JUMPED_SHARE] = max(effort, 1)
+            for own_effort, chosen in _groups(efforts):
+                some = ues[chosen]
+                fresh = single.best(vectors[some], bits.shape[1], own_effort)
+                sgcs = layer_sgcs(vectors[some], single.read_bits(fresh, vectors.shape[1]))
+                better = mean_present(sgcs, axis=1) > scores[some] + _FRESH_LEAD
+                bits[some[better]] = fresh[better]
+
     def _predicted(
         self, restless: int, vectors: np.ndarray, length: int, effort: int, step: Step
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The best predicted reports, their SGCS, and the share of it that was foreseen."""
         (expected, local_start, prior), coder = step.foresight, self._coders[restless]
         values = (expected * 2.0**-VALUE_BITS).astype(np.float32).view(np.complex64)[..., 0]
-        grids, truths = (
-            coder.delays.to_grids(values),
-            self._bound.pose.apply(vectors, poses(step.states)),
-        )
+        grids = coder.delays.to_grids(values)
+        truths = self._bound.pose.apply(vectors, poses(step.states))
         multipliers, foreseen = appraise(coder.delays, truths, grids, prior, length)
         # The steps around the one that goes with λ, as near as the header can take them.
         count, last = int(ROUNDS[effort][0]["entrants"]), step.states[:, 0, -1, STEP, None]
