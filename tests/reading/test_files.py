@@ -4,6 +4,7 @@ import pickle
 import resource
 import zipfile
 from contextlib import contextmanager
+from itertools import combinations
 
 import h5py
 import numpy as np
@@ -12,6 +13,8 @@ from scipy.io import savemat
 
 from csilink import Encoder, read_channels
 from csilink.errors import ChannelError, CsilinkError, FileError
+from csilink.reading.axes import arranged
+from csilink.reading.stored import Stored, reshaped
 from tests.channels import noise, through
 from tests.reading.files import (
     LAYOUTS,
@@ -113,6 +116,26 @@ def test_a_shape_never_cuts_across_the_rows(tmp_path, shape, cause):
         read_channels(tmp_path / "h", shape=shape, layout="eigenvectors")
 
 
+@pytest.mark.parametrize("shape", [None, (-1, 13, 2, 4)])
+def test_a_range_of_reports_reads_no_other(rng, shape):
+    array, sizes = noise(rng, 2, 3, 7, 13, 2, 4), []
+    whole = array.reshape(1, -1) if shape else array
+
+    def read(box):
+        sizes.append(whole[box].size)
+        return whole[box]
+
+    stored = Stored(whole.shape, True, read)
+    stored = reshaped(stored, shape) if shape else stored
+    channels = arranged(stored, (*["report"] * (len(stored.shape) - 3), "subband", "rx", "tx"))
+    for start, stop in combinations(range(43), 2):
+        sizes.clear()
+        expected = array.reshape(42, 13, 2, 4)[start:stop]
+        assert np.array_equal(channels.read(start, stop), expected)
+        assert sum(sizes) == expected.size
+        assert len(sizes) <= 5
+
+
 def test_csinets_form_gives_back_the_paths_that_made_it(tmp_path):
     # Report n has one path: at angle n, and delay n + 1.
     parts = np.full((3, 2, 32, 32), 0.5)
@@ -210,6 +233,12 @@ def test_a_file_of_the_wrong_kind_names_the_cause(tmp_path, write, cause):
     write(tmp_path / "h")
     with pytest.raises(FileError, match=cause):
         read_channels(tmp_path / "h")
+
+
+def test_a_pickled_array_beside_others_is_not_called_missing(tmp_path):
+    save_npz(tmp_path / "h", H=np.array({"H": 1j}), carrier=2.6e9)
+    with pytest.raises(FileError, match="pickled"):
+        read_channels(tmp_path / "h", key="H")
 
 
 def test_a_file_of_nan_alone_names_the_first(city, tmp_path):

@@ -8,7 +8,7 @@ import numpy as np
 
 from csilink.channel.channels import Channels
 from csilink.errors import ChannelError, OptionError, quote
-from csilink.reading.stored import Stored, join
+from csilink.reading.stored import Box, Stored, boxes, join
 
 Axes = tuple[str, ...]
 _TIMES = ("time", "step", "symbol", "snapshot")
@@ -80,12 +80,14 @@ def arranged(stored: Stored, axes: Axes, time: int | None = None) -> Channels:
     order = counted + [axes.index(axis) for axis in ("subband", "rx", "tx", "part") if axis in axes]
     shape = math.prod(counts), sizes["subband"], sizes.get("rx", 1), sizes["tx"]
 
-    def read(start: int, stop: int) -> np.ndarray:
-        indices = np.unravel_index(np.arange(start, stop), counts)
-        spans = {p: slice(i.min(), i.max() + 1) for p, i in zip(counted, indices, strict=False)}
-        block = stored.read(tuple(spans.get(place, slice(None)) for place in range(len(axes))))
-        block = block.transpose(order)[tuple(i - i.min() for i in indices[: len(counted)])]
-        values = join(block[..., 0], block[..., 1]) if "part" in axes else np.asarray(block)
+    def read_box(spans: Box) -> np.ndarray:
+        by_place = dict(zip(counted, spans, strict=False))
+        block = stored.read(tuple(by_place.get(place, slice(None)) for place in range(len(axes))))
+        block = block.transpose(order)
+        values = join(block[..., 0], block[..., 1]) if "part" in axes else block
         return values.reshape(-1, *shape[1:])
+
+    def read(start: int, stop: int) -> np.ndarray:
+        return np.concatenate([read_box(spans) for spans in boxes(counts, start, stop)])
 
     return Channels(shape, read)

@@ -24,14 +24,12 @@ from csilink.reading.stored import Box, Stored, numeric, with_pairs
 MAX_UNPACKED_BYTES = 1 << 36
 _LISTED_ARRAYS = 20
 _OCTAVE = 'Save it again with -v7, as in save("-v7", "channels.mat", "H").'
+_OCTAVE_TEXT = b"# Created by Octave", b"# name: "
 # What a file that cannot be read is, by its first bytes.
 _REFUSED: dict[bytes | tuple[bytes, ...], str] = {
     b"\x80": "This is a pickle, which could run code if opened. If you trust it, load it yourself "
     "and save the channels with numpy.save.",
-    (
-        b"# Created by Octave",
-        b"# name: ",
-    ): f"This is text, which Octave writes by default. {_OCTAVE}",
+    _OCTAVE_TEXT: f"This is text, which Octave writes by default. {_OCTAVE}",
     b"Octave-1-": f"This is Octave's own binary format. {_OCTAVE}",
     b"\x1f\x8b": "This file is compressed with gzip. Unpack it first.",
 }
@@ -132,25 +130,29 @@ def _npy(header: npy.Header, opener: Callable[[], IO[bytes]]) -> Stored | None:
 
 
 def _npz(file: Path) -> list[tuple[str, Value]]:
-    arrays: list[tuple[str, Value]] = []
-    refusal = FileError(
-        "This archive holds no NumPy arrays. If it is a PyTorch file, which is a pickle, load it "
-        "yourself and save the channels with numpy.save."
-    )
     with zipfile.ZipFile(file) as archive:
-        for member in archive.infolist():
-            if member.filename.endswith(".npy"):
-                try:
-                    with archive.open(member) as stream:
-                        header = npy.read_header(stream.read(npy.HEADER_BYTES), member.file_size)
-                    arrays.append(
-                        (member.filename[:-4], _npy(header, partial(_unpack, file, member)))
-                    )
-                except FileError as error:
-                    refusal = error
-    if not arrays:
-        raise refusal
-    return arrays
+        members = [member for member in archive.infolist() if member.filename.endswith(".npy")]
+        if not members:
+            raise FileError(
+                "This archive holds no NumPy arrays. If it is a PyTorch file, which is a pickle, "
+                "load it yourself and save the channels with numpy.save."
+            )
+        return [(one.filename.removesuffix(".npy"), _member(file, archive, one)) for one in members]
+
+
+def _member(file: Path, archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> Stored | None:
+    """One that cannot be read, such as a pickled note, is refused only if it is picked."""
+    try:
+        with archive.open(member) as stream:
+            header = npy.read_header(stream.read(npy.HEADER_BYTES), member.file_size)
+    except FileError as error:
+        cause = str(error)
+
+        def refuse(_: Box) -> np.ndarray:
+            raise FileError(cause)
+
+        return Stored((), False, refuse)
+    return _npy(header, partial(_unpack, file, member))
 
 
 def _unpack(file: Path, member: zipfile.ZipInfo) -> IO[bytes]:

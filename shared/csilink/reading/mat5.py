@@ -33,8 +33,10 @@ _TYPES = {
 _MATRIX, _COMPRESSED = 14, 15
 _CELL, _STRUCT, _NUMERIC = 1, 2, range(6, 16)
 _COMPLEX, _LOGICAL = 0x800, 0x200
-# Enough for an array's flags, shape and name.
-_HEAD_BYTES = 1024
+# Enough for an array's flags, shape and name, and for the same when compressed.
+_HEAD_BYTES, _PACKED_HEAD_BYTES = 1 << 10, 1 << 16
+# More than any element has, since its tag states its size in 32 bits.
+_MOST_BYTES = 1 << 33
 
 
 class _Element(NamedTuple):
@@ -75,10 +77,9 @@ def variables(file: Path) -> Iterator[tuple[str, Value]]:
     byte_order = "<" if bytes(content[126:128]) == b"IM" else ">"
     for element in _Element(_MATRIX, content[_HEADER_BYTES:], byte_order).children():
         if element.type == _COMPRESSED:
-            head = element._replace(content=element.content[: 64 * _HEAD_BYTES])
-            name, value = _array(
-                head.inflated(_HEAD_BYTES), cache(partial(element.inflated, 1 << 33))
-            )
+            head = element._replace(content=element.content[:_PACKED_HEAD_BYTES])
+            whole = cache(partial(element.inflated, _MOST_BYTES))
+            name, value = _array(head.inflated(_HEAD_BYTES), whole)
         else:
             name, value = _array(element)
         if name:

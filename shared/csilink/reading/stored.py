@@ -1,7 +1,7 @@
 """An array in a file, which is read only as far as it is needed."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -63,6 +63,21 @@ def join(real: np.ndarray, imag: np.ndarray) -> np.ndarray:
     return values
 
 
+def boxes(shape: Sequence[int], start: int, stop: int) -> Iterator[Box]:
+    """The few boxes that hold just the entries from `start` to `stop`, counted in C order."""
+    strides = [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
+    while start < stop:
+        index = [start // stride % size for stride, size in zip(strides, shape, strict=True)]
+        # The slowest axis along which a whole step starts here, and ends in time.
+        axis = next(
+            a for a, step in enumerate(strides) if start % step == 0 and step <= stop - start
+        )
+        steps = min(shape[axis] - index[axis], (stop - start) // strides[axis])
+        sizes = *[1] * axis, steps, *shape[axis + 1 :]
+        yield tuple(slice(first, first + size) for first, size in zip(index, sizes, strict=True))
+        start += steps * strides[axis]
+
+
 def reshaped(stored: Stored, sizes: Sequence[int]) -> Stored:
     """As `numpy.reshape`. Sizes that leave out the first axis get it in front."""
     total, known = math.prod(stored.shape), math.prod(size for size in sizes if size != -1)
@@ -76,12 +91,11 @@ def reshaped(stored: Stored, sizes: Sequence[int]) -> Stored:
             )
         sizes = [-1, *sizes]
     shape = tuple(total // known if size == -1 else size for size in sizes)
-    old_row, new_row = total // stored.shape[0], total // shape[0]
+    row = total // shape[0]
 
     def read(box: Box) -> np.ndarray:
-        start, stop = (new_row * row for row in box[0].indices(shape[0])[:2])
-        rows = slice(start // old_row, -(-stop // old_row))
-        flat = stored.read((rows, *(slice(None) for _ in stored.shape[1:]))).ravel()
-        return flat[start % old_row :][: stop - start].reshape(-1, *shape[1:])[:, *box[1:]]
+        start, stop, _ = box[0].indices(shape[0])
+        pieces = [stored.read(one).ravel() for one in boxes(stored.shape, row * start, row * stop)]
+        return np.concatenate(pieces).reshape(-1, *shape[1:])[:, *box[1:]]
 
     return stored._replace(shape=shape, read=read)
