@@ -52,12 +52,7 @@ class Channels:
         """An array, in which one report may leave the first axis out."""
         if isinstance(channels, cls):
             return channels
-        try:
-            array = np.asarray(channels)
-        except ValueError:
-            raise ChannelError("The channels' rows are not all of one length.") from None
-        if array.dtype.kind != "c":
-            raise ChannelError(f"Channels must be complex numbers, not {array.dtype.name}.")
+        array = complex_array(channels)
         if array.ndim not in (3, 4):
             raise ChannelError(f"Channels have the axes {AXES}, but this shape is {array.shape}.")
         batch = array if array.ndim == 4 else array[None]
@@ -100,6 +95,16 @@ class Channels:
                 f"The channel holds NaN or infinity, first at {AXES} = {(start + report, *rest)}."
             )
         return chunk if chunk.itemsize == 8 else _narrowed(parts)
+
+
+def complex_array(channels: ArrayLike) -> np.ndarray:
+    try:
+        array = np.asarray(channels)
+    except ValueError:
+        raise ChannelError("The channels' rows are not all of one length.") from None
+    if array.dtype.kind != "c":
+        raise ChannelError(f"Channels must be complex numbers, not {array.dtype.name}.")
+    return array
 
 
 def _narrowed(parts: np.ndarray) -> np.ndarray:

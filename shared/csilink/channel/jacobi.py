@@ -7,6 +7,12 @@ from csilink.jit import kernel
 
 # Gram matrices are diagonalised side by side, one to a SIMD lane.
 _LANES = 64
+# Fewer matrices take the next multiple of this many lanes.
+_LANE_STEP = 16
+# Sweeps end once no |A_pq|² is over _SETTLED · A_pp · A_qq + _NEGLIGIBLE, at unit trace.
+_MOST_SWEEPS, _SETTLED, _NEGLIGIBLE = 30, 1e-14, 1e-32
+# Keeps a rotation defined where both the entry and the gap are zero.
+_TINY = 1e-100
 
 
 def solve_short(channels: np.ndarray, rank: int) -> tuple[np.ndarray, np.ndarray]:
@@ -29,7 +35,7 @@ def _solve(matrices: np.ndarray, gains: np.ndarray, vectors: np.ndarray) -> None
     """matrices: (matrix, rx, 2 tx); vectors: (report, layer, subband, 2 tx); re and im in turn."""
     count, rx, width = matrices.shape
     rank, subbands = vectors.shape[1:3]
-    lanes = min(_LANES, (count + 15) // 16 * 16)
+    lanes = min(_LANES, (count + _LANE_STEP - 1) // _LANE_STEP * _LANE_STEP)
     # The first rx rows hold the Gram matrix and the rest its eigenvectors: (row, column, part).
     work = np.empty((2 * rx, rx, 2, lanes))
     rows = np.empty((2, rx, width))
@@ -89,15 +95,14 @@ def _diagonalise(work: np.ndarray) -> None:
     """Cyclic Jacobi rotations, in every lane at once."""
     rx, _, lanes = work.shape[1:]
     turn = np.empty((3, lanes))
-    for _ in range(30):
+    for _ in range(_MOST_SWEEPS):
         unsettled = 0
         for p in range(rx):
             for q in range(p):
                 for lane in range(lanes):
                     off = work[p, q, 0, lane] ** 2 + work[p, q, 1, lane] ** 2
-                    unsettled += (
-                        off > 1e-14 * abs(work[p, p, 0, lane] * work[q, q, 0, lane]) + 1e-32
-                    )
+                    diagonal = abs(work[p, p, 0, lane] * work[q, q, 0, lane])
+                    unsettled += off > _SETTLED * diagonal + _NEGLIGIBLE
         if not unsettled:
             return
         for p in range(rx):
@@ -107,13 +112,17 @@ def _diagonalise(work: np.ndarray) -> None:
 
 @kernel
 def _rotate(work: np.ndarray, p: int, q: int, turn: np.ndarray) -> None:
-    """Make entry (p, q) zero. `turn` is scratch for the cosine and the complex sine."""
+    """A ← JᴴAJ, to make a = A_pq zero. `turn` is scratch for J's cosine c and complex sine s.
+
+    With g = (A_qq − A_pp) / 2: slope = 1 / (g ± √(g² + |a|²)), in the sign of g, and then
+    c = 1 / √(1 + slope² |a|²) and s = c · slope · a.
+    """
     rx, _, lanes = work.shape[1:]
     for lane in range(lanes):
         real, imag = work[p, q, 0, lane], work[p, q, 1, lane]
         off = real * real + imag * imag
         gap = (work[q, q, 0, lane] - work[p, p, 0, lane]) / 2
-        slope = 1 / (gap + np.copysign(np.sqrt(gap * gap + off) + 1e-100, gap))
+        slope = 1 / (gap + np.copysign(np.sqrt(gap * gap + off) + _TINY, gap))
         cosine = 1 / np.sqrt(1 + slope * slope * off)
         turn[0, lane] = cosine
         turn[1, lane], turn[2, lane] = cosine * slope * real, cosine * slope * imag

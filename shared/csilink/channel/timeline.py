@@ -1,13 +1,12 @@
 """Channels over time, handed on a step at a time so that memory stays flat."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from csilink.channel.channels import Channels
+from csilink.channel.channels import Channels, complex_array
 from csilink.errors import ChannelError
 
 AXES = "(ue, time, subband, rx, tx)"
@@ -28,10 +27,7 @@ class Timeline(NamedTuple):
                     "These channels were read without their time axis (stream=True)."
                 )
             return cls(channels, channels.steps)
-        try:
-            array = np.asarray(channels)
-        except ValueError:
-            raise ChannelError("The channels' rows are not all of one length.") from None
+        array = complex_array(channels)
         if array.ndim != 5 or not array.size:
             raise ChannelError(f"A stream has the axes {AXES}, but this shape is {array.shape}.")
         ues, steps, *shape = array.shape
@@ -39,8 +35,7 @@ class Timeline(NamedTuple):
         def read(start: int, stop: int) -> np.ndarray:
             return array[np.divmod(np.arange(start, stop), steps)]
 
-        whole = replace(Channels.of(array[0]), shape=(ues * steps, *shape), read=read, steps=steps)
-        return cls(whole, steps)
+        return cls(Channels((ues * steps, *shape), read, steps=steps), steps)
 
     @property
     def ues(self) -> int:
