@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 from hypothesis import settings
+from scipy import stats
 
 from csilink import Decoder, Encoder
 from csilink.panel import Panel
@@ -49,6 +50,18 @@ def through(model, channels, panel=None, **options):
 def scores(model, channels, **options):
     """Each report's SGCS, averaged over its layers."""
     return plain_sgcs(channels, through(model, channels, **options)[1]).mean(axis=1)
+
+
+def plain_interval(ours, theirs):
+    """Of the gain in percent: Student's, over single links or ten batches, whichever is wider."""
+    ratio = ours.mean() / theirs.mean()
+    residuals = ours - ratio * theirs
+    batches = [batch.sum() for batch in np.array_split(residuals, 10)]
+    margin = max(
+        stats.t.ppf(0.975, len(terms) - 1) * stats.sem(terms) * len(terms)
+        for terms in (residuals, batches)
+    )
+    return 100 * (ratio - 1 + np.array([-1, 1]) * margin / theirs.sum())
 
 
 def random_bits(rng, length):

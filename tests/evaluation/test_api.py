@@ -1,24 +1,24 @@
+import csv
+
 import numpy as np
 import pytest
+from matplotlib import rc_context
 
 from csilink import evaluate
 from csilink.errors import CsilinkError
 from csilink.formats.tables import tabulate
 from tests import channels
-from tests.channels import plain_sgcs, scores, singular_vectors, through
+from tests.channels import plain_interval, plain_sgcs, scores, singular_vectors, through
 from tests.plugins import Ports, PortsCodec
 
 
-def test_any_two_rows_get_the_interval_of_a_paired_bootstrap(city, rng):
+def test_any_two_rows_get_a_paired_interval(city):
     pairs = [("urban-8x4@73", "paper"), (0, "urban-8x4@45")]
     summary = evaluate(city, ["urban-8x4", "paper"], bits=[45, 73], compare=pairs, baselines=False)
     ours, theirs = scores("urban-8x4", city, bits=73), scores("paper", city)
-    picks = rng.integers(len(city), size=(4000, len(city)))
-    gains = 100 * (ours[picks].mean(axis=1) / theirs[picks].mean(axis=1) - 1)
     first, same = summary.comparisons
     assert (first.scheme, first.reference) == ("urban-8x4@73", "paper@45")
-    spread = 1.96 * gains.std() * np.array([-1, 1])
-    assert first.gain_percent_ci95 == pytest.approx(gains.mean() + spread, abs=0.1)
+    assert first.gain_percent_ci95 == pytest.approx(plain_interval(ours, theirs), abs=1e-3)
     assert same.gain_percent_ci95 == pytest.approx((0, 0), abs=1e-4)
     assert f"urban-8x4@73      paper@45  {first.gain_percent:+.1f}% +-" in str(summary)
 
@@ -53,6 +53,31 @@ def test_a_codec_that_works_in_place_spoils_no_other_row(city):
     assert paper.sgcs == pytest.approx(scores("paper", city).mean(), abs=1e-6)
 
 
+@pytest.mark.parametrize("stream", [False, True])
+def test_a_codec_that_decodes_nan_is_named_and_not_scored_on_the_rest(city, stream):
+    class Faulty(PortsCodec):
+        def decode(self, reports, rank):
+            columns = super().decode(reports, rank)
+            columns[0, 0, 0] = np.nan
+            return columns
+
+    model = Ports()
+    model.bind = lambda panel, subbands: Faulty()
+    with pytest.raises(CsilinkError, match="'ports' decoded a precoder that holds NaN"):
+        evaluate(city[:4, None] if stream else city[:4], model, panel="8x4", stream=stream)
+
+
+@pytest.mark.parametrize(("name", "cell"), [("=1+1", "'=1+1"), ("_a$^$b", "_a$^$b")])
+def test_a_plug_ins_name_stays_text(city, tmp_path, name, cell):
+    model, files = Ports(), {"per_sample": tmp_path / "s.csv", "plot": tmp_path / "p.svg"}
+    model.name = name
+    with rc_context({"svg.fonttype": "none"}):
+        evaluate(city[:2], model, panel="8x4", baselines=False, **files)
+    rows = csv.DictReader(files["per_sample"].read_text().splitlines())
+    assert [row["model"] for row in rows] == [cell, cell]
+    assert f">{name}, 12 bits</text>" in files["plot"].read_text()
+
+
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
@@ -68,6 +93,11 @@ def test_a_codec_that_works_in_place_spoils_no_other_row(city):
 def test_a_bad_option_is_named_before_any_work(city, options, cause):
     with pytest.raises(CsilinkError, match=cause):
         evaluate(city, "urban-8x4", progress=pytest.fail, **options)
+
+
+def test_no_channels_are_not_called_all_zero(city):
+    with pytest.raises(CsilinkError, match="no channels"):
+        evaluate(city[:0], "paper")
 
 
 def test_a_table_shows_text_as_it_is_however_narrow_the_terminal(monkeypatch):

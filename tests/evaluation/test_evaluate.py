@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from csilink.evaluation import rates
-from tests.channels import noise, plain_sgcs, scores, singular_vectors, through
+from tests.channels import noise, plain_interval, plain_sgcs, scores, singular_vectors, through
 
 
 @pytest.fixture
@@ -27,17 +27,15 @@ def test_the_figures_are_those_of_real_reports(evaluate, city, tmp_path):
     )
 
 
-def test_the_gain_has_the_interval_of_a_paired_bootstrap(evaluate, city, rng):
+def test_the_gain_has_a_paired_interval(evaluate, city):
     summary = evaluate("--model", "urban-8x4")
     versus = summary["results"][0]["versus_etype2"]
     ours, theirs = scores("urban-8x4", city), scores(versus["reference"], city)
-    picks = rng.integers(len(city), size=(4000, len(city)))
-    gains = 100 * (ours[picks].mean(axis=1) / theirs[picks].mean(axis=1) - 1)
     assert versus["reference"] == "etype2-c1-8x4"
     assert versus["gain_percent"] == pytest.approx(
         100 * (ours.mean() / theirs.mean() - 1), abs=1e-3
     )
-    assert versus["gain_percent_ci95"] == pytest.approx(np.percentile(gains, [2.5, 97.5]), abs=0.15)
+    assert versus["gain_percent_ci95"] == pytest.approx(plain_interval(ours, theirs), abs=1e-3)
 
 
 def test_a_users_own_precoders_stand_in_the_same_table(evaluate, city, tmp_path):

@@ -79,6 +79,18 @@ def test_a_truth_and_your_own_precoders_keep_their_time_axis(fast):
     assert summary.results[1].sgcs == pytest.approx(1, abs=1e-5)
 
 
+def test_a_fraction_of_a_period_is_scored_on_finer_steps():
+    fine = moving(np.arange(60) / 5, kmh=30)
+    options = {"truth": fine[:, 4::5], "stream": True, "baselines": False, "warm_up": 8}
+    held, predicted = (
+        evaluate(fine[:, ::5], ETYPE2, ahead=ahead, **options).results[0].sgcs for ahead in (0, 0.8)
+    )
+    precoders = by_hand(ETYPE2, fine[:, ::5])
+    scores = [sgcs(fine[:, 5 * step + 4], precoders[:, step]) for step in range(8, 12)]
+    assert held == pytest.approx(np.mean(scores), abs=1e-4)
+    assert predicted > held
+
+
 def test_every_scheme_gets_the_denoiser():
     plain, denoised = (
         evaluate(macro(), ETYPE2, estimation_snr_db=-5, denoise_snr_db=told) for told in (None, -5)

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from csilink.channel.channels import Channels
-from csilink.channel.eigen import MAX_RANK
+from csilink.channel.layers import MAX_RANK
 from csilink.channel.observation import fit
 from csilink.channel.ports import PortOrder
 from csilink.channel.timeline import Timeline
@@ -96,21 +96,13 @@ def evaluate(
     own_panel, only = shared_geometry(chosen or [], panel)
     timeline = Timeline.of(channels) if stream else None
     timing = checked_timing(timeline, delay, ahead, loss, nack_delay, refresh, warm_up)
-    batch = (timeline.channels if timeline else Channels.of(channels)).told(
-        ports, subbands, subband_size
-    )
+    batch = timeline.channels if timeline else Channels.of(channels)
+    batch = batch.told(ports, subbands, subband_size)
     geometry, true = fit(batch, own_panel, only), None
+    if not len(batch):
+        raise ChannelError("There are no channels to score.")
     if truth is not None:
-        exact = Timeline.of(truth).channels if stream else Channels.of(truth)
-        exact = exact.told(ports, subbands, subband_size)
-        if stream and exact.steps != batch.steps:
-            raise ChannelError(
-                f"The truth has {exact.steps} steps, and the estimates {batch.steps}."
-            )
-        if len(exact) != len(batch):
-            raise ChannelError(
-                f"The truth has {len(exact)} channels, and the estimates {len(batch)}."
-            )
+        exact = _paired_truth(truth, batch, stream).told(ports, subbands, subband_size)
         true = exact, fit(exact, own_panel, geometry.subbands)
     setup = Setup(
         batch, geometry, int(rank), true, estimation_snr_db, snr_db, seed, denoise_snr_db, timing
@@ -119,7 +111,7 @@ def evaluate(
     lineup = line_up(setup, chosen, budgets, effort, precoders or {}, baselines)
     pairs = [(lineup.find(one), lineup.find(other)) for one, other in compare]
 
-    tally = Tally(len(lineup.schemes), rank, timing)
+    tally = Tally(len(lineup.schemes), rank, timing.ues if timing else len(batch), timing)
     with ExitStack() as stack:
         writer, names = None, [scheme.name for scheme in lineup.schemes]
         if per_sample is not None:
@@ -138,6 +130,19 @@ def evaluate(
 
         save_picture(draw(summary, tally), Path(plot))
     return summary
+
+
+def _paired_truth(truth: ArrayLike | Channels, estimates: Channels, stream: bool) -> Channels:
+    exact = Timeline.of(truth).channels if stream else Channels.of(truth)
+    if stream and exact.steps != estimates.steps:
+        raise ChannelError(
+            f"The truth has {exact.steps} steps, and the estimates {estimates.steps}."
+        )
+    if len(exact) != len(estimates):
+        raise ChannelError(
+            f"The truth has {len(exact)} channels, and the estimates {len(estimates)}."
+        )
+    return exact
 
 
 def _loaded(models: ModelLike | Sequence[ModelLike]) -> list[Model]:

@@ -101,6 +101,8 @@ def line_up(
     added |= {key: book for key, book in usual.items() if baselines and key not in asked}
     keys = [*asked, *[None] * len(own), *added]
     standard = {
-        keys.index(k): b.combination for k, b in usual.items() if k in keys and b.combination
+        place: combination
+        for place, key in enumerate(keys)
+        if key in usual and (combination := usual[key].combination)
     }
     return Lineup([*schemes(asked), *own, *schemes(added)], len(asked) + len(own), standard)

@@ -15,7 +15,7 @@ from csilink.channel.timeline import Timeline
 from csilink.evaluation import rates
 from csilink.evaluation.results import Timing
 from csilink.evaluation.run import Scores, Setup, draw_groups, score
-from csilink.evaluation.schemes import CodecScheme, Scheme, StoredScheme
+from csilink.evaluation.schemes import CodecScheme, Scheme, StoredScheme, finite
 from csilink.link import Decoder
 from csilink.plan import Plan
 from csilink.streams.sender import foresee, needs_predictor
@@ -29,6 +29,7 @@ class _Streamed:
         self._plan, self._late = plan, timing.nack_delay
         self._writer, self._receiver = Writer(timing.refresh), Decoder(plan.codec).stream()
         self._nacks: deque[np.ndarray] = deque()
+        self._bits = np.zeros(len(plan.channels))
 
     def periods(self) -> int:
         return self._writer.periods(self._plan.codec)
@@ -43,7 +44,7 @@ class _Streamed:
             self._nacks.append(lost)
             if len(self._nacks) > self._late:
                 self._writer.lost(self._nacks.popleft(), self._late)
-        return self._receiver.decode(reports, lost), self._bits
+        return finite(self._receiver.decode(reports, lost), self._plan.codec.name), self._bits
 
 
 class _Replayed:

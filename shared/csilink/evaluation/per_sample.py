@@ -13,23 +13,11 @@ from csilink.evaluation.run import Scores
 class SampleWriter:
     """One row for each report and scheme. A layer that the channel lacks has an empty cell."""
 
-    def __init__(
-        self, stream: BinaryIO, names: Sequence[str], rank: int, over_time: bool = False
-    ) -> None:
-        self._stream, self._names = stream, names
+    def __init__(self, stream: BinaryIO, names: Sequence[str], rank: int, over_time: bool) -> None:
+        self._stream, self._names = stream, list(map(_as_text, names))
+        which = ["ue", "step"] if over_time else ["report"]
         layers = [f"sgcs_layer_{number}" for number in range(1, rank + 1)]
-        self._write(
-            [
-                [
-                    *(["ue", "step"] if over_time else ["report"]),
-                    "scheme",
-                    "model",
-                    "bits",
-                    "sgcs",
-                    *layers,
-                ]
-            ]
-        )
+        self._write([[*which, "scheme", "model", "bits", "sgcs", *layers]])
 
     def add(self, scores: Scores) -> None:
         means, layers = mean_present(scores.sgcs, axis=2).tolist(), scores.sgcs.tolist()
@@ -50,6 +38,11 @@ class SampleWriter:
         text = io.StringIO()
         csv.writer(text).writerows(rows)
         self._stream.write(text.getvalue().encode())
+
+
+def _as_text(name: str) -> str:
+    """A plug-in may have any name, and a spreadsheet takes some for formulas."""
+    return f"'{name}" if name.lstrip().startswith(("=", "+", "-", "@")) else name
 
 
 def _cell(score: float) -> str:

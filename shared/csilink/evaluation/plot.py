@@ -9,7 +9,9 @@ from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter, ScalarForm
 
 from csilink.evaluation.results import Summary
 from csilink.evaluation.table import describe
-from csilink.evaluation.tally import BINS, Tally
+from csilink.evaluation.tally import Tally
+
+_CURVE_POINTS = 1000
 
 
 def draw(summary: Summary, tally: Tally) -> Figure:
@@ -25,12 +27,10 @@ def draw(summary: Summary, tally: Tally) -> Figure:
         nearest = min(
             members, key=lambda index: abs(results[index].mean_bits - results[0].mean_bits)
         )
-        share = tally.histograms[nearest, -1].cumsum() / tally.scored
         label = f"{results[nearest].model}, {results[nearest].mean_bits:.0f} bits"
-        curve = np.arange(1, BINS + 1)[::10] / BINS, share[::10]
-        if summary.stream:
-            curve = np.arange(tally.over_time.shape[1], dtype=float), tally.over_time[nearest]
-        spread.plot(*curve, color=line.get_color(), label=label)
+        spread.plot(
+            *_curve(tally, nearest, bool(summary.stream)), color=line.get_color(), label=label
+        )
     label_bits_and_sgcs(by_bits)
     counted = f"{tally.scored:,} channels"
     if summary.stream:
@@ -42,9 +42,19 @@ def draw(summary: Summary, tally: Tally) -> Figure:
         spread.set(xlabel="SGCS", ylabel="Share of channels below", xlim=(0, 1), ylim=(0, 1))
     for axes in (by_bits, spread):
         axes.grid(alpha=0.3)
-        axes.legend(fontsize="small")
+        # Lines are given, and math is off, since a name may start with _ or hold $.
+        for text in axes.legend(fontsize="small", handles=axes.lines).get_texts():
+            text.set_parse_math(False)
     figure.suptitle(f"{counted}, panel {summary.panel}, rank {summary.rank}")
     return figure
+
+
+def _curve(tally: Tally, scheme: int, over_time: bool) -> tuple[np.ndarray, np.ndarray]:
+    """Mean SGCS at each step, or else the share of channels below each SGCS."""
+    if over_time:
+        return np.arange(tally.over_time.shape[1]), tally.over_time[scheme]
+    below = tally.histograms[scheme, -1].reshape(_CURVE_POINTS, -1).sum(axis=1).cumsum()
+    return np.arange(1, _CURVE_POINTS + 1) / _CURVE_POINTS, below / tally.scored
 
 
 def label_bits_and_sgcs(axes: Axes) -> None:

@@ -16,7 +16,10 @@ class Rates(BaseModel):
 
 
 class Gain(BaseModel):
-    """In mean SGCS over the row `reference`, with a 95% interval paired by channel."""
+    """In mean SGCS over the row `reference`, with a 95% interval paired by channel.
+
+    The interval allows for neighbours in the file that are alike, as the links of a site are.
+    """
 
     reference: str
     gain_percent: float

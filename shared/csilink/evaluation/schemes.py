@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 from csilink.channel.metrics import unit_columns
 from csilink.channel.observation import Observation
 from csilink.codecs.base import Budget, Codec
-from csilink.errors import ChannelError, FileError, OptionError, quote
+from csilink.errors import ChannelError, FileError, ModelError, OptionError, quote
 from csilink.formats.per_report import largest
 from csilink.link import Decoder
 from csilink.plan import Plan
@@ -23,7 +23,7 @@ from csilink.reading.containers import open_array
 from csilink.reading.stored import Stored
 
 Precoders = ArrayLike | os.PathLike[str]
-# A name starts with a letter or a digit, so that no spreadsheet takes it for a formula.
+# A name has none of the signs that NAME=W.npy:BITS, NAME@BITS and A,B are split at.
 _NAME = re.compile(r"[^\W_][\w .+()/-]{0,63}")
 
 
@@ -52,7 +52,15 @@ class CodecScheme:
     def run(self, seen: Observation, first: int) -> tuple[np.ndarray, np.ndarray]:
         # A copy, since every scheme sees these vectors, and a plug-in might work in place.
         reports = self.plan.report(seen._replace(vectors=seen.vectors.copy()), first)
-        return self._decoder.decode(reports), np.array([len(report) for report in reports])
+        precoders = finite(self._decoder.decode(reports), self.name)
+        return precoders, np.array([len(report) for report in reports])
+
+
+def finite(precoders: np.ndarray, name: str) -> np.ndarray:
+    """A plug-in's NaN would pass for a layer that the channel lacks, and go unscored."""
+    if not np.isfinite(precoders).all():
+        raise ModelError(f"{quote(name)} decoded a precoder that holds NaN or infinity.")
+    return precoders
 
 
 class Single(Codec):

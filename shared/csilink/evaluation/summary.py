@@ -73,6 +73,7 @@ def summarise(
 def _compare(
     schemes: Sequence[Scheme], tally: Tally, index: int, combinations: Mapping[int, int]
 ) -> Comparison:
+    """Against the rows of eType II, which `combinations` numbers. `Comparison` has the rule."""
     sgcs, bits = tally.sgcs[:, -1], tally.mean_bits
     standard = sorted(combinations, key=lambda other: bits[other])
     enough = int(np.searchsorted(bits[standard], bits[index] - 0.5))

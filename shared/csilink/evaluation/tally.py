@@ -7,44 +7,39 @@ from csilink.evaluation.results import Timing
 from csilink.evaluation.run import Scores
 
 BINS = 10_000
-_Z_95 = 1.96
+# Scores are summed in up to so many stretches of the file, and those again in so many batches.
+_STRETCHES, _BATCHES = 1024, 10
 
 
 class Tally:
     """Channels that are all zero are counted, and left out of everything else.
 
-    Over time, a UE's steps are far from independent, so intervals take their sum as one sample.
+    `links` is the number of channels, or over time that of UEs, whose steps count as one sample.
     """
 
-    def __init__(self, schemes: int, rank: int, timing: Timing | None = None) -> None:
-        self._timing, self._samples = timing, 0
-        self._steps = timing.steps - timing.delay if timing else 0
-        self._by_step, self._live_by_step = np.zeros((schemes, self._steps)), np.zeros(self._steps)
+    def __init__(self, schemes: int, rank: int, links: int, timing: Timing | None = None) -> None:
+        self._links, self._warm_up = links, timing.warm_up if timing else 0
+        steps = timing.steps - timing.delay if timing else 1
+        self._by_step, self._live_by_step = np.zeros((schemes, steps)), np.zeros(steps)
+        self._by_stretch, self._live = np.zeros((_STRETCHES, schemes)), np.zeros(_STRETCHES, bool)
         self.channels = self.scored = self._groups = 0
         # For each layer, and last for each report's mean over its layers.
         self._sums = np.zeros((schemes, rank + 1))
         self.histograms = np.zeros((schemes, rank + 1, BINS), np.int64)
-        self._products = np.zeros((schemes, schemes))
         self._bits, self.max_bits = np.zeros((2, schemes))
         self._single_user, self._zero_forcing = np.zeros((2, schemes + 1))
 
     def add(self, scores: Scores) -> None:
         means = mean_present(scores.sgcs, axis=2)
         live = ~np.isnan(means[0])
-        samples = np.nan_to_num(means)
-        if self._timing and scores.step is not None:
-            self._by_step[:, scores.step] += samples.sum(axis=1)
-            self._live_by_step[scores.step] += live.sum()
-            if scores.step < self._timing.warm_up:
-                return
-            if scores.step == self._timing.warm_up:
-                self._by_ue, self._seen = np.zeros_like(samples), np.zeros_like(live)
-            self._by_ue, self._seen = self._by_ue + samples, self._seen | live
-            samples = self._by_ue[:, self._seen & (scores.step == self._steps - 1)]
-        else:
-            samples = samples[:, live]
-        self._products += samples @ samples.T
-        self._samples += samples.shape[1]
+        step = scores.step or 0
+        self._by_step[:, step] += means[:, live].sum(axis=1)
+        self._live_by_step[step] += live.sum()
+        if step < self._warm_up:
+            return
+        stretches = (scores.first + np.flatnonzero(live)) * _STRETCHES // self._links
+        np.add.at(self._by_stretch, stretches, means[:, live].T)
+        self._live[stretches] = True
         self.channels, self.scored = self.channels + len(live), self.scored + int(live.sum())
         values = np.concatenate([scores.sgcs, means[..., None]], axis=2)
         self._sums += np.nansum(values, axis=1)
@@ -87,17 +82,28 @@ class Tally:
         return _ratio(self._zero_forcing, self._groups)
 
     def gain(self, scheme: int, reference: int) -> tuple[float, float]:
-        """The ratio of two mean scores less 1, and half its 95% interval, paired by sample.
+        """The ratio r of two mean scores less 1, and half its 95% interval, paired by sample.
 
-        By the delta method, the ratio r varies as the mean of (scheme - r · reference) does.
+        By the delta method, r varies as Σ(scheme − r · reference) / Σ reference does. Neighbours
+        in a file are often of one site or one link, and so not independent. The method of batch
+        means allows for that, and the wider of the two intervals is taken.
         """
-        means = self.sgcs[:, -1]
-        ratio = _ratio(means[scheme], means[reference])
-        weights, pair = np.array([1, -ratio]), np.ix_([scheme, reference], [scheme, reference])
-        variance = _ratio(max(weights @ self._products[pair] @ weights, 0), self._samples - 1)
-        return float(ratio - 1), float(
-            _Z_95 * _ratio(np.sqrt(variance * self._samples), self._sums[reference, -1])
-        )
+        ours, theirs = self._by_stretch[self._live][:, [scheme, reference]].T
+        ratio = _ratio(ours.sum(), theirs.sum())
+        residuals = ours - ratio * theirs
+        batches = np.array_split(residuals, min(_BATCHES, len(residuals)))
+        margin = max(_margin(residuals), _margin(np.array([batch.sum() for batch in batches])))
+        return float(ratio - 1), float(_ratio(margin, theirs.sum()))
+
+
+def _margin(residuals: np.ndarray) -> float:
+    """Half of Student's 95% interval for the sum of independent terms of mean zero."""
+    from scipy.special import stdtrit
+
+    count = len(residuals)
+    return float(
+        stdtrit(count - 1, 0.975) * np.sqrt(_ratio(count * residuals @ residuals, count - 1))
+    )
 
 
 def _ratio(above: np.ndarray | float, below: np.ndarray | float) -> np.ndarray:
