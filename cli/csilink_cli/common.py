@@ -51,5 +51,7 @@ def model_folders(models: Iterable[str | None]) -> list[str]:
 
 
 def progress(total: int, action: str) -> "tqdm[Any]":
-    """A bar on stderr, which a quick job never shows."""
-    return tqdm(total=total, desc=action, unit="report", delay=2, mininterval=0.5, leave=False)
+    """A bar on stderr if that is a terminal. A quick job never shows it."""
+    return tqdm(
+        total=total, desc=action, unit="report", delay=2, mininterval=0.5, leave=False, disable=None
+    )

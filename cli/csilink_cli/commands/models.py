@@ -48,5 +48,5 @@ def _row(model: Model) -> dict[str, str]:
         least, default, most = (budgets[0][name] for name in ("least", "default", "most"))
         row["ranks"] = "1" if len(budgets) == 1 else f"1-{len(budgets)}"
         row["rank-1 bits"] = str(most) if least == most else f"{least}-{most}"
-        row["default"] = str(default)
+        row["default bits"] = str(default)
     return row | {"pairing ID": model.pairing_id}
