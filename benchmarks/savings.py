@@ -1,6 +1,6 @@
 """How many bits `universal` saves over eType II, by the number of ports. It needs Sionna.
 
-python -m benchmarks.savings FOLDER   prints the table, and draws `savings.png` and `uma.png` there.
+python -m benchmarks.savings FOLDER   prints the table, and draws `savings.png` there.
 """
 
 import sys
@@ -10,7 +10,6 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from csilink import evaluate
-from csilink.evaluation.plot import label_bits_and_sgcs
 from csilink.evaluation.results import Result
 from csilink.formats.pictures import save_picture
 from csilink.formats.tables import tabulate
@@ -20,7 +19,6 @@ from csilink_train.data.paths import centres
 
 PANELS = ("4x1-dualpol", "4x2-dualpol", "8x2-dualpol", "8x4-dualpol", "16x4-dualpol")
 LINKS, SEED, COMBINATIONS, EFFORTS = 400, 1, (3, 6), (0, 2)
-SHOWN_PANEL, SHOWN_BITS = "8x2-dualpol", [24, 32, 45, 64, 90, 128, 180, 256]
 
 
 def main(folder: Path) -> None:
@@ -39,7 +37,6 @@ def main(folder: Path) -> None:
         rows.append(row)
     print(tabulate(rows))
     save_picture(_by_ports(shares), folder / "savings.png")
-    save_picture(_by_bits(rays.channels(Panel.of(SHOWN_PANEL), centres(13))), folder / "uma.png")
 
 
 def _bits_to_match(channels: np.ndarray, panel: Panel, effort: int, rival: Result) -> float:
@@ -69,20 +66,6 @@ def _by_ports(shares: dict[tuple[int, int], list[float]]) -> Figure:
     axes.set_title("What universal needs for the same SGCS, on urban macro drops")
     axes.grid(alpha=0.3)
     axes.legend(fontsize="small")
-    return figure
-
-
-def _by_bits(channels: np.ndarray) -> Figure:
-    summary = evaluate(channels, "universal", panel=SHOWN_PANEL, bits=SHOWN_BITS)
-    figure = Figure((6.4, 3.8), layout="constrained")
-    axes = figure.subplots()
-    for label, results in (("csilink", summary.results), ("5G eType II", summary.baselines)):
-        points = sorted((result.mean_bits, result.sgcs) for result in results)
-        axes.plot(*zip(*points, strict=True), "o-", label=label)
-    label_bits_and_sgcs(axes)
-    axes.set_title("Urban macro drops, 32 ports, default effort")
-    axes.grid(alpha=0.3)
-    axes.legend()
     return figure
 
 
