@@ -1,47 +1,47 @@
-"""The manual's `sh` and `python` blocks run as they are written, page by page.
+"""The manual's commands run as they are written, page by page, and print what it shows."""
 
-A `text` block shows how some lines begin that the block before it prints.
-"""
-
-import os
 import re
-import subprocess
-import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
 from scipy.io import savemat
 
 from tests import channels
+from tests.manual import (
+    ALWAYS,
+    BY_RUN,
+    PAGES,
+    ROOT,
+    WITH_TOOLS,
+    Example,
+    blocks,
+    examples,
+    fault,
+    not_printed,
+)
 from tests.reading.files import LAYOUTS, save_v73
 
-ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+EVALUATED = """1,000 channels, panel 8x4, 13 subbands, rank 1
+
+model           bits  max    SGCS     p5         gain  over  needs
+universal       45.0   45  0.9646  0.829  +5.4% +-0.8    c1    158
+universal       73.0   73  0.9812  0.901  +5.3% +-0.8    c2   >192
+etype2-c1-8x4   63.6   64  0.9152  0.691
+"""
+TABLE = "| Scene | `universal` | `universal` needs | `etype2-c1` |\n|---|---|---|---|\n"
 
 
-def blocks(page, *languages):
-    found = re.findall(r"^```(\w+)\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
-    return [(language, code) for language, code in found if language in languages]
+def each(pages):
+    return pytest.mark.parametrize("page", pages, ids=lambda page: page.name)
 
 
-def run(language, code, folder):
-    command = ["bash", "-ec"] if language == "sh" else [sys.executable, "-c"]
-    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    environment = os.environ | {"PATH": path, "no_proxy": "127.0.0.1"}
-    done = subprocess.run(
-        [*command, code], cwd=folder, env=environment, capture_output=True, text=True
-    )
-    assert done.returncode == 0, f"{code}\n{done.stderr}"
-    return done.stdout
+def for_tools(page):
+    return [one for one in examples(page) if one.language in WITH_TOOLS and one.shown]
 
 
-def words(line):
-    return [float(word) if re.fullmatch(r"\d+\.\d+", word) else word for word in line.split()]
-
-
-def roughly(word):
-    return pytest.approx(word, rel=0.003) if isinstance(word, float) else word
+def assert_as_shown(some, folder):
+    faults = list(filter(None, (fault(example, folder) for example in some)))
+    assert not faults, "\n\n".join(faults)
 
 
 @pytest.fixture
@@ -64,28 +64,44 @@ def saved_by_tools(city, tmp_path):
     return tmp_path
 
 
-@pytest.mark.parametrize(
-    "page", [p for p in PAGES if blocks(p, "sh", "python")], ids=lambda p: p.name
-)
-def test_the_commands_and_snippets_run(page, saved_by_tools, link):
-    printed = []
-    for language, code in blocks(page, "sh", "python", "text"):
-        if language == "text":
-            for shown in map(words, code.splitlines() if printed else ()):
-                assert list(map(roughly, shown)) in [line[: len(shown)] for line in printed]
-            continue
-        local = code.replace("http://127.0.0.1:8001", link[0].url)
-        output = run(language, local.replace("http://127.0.0.1:8002", link[1].url), saved_by_tools)
-        printed = list(map(words, output.splitlines()))
+@each([page for page in PAGES if blocks(page, *ALWAYS)])
+def test_the_commands_print_what_the_page_shows(page, saved_by_tools, link):
+    def on_these_ports(example):
+        code = example.code.replace("http://127.0.0.1:8001", link[0].url)
+        return example._replace(code=code.replace("http://127.0.0.1:8002", link[1].url))
+
+    quick = [example for example in examples(page) if example.language in ALWAYS]
+    assert_as_shown(map(on_these_ports, quick), saved_by_tools)
+
+
+@pytest.mark.tools
+@each(list(filter(for_tools, PAGES)))
+def test_the_commands_that_need_sionna_do_too(page, tmp_path):
+    assert_as_shown(for_tools(page), tmp_path)
 
 
 @pytest.mark.tools
 def test_the_sionna_recipe_runs(tmp_path):
-    for language, code in blocks(ROOT / "docs" / "channels.md", "py", "sh")[:2]:
-        run(language, code, tmp_path)
+    found = examples(ROOT / "docs" / "channels.md")
+    assert_as_shown([example for example in found if "sionna.npy" in example.code], tmp_path)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@each(PAGES)
+def test_no_block_is_passed_over(page):
+    found, text = blocks(page), page.read_text()
+    assert len(found) == text.count("```") / 2 + text.count(BY_RUN)
+    assert {language for language, _ in found} <= {*ALWAYS, *WITH_TOOLS, "text", "matlab", "toml"}
+
+
+def test_the_readmes_scores_stand_in_the_manual_too():
+    headlines = (ROOT / "README.md").read_text().partition("\n## ")[0]
+    manual = "".join(page.read_text() for page in PAGES[1:])
+    scores = re.findall(r"\b0\.\d+|\d+% ± \d+|\d+ µs", headlines)
+    assert scores
+    assert [score for score in scores if score.removesuffix(" µs") not in manual] == []
+
+
+@each(PAGES)
 def test_every_link_leads_somewhere(page):
     for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
         file = page.parent / target if target else page
@@ -93,3 +109,41 @@ def test_every_link_leads_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", file.read_text(), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
+
+
+@pytest.mark.parametrize(
+    ("shown", "true"),
+    [
+        ("model SGCS needs\nuniversal 45 0.965 158\netype2-c1-8x4 0.915", True),
+        ("universal 45 0.968", False),
+        ("universal 73 0.965", False),
+        ("universal 73 0.981 192", False),
+        ("universal 73\nuniversal 45", False),
+        (TABLE + "| city | 0.965, 0.981 | 158, >192 | 0.915 |", True),
+        (TABLE + "| city | 0.981, 0.965 | 158 | 0.915 |", False),
+        (TABLE + "| city | 0.965 | 150 | 0.915 |", False),
+        (TABLE + "| city | 0.965 | 158 | 0.915, 0.915 |", False),
+        (TABLE + "| city | 0.965 | 158 | 0.915 |\n" * 2, False),
+    ],
+)
+def test_a_wrong_figure_is_noticed(shown, true):
+    assert (not_printed(shown, EVALUATED) is None) == true
+
+
+@pytest.mark.parametrize(
+    ("code", "shown", "cause"),
+    [
+        ("echo 0.5", "", "does not show"),
+        ("false", "", "status 1"),
+        ("true", "csilink: ", "status 0"),
+    ],
+)
+def test_an_unshown_figure_or_a_wrong_status_is_noticed(code, shown, cause, tmp_path):
+    assert cause in fault(Example("sh", code, shown), tmp_path)
+
+
+@pytest.mark.parametrize("languages", [("matlab", "text"), ("sh", "text", "text")])
+def test_an_output_that_nothing_prints_is_noticed(languages, tmp_path):
+    (page := tmp_path / "page.md").write_text("".join(f"```{one}\n1\n```\n" for one in languages))
+    with pytest.raises(AssertionError, match="prints"):
+        examples(page)

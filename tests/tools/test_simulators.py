@@ -9,8 +9,8 @@ from scipy.io import loadmat, savemat
 from csilink import Encoder, read_channels
 from csilink.sionna import precoding_matrices
 from tests.channels import plain_sgcs
+from tests.manual import ROOT, blocks
 from tests.reading.files import LAYOUTS
-from tests.test_manual import ROOT, blocks
 
 pytestmark = [pytest.mark.tools, pytest.mark.filterwarnings("ignore")]
 SIMULATORS, CHANNELS = ROOT / "docs" / "simulators.md", ROOT / "docs" / "channels.md"
