@@ -34,6 +34,8 @@ _SLACK = 1.8
 _STEP_STIFFNESS = 0.4
 # A candidate of more than this many λ is worth whatever it costs.
 _VITAL_BITS = 32
+# A miss that costs a layer less SGCS than this is not worth another pass.
+_LEAST_MISS = 0.002
 
 
 class Tree(NamedTuple):
@@ -135,7 +137,7 @@ def has_missed(tree: Tree, job: Pass, path: int) -> bool:
             before = tree.sent[before]["before"]
         elif tree.candidates[index]["energy"] > _VITAL_BITS * job.multiplier:
             missed += tree.candidates[index]["energy"]
-    return bool(2 * missed > tree.paths[path]["distortion"])
+    return bool(missed > max(tree.paths[path]["distortion"] / 2, _LEAST_MISS))
 
 
 @subroutine
