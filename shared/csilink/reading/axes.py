@@ -85,7 +85,7 @@ def arranged(stored: Stored, axes: Axes, time: int | None = None) -> Channels:
         block = stored.read(tuple(by_place.get(place, slice(None)) for place in range(len(axes))))
         block = block.transpose(order)
         values = join(block[..., 0], block[..., 1]) if "part" in axes else block
-        return values.reshape(-1, *shape[1:])
+        return np.ascontiguousarray(values).reshape(-1, *shape[1:])
 
     def read(start: int, stop: int) -> np.ndarray:
         return np.concatenate([read_box(spans) for spans in boxes(counts, start, stop)])
