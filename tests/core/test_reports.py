@@ -140,3 +140,8 @@ def test_a_packet_is_the_length_the_bits_the_format_the_rank_and_the_budget():
 def test_a_damaged_or_silent_packet_is_refused(packet, told, cause):
     with pytest.raises(ReportError, match=cause):
         Reports.from_bytes([bytes.fromhex(packet)], "id", **told)
+
+
+def test_a_bare_packet_is_not_taken_for_a_list_of_them():
+    with pytest.raises(ReportError, match="list of packets"):
+        Reports.from_bytes(bytes.fromhex("0009a0800202012c"), "id")

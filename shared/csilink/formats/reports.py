@@ -200,6 +200,8 @@ class Reports:
         stream: Slot | None = None,
     ) -> Self:
         """The inverse of `to_bytes`. Packets of format 1 must be told their `rank` and `bits`."""
+        if isinstance(packets, bytes | bytearray | memoryview):
+            raise ReportError("from_bytes takes a list of packets. Give a single one as [packet].")
         read = [read_packet(position, packet) for position, packet in enumerate(packets)]
         kinds = {(packet.auto, packet.cqi) for packet in read} or {(False, None)}
         if len(kinds) > 1:
