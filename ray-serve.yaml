@@ -1,6 +1,6 @@
 # Both services on Ray Serve: serve run ray-serve.yaml
-# Every node needs csilink[ray]. Set CSILINK_TOKEN in each env_vars before you change the host:
-# Ray, and not csilink, opens the port here.
+# Every node needs csilink[ray]. On any host but loopback, /v1 answers 403 until each env_vars has
+# CSILINK_TOKEN, or CSILINK_ALLOW_OPEN: "1".
 # A replica is handed more requests than its own CSILINK_MAX_REQUESTS_IN_FLIGHT, so that it is the
 # one to refuse them. Ray's queue is bounded too, for when no replica answers.
 http_options:

@@ -1,7 +1,6 @@
-"""Around every `/v1` route: the token, the quotas, the caller who leaves, and the clock."""
+"""Around every `/v1` route: who may call, the quotas, the caller who leaves, and the clock."""
 
 import asyncio
-import hmac
 import time
 from collections.abc import Awaitable
 from http import HTTPStatus
@@ -14,6 +13,7 @@ from starlette.requests import ClientDisconnect
 from starlette.types import Message, Receive, Scope, Send
 from starlette.websockets import WebSocket
 
+from csilink_web.access import Access
 from csilink_web.metrics import count_request
 from csilink_web.problems import from_error, problem
 from csilink_web.quotas import Claim, Quotas
@@ -52,11 +52,10 @@ class Gate:
     def __init__(
         self, app: FastAPI, settings: Settings, opener: Opener, dispatcher: Dispatcher
     ) -> None:
-        self._app, self._quotas = app, Quotas(settings)
+        self._app, self._access, self._quotas = app, Access(settings), Quotas(settings)
         self._streams = Streams(opener, self._quotas, dispatcher)
         routes = (route for route in app.routes if isinstance(route, APIRoute))
         self._direct = {route.path: route for route in routes if route.methods == {"POST"}}
-        self._token = settings.token.get_secret_value().encode() if settings.token else None
         self._body_timeout_s = settings.body_timeout_s
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -88,7 +87,7 @@ class Gate:
         path = scope["path"].removeprefix(scope.get("root_path", ""))
         route = self._direct.get(path) if scope["method"] == "POST" else None
         scope["route"], headers = route, dict(scope["headers"])
-        self._check_token(headers.get(b"authorization", b""))
+        self._access.check(scope, headers)
         claim = Claim(self._quotas)
         claim.expect(int(headers.get(b"content-length", 0)))
         with claim:
@@ -99,16 +98,9 @@ class Gate:
             await response(scope, receive, send)
 
     def _admit_stream(self, scope: Scope) -> None:
-        self._check_token(dict(scope["headers"]).get(b"authorization", b""))
+        self._access.check(scope, dict(scope["headers"]))
         if scope["path"].removeprefix(scope.get("root_path", "")) != ROUTE:
             raise HTTPException(HTTPStatus.NOT_FOUND, f"The one WebSocket is {ROUTE}.")
-
-    def _check_token(self, authorization: bytes) -> None:
-        if self._token:
-            scheme, _, token = authorization.partition(b" ")
-            if scheme.lower() != b"bearer" or not hmac.compare_digest(token, self._token):
-                detail = "This route needs the service's bearer token."
-                raise HTTPException(HTTPStatus.UNAUTHORIZED, detail, {"WWW-Authenticate": "Bearer"})
 
     async def _read(self, receive: Receive, claim: Claim) -> bytes:
         pieces, more = [], True

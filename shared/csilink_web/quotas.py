@@ -84,9 +84,10 @@ class Claim:
         quotas, limit = self._quotas, self._quotas.limits[name]
         self._held[name] += amount
         quotas.used[name] += amount
-        share = limit / self._settings.max_requests_in_flight
-        if quotas.used[name] > limit and self._held[name] > share and quotas.requests > 1:
-            raise _busy(name)
+        if quotas.used[name] > limit and quotas.requests > 1:
+            share = limit / self._settings.max_requests_in_flight
+            if self._held[name] > share:
+                raise _busy(name)
 
 
 def too_large(detail: str) -> HTTPException:

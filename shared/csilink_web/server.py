@@ -1,6 +1,5 @@
 """Run a service under uvicorn."""
 
-import ipaddress
 import os
 import socket
 
@@ -11,6 +10,7 @@ from pydantic import ValidationError
 from csilink.errors import OptionError, explain, quote
 from csilink.panel import Panel
 from csilink.registry import Catalog
+from csilink_web.access import is_exposed
 from csilink_web.lifetime import supervising
 from csilink_web.settings import Settings
 
@@ -31,6 +31,8 @@ def serve(
         os.environ["CSILINK_MODELS"] = orjson.dumps(models).decode()
     if bs_url:
         os.environ["CSILINK_BS_URL"] = bs_url
+    if allow_open:
+        os.environ["CSILINK_ALLOW_OPEN"] = "1"
     if panel:
         os.environ["CSILINK_PANEL"] = str(Panel.of(panel))
     try:
@@ -40,8 +42,9 @@ def serve(
     except ValueError:
         raise OptionError('CSILINK_MODELS must be a JSON list, like ["paper"].') from None
     Catalog(settings.models)
-    _check_address(host, port, guarded=allow_open or bool(settings.token))
+    _check_address(host, port, may_expose=settings.allow_open or bool(settings.token))
     with supervising(settings.stop_with_stdin) as folder:
+        # prometheus_client reads this as it is imported, which the app is the first to do.
         os.environ["PROMETHEUS_MULTIPROC_DIR"] = folder
         uvicorn.run(
             factory,
@@ -61,15 +64,17 @@ def serve(
         )
 
 
-def _check_address(host: str, port: int, guarded: bool) -> None:
+def _check_address(host: str, port: int, may_expose: bool) -> None:
     try:
         for family, *_, address in socket.getaddrinfo(host, port, type=socket.SOCK_STREAM):
-            if not guarded and not ipaddress.ip_address(address[0]).is_loopback:
+            if is_exposed(str(address[0])) and not may_expose:
                 raise OptionError(
                     f"{quote(host)} is reachable from other machines. Set CSILINK_TOKEN, or pass "
                     "--allow-open to serve without a token."
                 )
             socket.create_server(address, family=family).close()
+    except UnicodeError:
+        raise OptionError(f"{quote(host)} is neither an address nor a host's name.") from None
     except OSError as error:
         cause = (
             error.strerror if isinstance(error, socket.gaierror) else os.strerror(error.errno or 0)

@@ -11,6 +11,7 @@ from typing import Any
 
 from fastapi import FastAPI, HTTPException, Response
 from fastapi.responses import PlainTextResponse
+from fastapi_offline import FastAPIOffline
 from prometheus_client import CONTENT_TYPE_LATEST
 
 from csilink.codecs.base import Codec, Model
@@ -84,7 +85,9 @@ class Service:
         return job
 
     def app(self) -> Gate:
-        app = FastAPI(
+        # FastAPI's own pages take their scripts from a CDN, and a token is typed into them.
+        app = FastAPIOffline(
+            redoc_url=None,
             title=self.title,
             version=version("csilink"),
             lifespan=self._lifespan,

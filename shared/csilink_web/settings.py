@@ -12,11 +12,14 @@ UE_PORT, BS_PORT = 8001, 8002
 
 
 class Settings(BaseSettings):
-    model_config = SettingsConfigDict(env_prefix="CSILINK_", env_ignore_empty=True)
+    model_config = SettingsConfigDict(
+        env_prefix="CSILINK_", env_ignore_empty=True, hide_input_in_errors=True
+    )
 
     models: list[str] = []
     panel: str | None = None
     token: SecretStr | None = None
+    allow_open: bool = False
     bs_url: HttpUrl | None = None
     bs_timeout_s: PositiveFloat = 10.0
     body_timeout_s: PositiveFloat = 60.0

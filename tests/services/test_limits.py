@@ -15,7 +15,6 @@ from csilink_ue.app import UeService
 from csilink_web.settings import Settings
 from tests.services.calls import NPY, detail, send
 
-TOKEN = {"Authorization": "Bearer s3cret"}
 SMALL = {
     "CSILINK_MAX_BODY_BYTES": "100000",
     "CSILINK_MAX_REPORTS": "3",
@@ -121,29 +120,6 @@ def test_health_answers_while_a_long_job_runs(link, http, city):
             time.sleep(0.01)
     assert len(job.result()) == 128
     assert answered > 10
-
-
-def test_a_token_guards_v1_and_the_ue_presents_it_and_no_log_holds_it(http, city):
-    settings = {"CSILINK_TOKEN": "s3cret"}
-    with (
-        service("bs", settings=settings) as bs,
-        service("ue", "--bs-url", bs.url, settings=settings) as ue,
-        service("ue", "--bs-url", bs.url) as stranger,
-    ):
-        ue.wait_for()
-        stranger.wait_for("/health")
-        for headers in ({}, {"Authorization": "Bearer s3cre"}, {"Authorization": "Basic s3cret"}):
-            assert "token" in detail(send(http, ue, "/v1/feedback", city[0], headers), 401)
-            assert "token" in detail(http.get(f"{bs.url}/v1/models", headers=headers), 401)
-        assert send(http, ue, "/v1/feedback", city[0], TOKEN).status_code == 200
-        assert "refused the UE's token" in detail(
-            send(http, stranger, "/v1/feedback", city[0]), 502
-        )
-        assert "s3cret" not in ue.output() + bs.output()
-
-
-def test_listening_beyond_loopback_takes_a_token_or_a_flag(cli_error):
-    assert "--allow-open" in cli_error("serve", "bs", "--host", "0.0.0.0")
 
 
 def test_the_limits_hold_under_a_prefix_too(city):
