@@ -50,8 +50,3 @@ class Settings(BaseSettings):
         if token and not all("!" <= character <= "~" for character in token.get_secret_value()):
             raise ValueError("a token is printable ASCII without spaces")
         return token
-
-    @property
-    def authorization(self) -> str | None:
-        """The header that carries the token."""
-        return f"Bearer {self.token.get_secret_value()}" if self.token else None

@@ -1,3 +1,4 @@
+import asyncio
 import itertools
 import os
 import re
@@ -17,6 +18,7 @@ from pathlib import Path
 import httpx
 import numpy as np
 import pytest
+from fastapi import HTTPException
 from prometheus_client.parser import text_string_to_metric_families
 
 import csilink_zoo
@@ -24,8 +26,10 @@ from csilink import Encoder
 from csilink.codecs.codebooks.names import codebook_names
 from csilink.formats import npy
 from csilink.panel import Panel
-from csilink.registry import DEFAULT_MODEL
+from csilink.registry import DEFAULT_MODEL, load_model
 from csilink_cli.processes import free_port, service
+from csilink_ue import uplink
+from csilink_web.settings import Settings
 from tests.services.calls import NPY, detail, samples, send, serving, total, wait_until
 
 
@@ -123,6 +127,29 @@ def test_a_bs_that_answers_nonsense_is_a_502(lonely, http, city, status, body):
     with ThreadingHTTPServer(("127.0.0.1", lonely[1]), Nonsense) as server:
         threading.Thread(target=server.handle_request).start()
         assert "The BS" in detail(send(http, lonely[0], "/v1/feedback", city[0]), 502)
+
+
+def test_a_bs_that_refuses_is_quoted(lonely, http, city):
+    ue, port = lonely
+    with service(
+        "bs", "--model", "beam-8x4", port=port, settings={"CSILINK_MAX_REPORTS": "1"}
+    ) as bs:
+        bs.wait_for()
+        response = send(http, ue, "/v1/feedback", city[:2], model="beam-8x4")
+        assert "413. It says: 2 reports are over the limit of 1." in detail(response, 502)
+
+
+def test_a_ue_that_was_given_no_bs_says_where_it_looked(monkeypatch):
+    async def ask():
+        link = uplink.Uplink(Settings(bs_url=None))
+        try:
+            await link.require(load_model("beam-8x4"))
+        finally:
+            await link.close()
+
+    monkeypatch.setattr(uplink, "BS_PORT", port := free_port())
+    with pytest.raises(HTTPException, match=f"502: .*Without --bs-url.* http://127.0.0.1:{port}"):
+        asyncio.run(ask())
 
 
 def test_sigterm_finishes_the_request_in_flight(city):

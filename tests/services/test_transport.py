@@ -3,8 +3,6 @@
 import asyncio
 from contextlib import asynccontextmanager, suppress
 
-import httpx
-
 from csilink_ue.transport import Transport
 
 
@@ -23,16 +21,14 @@ async def calling(answers_per_connection):
         writer.close()
 
     async def call():
-        response = await transport.handle_async_request(httpx.Request("POST", url))
-        try:
-            return await response.aread()
-        finally:
-            await response.aclose()
+        return (await transport.call(url, b"", limit=2))[1]
 
+    transport = Transport({})
     async with await asyncio.start_server(answer, "127.0.0.1", 0, backlog=512) as server:
         url = f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}"
-        async with Transport() as transport, asyncio.timeout(60):
+        async with asyncio.timeout(60):
             yield call
+        await transport.close()
         await asyncio.gather(*asyncio.all_tasks() - {asyncio.current_task()})
 
 

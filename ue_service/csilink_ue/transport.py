@@ -1,33 +1,32 @@
-"""An httpx transport on aiohttp's connections.
+"""The UE's connections to its BS.
 
-httpx's own pool gives a connection back only after an `await`, so a call that is cancelled there
-holds it for ever (encode/httpcore#1093). aiohttp gives it back in plain code, and is quicker too.
+They are aiohttp's, since httpx's pool never gets back the connection of a call that is cancelled at
+the wrong moment (encode/httpcore#1093).
 """
 
-from collections.abc import AsyncIterator
 from contextlib import suppress
 from functools import cached_property
 
 import aiohttp
-import httpx
 
 _CONNECTIONS = 64
 
 
-class Transport(httpx.AsyncBaseTransport):
+class Transport:
     """For requests that do no harm if they arrive twice. It follows no redirect and no proxy."""
 
-    async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
-        kept, fresh = self._sessions
-        try:
-            # Every kept connection dies with a server that restarts, so try again on a new one.
-            with suppress(aiohttp.ClientConnectionError):
-                return await _send(kept, request)
-            return await _send(fresh, request)
-        except aiohttp.ClientError as error:
-            raise httpx.TransportError(type(error).__name__) from error
+    def __init__(self, headers: dict[str, str]) -> None:
+        self._headers = headers
 
-    async def aclose(self) -> None:
+    async def call(self, url: str, body: bytes | None, limit: int) -> tuple[int, bytes]:
+        """POST a body, or else GET: the status, and the answer until it passes `limit` bytes."""
+        kept, fresh = self._sessions
+        # Every kept connection dies with a server that restarts, so try again on a new one.
+        with suppress(aiohttp.ClientConnectionError):
+            return await _call(kept, url, body, limit)
+        return await _call(fresh, url, body, limit)
+
+    async def close(self) -> None:
         for session in self._sessions:
             await session.close()
 
@@ -39,6 +38,7 @@ class Transport(httpx.AsyncBaseTransport):
                 connector=aiohttp.TCPConnector(
                     limit=_CONNECTIONS, force_close=force_close, use_dns_cache=False
                 ),
+                headers=self._headers,
                 cookie_jar=aiohttp.DummyCookieJar(),
                 timeout=aiohttp.ClientTimeout(),
                 skip_auto_headers=["Accept-Encoding"],
@@ -48,27 +48,11 @@ class Transport(httpx.AsyncBaseTransport):
         ]
 
 
-class _Body(httpx.AsyncByteStream):
-    def __init__(self, response: aiohttp.ClientResponse) -> None:
-        self._response = response
-
-    async def __aiter__(self) -> AsyncIterator[bytes]:
-        try:
-            while chunk := await self._response.content.readany():
-                yield chunk
-        except aiohttp.ClientError as error:
-            raise httpx.ReadError(type(error).__name__) from error
-
-    async def aclose(self) -> None:
-        self._response.release()
-
-
-async def _send(session: aiohttp.ClientSession, request: httpx.Request) -> httpx.Response:
-    response = await session.request(
-        request.method,
-        str(request.url),
-        headers=request.headers.multi_items(),
-        data=await request.aread() or None,
-        allow_redirects=False,
-    )
-    return httpx.Response(response.status, headers=response.raw_headers, stream=_Body(response))
+async def _call(
+    session: aiohttp.ClientSession, url: str, body: bytes | None, limit: int
+) -> tuple[int, bytes]:
+    method, answer = "GET" if body is None else "POST", bytearray()
+    async with session.request(method, url, data=body, allow_redirects=False) as response:
+        while len(answer) <= limit and (piece := await response.content.readany()):
+            answer += piece
+    return response.status, bytes(answer)

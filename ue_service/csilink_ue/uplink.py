@@ -4,11 +4,13 @@ import asyncio
 import math
 from contextlib import suppress
 from http import HTTPStatus
+from urllib.parse import quote
 
-import httpx
+import aiohttp
 import numpy as np
 import orjson
 from fastapi import HTTPException
+from pydantic import HttpUrl, ValidationError
 
 from csilink import Reports
 from csilink.adaptation.header import split
@@ -18,31 +20,32 @@ from csilink.formats import npy
 from csilink.formats.per_report import each
 from csilink_ue.transport import Transport
 from csilink_web.bodies import JSON
+from csilink_web.problems import Problem
 from csilink_web.settings import BS_PORT, Settings
 
-_SHORT_REPLY_BYTES = 1 << 16
+# Room for all of an answer but its precoders, and how much of a refusal is passed on.
+_SHORT_REPLY_BYTES, _DETAIL_CHARACTERS = 1 << 16, 300
+_ENTRY_BYTES = np.dtype(np.complex64).itemsize
 _NORM_TOLERANCE = 2e-3
 
 
 class Uplink:
     def __init__(self, settings: Settings) -> None:
-        self._timeout_s = settings.bs_timeout_s
-        url = httpx.URL(str(settings.bs_url or f"http://127.0.0.1:{BS_PORT}"))
-        # The token is the one credential that the UE presents.
-        self._base = str(url.copy_with(userinfo=b"")).rstrip("/")
-        self._decode_url = httpx.URL(f"{self._base}/v1/decode")
-        self._headers = httpx.Headers({"Accept": npy.MEDIA_TYPE, "Content-Type": JSON})
-        if settings.authorization:
-            self._headers["Authorization"] = settings.authorization
-        self._transport = Transport()
+        self._timeout_s, self._was_given = settings.bs_timeout_s, bool(settings.bs_url)
+        url = settings.bs_url or HttpUrl(f"http://127.0.0.1:{BS_PORT}")
+        # Without the URL's user and password: the token is the one credential of a UE.
+        self._base = f"{url.scheme}://{url.host}:{url.port}{url.path}".rstrip("/")
+        headers = {"Accept": npy.MEDIA_TYPE, "Content-Type": JSON}
+        if settings.token:
+            headers["Authorization"] = f"Bearer {settings.token.get_secret_value()}"
+        self._transport = Transport(headers)
 
     async def decode(self, codec: Codec, reports: Reports) -> np.ndarray:
         """The BS's precoders, checked to be of the right shape and of unit norm."""
         shape = len(reports), codec.subbands, codec.panel.ports, reports.layers
-        content = orjson.dumps(reports.to_dict())
-        request = self._request("POST", self._decode_url, content)
-        status, body = await self._send(request, 16 * math.prod(shape) + _SHORT_REPLY_BYTES)
-        _require_success(status, HTTPStatus.CONFLICT, codec)
+        limit = _ENTRY_BYTES * math.prod(shape) + _SHORT_REPLY_BYTES
+        status, body = await self._call("/v1/decode", orjson.dumps(reports.to_dict()), limit)
+        _require_success(status, body, HTTPStatus.CONFLICT, codec)
         with suppress(FileError), np.errstate(all="ignore"):
             precoders = npy.loads(body)
             if precoders.shape == shape and precoders.dtype == np.complex64:
@@ -53,39 +56,27 @@ class Uplink:
 
     async def require(self, model: Model) -> None:
         """Raise unless the BS holds this model."""
-        request = self._request("GET", httpx.URL(f"{self._base}/v1/models/{model.pairing_id}"))
-        status, body = await self._send(request, _SHORT_REPLY_BYTES)
-        _require_success(status, HTTPStatus.NOT_FOUND, model)
+        path = f"/v1/models/{quote(model.pairing_id, safe='')}"
+        status, body = await self._call(path, None, _SHORT_REPLY_BYTES)
+        _require_success(status, body, HTTPStatus.NOT_FOUND, model)
         if model.pairing_id.encode() not in body:
             raise _failed("The BS answered with something other than a model.")
 
     async def close(self) -> None:
-        await self._transport.aclose()
+        await self._transport.close()
 
-    def _request(self, method: str, url: httpx.URL, content: bytes = b"") -> httpx.Request:
-        # Given a stream, httpx spends no time on headers that the transport adds anyway.
-        return httpx.Request(method, url, headers=self._headers, stream=httpx.ByteStream(content))
-
-    async def _send(self, request: httpx.Request, limit: int) -> tuple[int, bytes]:
+    async def _call(self, path: str, body: bytes | None, limit: int) -> tuple[int, bytes]:
         try:
             async with asyncio.timeout(self._timeout_s):
-                return await self._exchange(request, limit)
+                return await self._transport.call(self._base + path, body, limit)
         except TimeoutError:
             detail = f"The BS did not answer within {self._timeout_s:g} s."
             raise HTTPException(HTTPStatus.GATEWAY_TIMEOUT, detail) from None
-        except httpx.TransportError as error:
-            raise _failed(f"The link to the BS failed: {error}.") from None
-
-    async def _exchange(self, request: httpx.Request, limit: int) -> tuple[int, bytes]:
-        response, body = await self._transport.handle_async_request(request), bytearray()
-        try:
-            async for chunk in response.aiter_raw():
-                body += chunk
-                if len(body) > limit:
-                    raise _failed("The BS's answer is longer than any right one.")
-        finally:
-            await response.aclose()
-        return response.status_code, bytes(body)
+        except aiohttp.ClientError as error:
+            detail = f"The link to the BS failed: {type(error).__name__}."
+            if not self._was_given:
+                detail += f" Without --bs-url, the UE looks for it at {self._base}."
+            raise _failed(detail) from None
 
 
 def _layers_sent(codec: Codec, reports: Reports) -> np.ndarray:
@@ -96,7 +87,7 @@ def _layers_sent(codec: Codec, reports: Reports) -> np.ndarray:
     return np.arange(reports.layers) < sent[:, None]
 
 
-def _require_success(status: int, unknown_model: HTTPStatus, model: Model) -> None:
+def _require_success(status: int, body: bytes, unknown_model: HTTPStatus, model: Model) -> None:
     if status == unknown_model:
         raise PairingError(
             f"The BS does not hold {model.name}, whose pairing ID is {model.pairing_id}. "
@@ -105,7 +96,10 @@ def _require_success(status: int, unknown_model: HTTPStatus, model: Model) -> No
     if status == HTTPStatus.UNAUTHORIZED:
         raise _failed("The BS refused the UE's token. Give both the same CSILINK_TOKEN.")
     if status != HTTPStatus.OK:
-        raise _failed(f"The BS answered with the status {status}.")
+        detail = f"The BS answered with the status {status}."
+        with suppress(ValidationError):
+            detail += f" It says: {Problem.model_validate_json(body).detail[:_DETAIL_CHARACTERS]}"
+        raise _failed(detail)
 
 
 def _failed(detail: str) -> HTTPException:
