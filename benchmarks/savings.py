@@ -19,9 +19,12 @@ from csilink_train.data.paths import centres
 
 PANELS = ("4x1-dualpol", "4x2-dualpol", "8x2-dualpol", "8x4-dualpol", "16x4-dualpol")
 LINKS, SEED, COMBINATIONS, EFFORTS = 400, 1, (3, 6), (0, 2)
+# About how steeply ln(1 - SGCS) falls with ln bits, and the least step in ln bits that shows it.
+SLOPE, LEAST_STEP = 0.6, 0.08
 
 
 def main(folder: Path) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
     rays = drop(Scenario("uma", 200), LINKS, SEED)
     rows, shares = [], {}
     for panel in map(Panel.of, PANELS):
@@ -50,7 +53,7 @@ def _bits_to_match(channels: np.ndarray, panel: Panel, effort: int, rival: Resul
 
     first = round(rival.mean_bits / 2)
     near = loss(first)
-    second = round(first * np.exp(np.copysign(max(abs(near) / 0.6, 0.08), near)))
+    second = round(first * np.exp(np.copysign(max(abs(near) / SLOPE, LEAST_STEP), near)))
     return first * (second / first) ** (near / (near - loss(second)))
 
 

@@ -10,7 +10,7 @@ import sys
 import tempfile
 from base64 import b64encode
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 
@@ -55,6 +55,7 @@ def run(peers_python: Path | None) -> None:
         service("ue", "--bs-url", bs.url, settings=SETTINGS) as ue,
     ):
         ue.wait_for()
+        bs.wait_for()
         _one_at_a_time(ue, bs, some)
         rows = []
         for end, running in (("ue", ue), ("bs", bs)):
@@ -185,5 +186,6 @@ def _started(command: list[str], port: int) -> Iterator[Running]:
         try:
             yield Running(f"http://127.0.0.1:{port}", process, log)
         finally:
-            os.killpg(process.pid, signal.SIGKILL)
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
             process.wait()

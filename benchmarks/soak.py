@@ -27,6 +27,8 @@ from csilink_cli.processes import Running, free_port, service
 CLIENTS, STREAMS = 64, 8
 HANG_S = 30
 MOST_GROWTH = 1.1
+# Streams that only ever held their precoders would never be wrong.
+MOST_HELD_PER_FRESH = 4
 MALFORMED_SHARE, HANG_UP_SHARE = 0.1, 0.02
 # Of the requests that are hung up on, those that ask for many seconds of work.
 LONG_SHARE, LONG_QUERY, LONG_REPORTS = 0.1, "?effort=2&rank=2", 64
@@ -140,7 +142,7 @@ def main(minutes: float) -> None:
     if (
         any(outcome.startswith("WRONG") for outcome in outcomes + streamed)
         or left_open
-        or streamed["right"] < streamed["held, rightly"] / 4
+        or streamed["held, rightly"] > MOST_HELD_PER_FRESH * streamed["right"]
         or afterwards["right"] < CLIENTS
         or any(max(sizes) > MOST_GROWTH * sizes[0] for sizes in memory.values())
     ):

@@ -15,7 +15,9 @@ from csilink_train.data.motion import moving_channels
 from csilink_train.data.paths import centres
 
 UES, STEPS, PERIOD_S, KMH = 4, 64, 0.005, 10
-LOSS, DROP_SHARE, LATEST_NACK = 0.1, 0.01, 8
+LOSS, LATEST_NACK = 0.1, 8
+# The share of steps after which the connection to each end drops.
+UE_DROP_SHARE, BS_DROP_SHARE = 0.0025, 0.01
 
 
 def walks(codec: Codec) -> np.ndarray:
@@ -60,12 +62,12 @@ class Walker:
 
     def _stream(self, sender: RemoteStream, end: float) -> None:
         oracle, nacks, late = Oracle(self._codec), deque(), int(self._rng.integers(LATEST_NACK + 1))
-        while time.monotonic() < end and self._rng.random() > DROP_SHARE / 4:
+        while time.monotonic() < end and self._rng.random() > UE_DROP_SHARE:
             reports = sender.encode(next(self._steps))
             nacks.append(self._deliver(reports, oracle.decode(reports)))
             if len(nacks) > late:
                 sender.lost(nacks.popleft(), ago=late)
-            if self._receiver and self._rng.random() < DROP_SHARE:
+            if self._receiver and self._rng.random() < BS_DROP_SHARE:
                 self._drop(self._receiver, "a BS's connection dropped")
                 self._leave_bs()
 
