@@ -90,7 +90,7 @@ class BsService(Service):
 async def _decode(job: Job, codec: Codec, reports: Reports, span: slice) -> Csi:
     ports = None if reports.ports is None else tuple(reports.ports)
     kind = codec.pairing_id, ports, reports.bits is None, reports.auto, reports.cqi
-    some = reports[span] if job.slices[1:] else reports
+    some = reports[span] if len(job.slices) > 1 else reports
     try:
         return await job.run_together(kind, _decode_all, (codec, some))
     except MalformedReportError as error:
@@ -100,7 +100,7 @@ async def _decode(job: Job, codec: Codec, reports: Reports, span: slice) -> Csi:
 def _decode_all(requests: list[tuple[Codec, Reports]]) -> list[Csi]:
     """The requests are for one codec."""
     codec, reports = requests[0]
-    if requests[1:]:
+    if len(requests) > 1:
         reports = Reports.join(some for _, some in requests)
     with one_core():
         csi = Decoder(codec).read(reports)

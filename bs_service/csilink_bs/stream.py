@@ -35,12 +35,13 @@ class Receiving:
         step.claim.reports(count := len(reports))
         receiver, costs = self._bound or await self._bind(reports)
         slot, codec = receiver.check(reports)
+        codec.check_rank(slot.layers)
         step.claim.precoders(count * costs.precoder_bytes(slot.layers))
         bits = min(largest(reports.bits or 0), codec.budget(slot.layers).most)
         each_s = costs.decode_step(max(bits, 0), slot.layers)
-        job = self._service.start(
-            step, count, each_s + step.is_text * costs.write_json(slot.layers)
-        )
+        if step.is_text:
+            each_s += costs.write_json(slot.layers)
+        job = self._service.start(step, count, each_s)
         step.hold(receiver.bytes_for(codec, count, slot.layers))
 
         def read() -> Message:

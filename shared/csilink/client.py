@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Self
 from urllib.parse import quote, urlencode
 
@@ -12,7 +13,7 @@ from numpy.typing import ArrayLike
 
 from csilink.channel.channels import Channels
 from csilink.channel.observation import fit
-from csilink.errors import OptionError
+from csilink.errors import OptionError, ReportError
 from csilink.errors import ServiceError as ServiceError
 from csilink.formats import npy
 from csilink.formats.per_report import each, with_layers
@@ -23,6 +24,10 @@ from csilink.streams.remote import RemoteStream
 
 # Values for each report stand in the URL, and proxies commonly refuse one over 8 KiB.
 _MOST_LISTED_BYTES = 6000
+# So many chunks are at most 64 MiB, which is half of what a service takes by default.
+_CHUNKS_A_REQUEST = 4
+# The options that a `Channels` may hold itself.
+_OF_CHANNELS = "ports", "subbands", "subband_size"
 
 
 @dataclass(frozen=True)
@@ -90,9 +95,12 @@ class Client:
         listed, url = {name: options.pop(name) for name in names}, self._http.base_url
         base = url.copy_with(scheme=url.scheme.replace("http", "ws"), userinfo=b"")
         address = f"{str(base).rstrip('/')}/v1/stream?{_query(options)}"
-        return RemoteStream(address, self._headers, self._timeout_s, listed)
+        check = partial(self._check_step, options)
+        return RemoteStream(address, self._headers, self._timeout_s, listed, check)
 
     def _decoded(self, reports: Reports, media_type: str) -> Iterator[bytes]:
+        if not isinstance(reports, Reports):
+            raise ReportError("Give the `Reports` of an encoder, and not their bitstrings alone.")
         headers = {"Accept": media_type, "Content-Type": "application/json"}
 
         def post(span: slice) -> httpx.Response:
@@ -102,10 +110,9 @@ class Client:
         return _batches(post, len(reports), self._batch)
 
     def _send(self, path: str, channels: Channels, options: dict[str, Any]) -> Iterator[bytes]:
-        told = {name: options.pop(name, None) for name in ("ports", "subbands", "subband_size")}
+        told = {name: options.pop(name, None) for name in _OF_CHANNELS}
         channels = channels.told(**told)
-        if channels.check_shape or channels.check_ports:
-            self._check_file(channels, options.get("model"), options.get("panel"))
+        self._check_file(channels, options)
         listed = {name: value for name, value in options.items() if np.ndim(value)}
         for name, values in listed.items():
             if len(values) != len(channels):
@@ -118,15 +125,28 @@ class Client:
             headers = {"Content-Type": npy.MEDIA_TYPE}
             return self._http.post(f"{path}?{query}", content=body, headers=headers)
 
-        step = min(self._batch, 4 * channels.chunk_reports)
+        step = min(self._batch, _CHUNKS_A_REQUEST * channels.chunk_reports)
         width = sum(max(len(str(one)) + 1 for one in some) for some in listed.values() if len(some))
         return _batches(post, len(channels), min(step, _MOST_LISTED_BYTES // (width or 1) or 1))
 
-    def _check_file(self, channels: Channels, model: str | None, panel: str | Panel | None) -> None:
+    def _check_step(self, options: dict[str, Any], channels: Channels) -> None:
+        """A step travels as a bare array, so the stream's options must say all that it does."""
+        channels = channels.told(**{name: options.get(name) for name in _OF_CHANNELS})
+        for name in _OF_CHANNELS:
+            if options.get(name) is None and getattr(channels, name) is not None:
+                raise OptionError(
+                    f"These channels state their `{name}`, which holds for a whole stream. "
+                    f"Open it with stream({name}=channels.{name})."
+                )
+        self._check_file(channels, options)
+
+    def _check_file(self, channels: Channels, options: dict[str, Any]) -> None:
         """A file's own checks need the model's geometry, and the service sees only an array."""
+        if not (channels.check_shape or channels.check_ports):
+            return
         served = self._get("v1/models")
-        info = self._get(f"v1/models/{quote(model or served['default'], safe='')}")
-        panel = panel or info["panel"] or served["panel"]
+        info = self._get(f"v1/models/{quote(options.get('model') or served['default'], safe='')}")
+        panel = options.get("panel") or info["panel"] or served["panel"]
         fit(channels, Panel.of(panel) if panel else None, info["subbands"])
 
     def _get(self, path: str) -> Any:

@@ -1,5 +1,6 @@
 """Read and write the bodies of requests, within the service's limits."""
 
+from codecs import BOM_UTF8
 from collections.abc import Sequence
 from http import HTTPStatus
 from typing import Any
@@ -13,12 +14,14 @@ from csilink.channel.channels import Channels
 from csilink.errors import ChannelError
 from csilink.formats import npy
 from csilink.formats.reports import Reports
+from csilink_web.quotas import too_large
 from csilink_web.settings import Settings
 
 JSON = "application/json"
 _EXPECTED = f'Send JSON with "real" and "imag", or an array as {npy.MEDIA_TYPE}.'
 _NUMPY = orjson.OPT_SERIALIZE_NUMPY
 _OPENING, _CLOSING = b"[{", b"]}"
+# Brackets as int8 steps of ±1, whose running sum is the depth.
 _AS_STEPS = bytes.maketrans(_OPENING + _CLOSING, b"\x01\x01\xff\xff")
 _NOT_BRACKETS = bytes(set(range(256)) - set(_OPENING + _CLOSING))
 
@@ -37,8 +40,7 @@ def parse_channels(body: bytes, as_npy: bool, settings: Settings) -> Channels:
 
 
 def parse_reports(body: bytes, settings: Settings) -> Reports:
-    _check_json(body, settings)
-    return Reports.from_json(body)
+    return Reports.from_json(_checked_json(body, settings))
 
 
 def parts(precoders: np.ndarray) -> dict[str, np.ndarray]:
@@ -76,10 +78,9 @@ def parse_object(body: bytes, settings: Settings) -> dict[str, Any]:
 
 
 def _parse_json(body: bytes, settings: Settings) -> Any:
-    _check_json(body, settings)
     try:
         # This parser takes the NaN that Python writes, so the error can say where it stands.
-        return from_json(body)
+        return from_json(_checked_json(body, settings))
     except ValueError as error:
         raise HTTPException(HTTPStatus.BAD_REQUEST, f"The body is not JSON: {error}.") from None
 
@@ -96,13 +97,14 @@ def complex_array(document: Any) -> np.ndarray:
     return np.stack([real, imag], axis=-1).view(np.complex128)[..., 0]
 
 
-def _check_json(body: bytes, settings: Settings) -> None:
+def _checked_json(body: bytes, settings: Settings) -> bytes:
     """Refuse, before parsing, JSON that would take far more memory than its bytes do."""
     steps = body.translate(_AS_STEPS, _NOT_BRACKETS)
     if body.count(b",") + len(steps) // 2 > settings.max_json_values:
         detail = f"The JSON has over {settings.max_json_values:,} values. Split it, or send .npy."
-        raise HTTPException(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, detail)
+        raise too_large(detail)
     depth = settings.max_json_depth
     if len(steps) > depth and np.frombuffer(steps, np.int8).cumsum(dtype=np.int32).max() > depth:
         detail = f"The JSON is nested deeper than the limit of {depth}."
         raise HTTPException(HTTPStatus.UNPROCESSABLE_ENTITY, detail)
+    return body.removeprefix(BOM_UTF8)

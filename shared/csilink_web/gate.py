@@ -23,6 +23,8 @@ from csilink_web.work import Dispatcher
 
 # Most requests are answered sooner, and so never pay for a task that watches their caller.
 _WATCH_AFTER_S = 0.05
+# The server buffers all that it is given, so a longer reply is given to it a piece at a time.
+_PIECE_BYTES = 4 << 20
 
 
 class Call(NamedTuple):
@@ -74,9 +76,12 @@ class Gate:
         try:
             await self._answer(scope, receive, watched_send)
         except (Exception, asyncio.CancelledError) as error:
+            refusal = _refusal(error)
             if status:
-                raise
-            await _refusal(error)(scope, receive, watched_send)
+                # The reply has begun, so the server will cut it short. Only the metrics say why.
+                status = refusal.status_code
+            else:
+                await refusal(scope, receive, watched_send)
         finally:
             # The route's pattern and not the path, so that callers cannot mint labels.
             pattern = getattr(scope.get("route"), "path", "other")
@@ -95,7 +100,9 @@ class Gate:
                 return await self._app(scope, receive, send)
             call = Call(scope["query_string"], headers, await self._read(receive, claim), claim)
             response = await _unless_hung_up(route.endpoint(call), receive)
-            await response(scope, receive, send)
+            if len(response.body) <= _PIECE_BYTES:
+                return await response(scope, receive, send)
+            await self._write_in_pieces(response, send)
 
     def _admit_stream(self, scope: Scope) -> None:
         self._access.check(scope, dict(scope["headers"]))
@@ -116,6 +123,21 @@ class Gate:
             detail = f"The body did not arrive within {self._body_timeout_s:g} s."
             raise HTTPException(HTTPStatus.REQUEST_TIMEOUT, detail) from None
         return b"".join(pieces)
+
+    async def _write_in_pieces(self, response: Response, send: Send) -> None:
+        """The reply holds its claim until it is taken, or its caller has stopped taking it."""
+        status, body = response.status_code, response.body
+        await send(
+            {"type": "http.response.start", "status": status, "headers": response.raw_headers}
+        )
+        try:
+            for start in range(0, len(body), _PIECE_BYTES):
+                end = start + _PIECE_BYTES
+                piece = {"body": body[start:end], "more_body": end < len(body)}
+                async with asyncio.timeout(self._body_timeout_s):
+                    await send({"type": "http.response.body", **piece})
+        except TimeoutError:
+            raise ClientDisconnect from None
 
 
 async def _unless_hung_up(answer: Awaitable[Response], receive: Receive) -> Response:

@@ -85,7 +85,7 @@ def exposition() -> bytes:
         # A worker that was killed took its streams with it.
         try:
             os.kill(worker := int(file.stem.rpartition("_")[2]), 0)
-        except ProcessLookupError:
+        except (ProcessLookupError, PermissionError):
             with suppress(FileNotFoundError):
                 mark_process_dead(worker)
     every_worker = CollectorRegistry()

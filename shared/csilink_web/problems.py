@@ -13,6 +13,7 @@ from starlette.requests import ClientDisconnect
 from csilink.errors import CsilinkError, PairingError, UnknownModelError, quote
 
 MEDIA_TYPE = "application/problem+json"
+FAILED = "The service failed. Its log says how."
 # As nginx logs it. No caller sees it, but the metrics do.
 _HUNG_UP = 499
 _STATUS: dict[type, int] = {
@@ -46,7 +47,7 @@ def from_error(error: Exception) -> Response:
     if isinstance(error, ClientDisconnect):
         return Response(status_code=_HUNG_UP)
     logging.getLogger("uvicorn.error").error("A request failed.", exc_info=error)
-    return problem(HTTPStatus.INTERNAL_SERVER_ERROR, "The service failed. Its log says how.")
+    return problem(HTTPStatus.INTERNAL_SERVER_ERROR, FAILED)
 
 
 def answer_with_problems(app: FastAPI) -> None:

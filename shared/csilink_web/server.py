@@ -57,6 +57,8 @@ def serve(
             proxy_headers=False,
             ws_max_size=settings.max_body_bytes,
             ws_per_message_deflate=False,
+            # A caller that is busy between its steps answers no ping. The idle limit is for that.
+            ws_ping_timeout=None,
             timeout_keep_alive=30,
             timeout_graceful_shutdown=settings.shutdown_timeout_s,
             # Compiling on a busy machine can keep a sound worker from answering its parent.

@@ -13,9 +13,10 @@ from fastapi import FastAPI, HTTPException, Response
 from fastapi.responses import PlainTextResponse
 from fastapi_offline import FastAPIOffline
 from prometheus_client import CONTENT_TYPE_LATEST
+from starlette.types import Scope
 
 from csilink.codecs.base import Codec, Model
-from csilink.errors import OptionError
+from csilink.errors import OptionError, quote
 from csilink.panel import Panel
 from csilink.registry import Catalog, load_codec
 from csilink_web.gate import Call, Gate
@@ -94,6 +95,7 @@ class Service:
             responses=PROBLEMS,
         )
         answer_with_problems(app)
+        app.router.default = self._no_route
         self.add_routes(app)
         app.get("/v1/models")(self.models)
         app.get("/v1/models/{model}")(self.model)
@@ -134,6 +136,10 @@ class Service:
         """Prometheus metrics, summed over all workers."""
         return Response(exposition(), media_type=CONTENT_TYPE_LATEST)
 
+    async def _no_route(self, scope: Scope, *_: object) -> None:
+        detail = f"This is a {self.title}, which has no {quote(scope['path'])}. See its /docs."
+        raise HTTPException(HTTPStatus.NOT_FOUND, detail)
+
     @asynccontextmanager
     async def _lifespan(self, app: FastAPI) -> AsyncIterator[None]:
         follow_parent()
@@ -147,9 +153,7 @@ class Service:
         for model in self.required:
             panel = self.panel_for(model)
             try:
-                costs = await self.codecs.get(
-                    model.pairing_id, load_codec, model, panel or _WARM_UP_PANEL
-                )
+                costs = await self.codecs.get(object(), load_codec, model, panel or _WARM_UP_PANEL)
                 if model is self.required[0]:
                     await self.warm_more(costs.codec)
                     self.add_examples(app.openapi()["paths"], costs.codec)

@@ -15,11 +15,12 @@ from csilink.formats.messages import CLOSE_CODE_BASE, Message, split_message
 from csilink_web.bodies import parse_object
 from csilink_web.cost import read_json_s
 from csilink_web.metrics import STREAM_BYTES, STREAMS, count_request
-from csilink_web.problems import from_error
+from csilink_web.problems import FAILED, from_error
 from csilink_web.quotas import Claim, Quotas, too_large
 from csilink_web.work import Dispatcher
 
 ROUTE = "/v1/stream"
+_CLOSE_TIMEOUT_S = 1
 
 
 class Step(NamedTuple):
@@ -123,7 +124,8 @@ class Streams:
             count_request(ROUTE, status, time.perf_counter() - started)
             if status == HTTPStatus.INTERNAL_SERVER_ERROR:
                 # Nothing says how far the step had come.
-                return await _close(socket, status, "The service failed. Its log says how.")
+                return await _close(socket, status, FAILED)
+            # A stream that waits must not keep a large message, which no quota counts any more.
             del event
 
     async def _answer(self, key: int, session: Session, event: Any) -> Message:
@@ -140,5 +142,5 @@ class Streams:
 
 async def _close(socket: WebSocket, status: int, detail: str) -> None:
     with suppress(TimeoutError):
-        async with asyncio.timeout(1):
+        async with asyncio.timeout(_CLOSE_TIMEOUT_S):
             await socket.close(CLOSE_CODE_BASE + status, detail)

@@ -29,8 +29,8 @@ class WarmCodecs:
     """The codecs that were last asked for. A key holds all of a request that picks its codec."""
 
     def __init__(self) -> None:
-        self._ids: OrderedDict[Hashable, str] = OrderedDict()
-        self._costs: OrderedDict[str, Costs] = OrderedDict()
+        self._ids: OrderedDict[Hashable, Hashable] = OrderedDict()
+        self._costs: OrderedDict[Hashable, Costs] = OrderedDict()
         self._lock, self._lane = threading.Lock(), Lane()
 
     async def get(self, key: Hashable, find: Callable[..., Codec], *arguments: Any) -> Costs:
@@ -42,16 +42,18 @@ class WarmCodecs:
 
     def _recall(self, key: Hashable) -> Costs | None:
         with self._lock:
-            if costs := self._costs.get(self._ids.get(key, "")):
+            if costs := self._costs.get(codec_id := self._ids.get(key)):
                 self._ids.move_to_end(key)
-                self._costs.move_to_end(costs.codec.pairing_id)
+                self._costs.move_to_end(codec_id)
             return costs
 
     def _load(self, key: Hashable, codec: Codec) -> Costs:
-        costs = self._costs.get(codec.pairing_id) or warm_up(codec)
+        # Two encoders for one decoder have one pairing ID, and differ by their names.
+        codec_id = codec.name, codec.pairing_id
+        costs = self._costs.get(codec_id) or warm_up(codec)
         with self._lock:
-            _renew(self._ids, key, codec.pairing_id)
-            _renew(self._costs, codec.pairing_id, costs)
+            _renew(self._ids, key, codec_id)
+            _renew(self._costs, codec_id, costs)
             if len(self._ids) > _KEPT_KEYS:
                 self._ids.popitem(last=False)
             while are_too_many([one.codec for one in self._costs.values()], _KEPT_CODECS):

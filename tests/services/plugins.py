@@ -3,9 +3,11 @@
 import os
 import threading
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
+import uvicorn
 
 from csilink.codecs.base import Budget, Codec, Model, pairing_id
 from csilink.errors import MalformedReportError
@@ -57,3 +59,22 @@ class Slow(BestPort):
 class Broken(Slow):
     def encode(self, vectors, bits, effort):
         raise RuntimeError("no weights")
+
+
+class Plain(BestPort):
+    name, pairing_id, panel, subbands = "plain", pairing_id("plain"), Panel(8, 4), 13
+
+
+class Contrary(Plain):
+    """Another encoder for the same decoder, and so with the same pairing ID."""
+
+    name = "contrary"
+
+    def encode(self, vectors, bits, effort):
+        return super().encode(vectors[..., ::-1], bits, effort)
+
+
+def hasty():
+    """A codec, whose loading shortens uvicorn's defaults for pings from 20 s."""
+    uvicorn.run = partial(uvicorn.run, ws_ping_interval=0.05, ws_ping_timeout=0.05)
+    return Plain()

@@ -1,7 +1,10 @@
 import asyncio
+import json
 import socket
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from http.client import HTTPConnection, IncompleteRead
 
 import httpx
 import numpy as np
@@ -13,7 +16,7 @@ from csilink.formats import npy
 from csilink_cli.processes import service
 from csilink_ue.app import UeService
 from csilink_web.settings import Settings
-from tests.services.calls import NPY, detail, send
+from tests.services.calls import NPY, detail, send, total, wait_until
 
 SMALL = {
     "CSILINK_MAX_BODY_BYTES": "100000",
@@ -31,6 +34,21 @@ def small():
     with service("ue", settings=SMALL) as ue:
         ue.wait_for()
         yield ue
+
+
+@pytest.fixture(scope="module")
+def narrow():
+    """A BS with room for the precoders of 3,000 `large_reports`."""
+    settings = dict.fromkeys(["CSILINK_MAX_BODY_BYTES", "CSILINK_MAX_BYTES_IN_FLIGHT"], "40000000")
+    settings["CSILINK_BODY_TIMEOUT_S"] = "3"
+    with service("bs", "--model", "beam-16x8", settings=settings) as bs:
+        bs.wait_for()
+        yield bs
+
+
+def large_reports(count):
+    one = Encoder.load("beam-16x8").encode(np.ones((13, 1, 128), complex)).to_dict()
+    return json.dumps(one | {"reports": one["reports"] * count})
 
 
 def stalled(running, sent=b""):
@@ -68,15 +86,25 @@ def test_the_client_halves_a_batch_that_is_over_a_limit(small, city):
             ue.encode(city[:2].repeat(8, axis=1), panel="8x4")
 
 
-def test_a_few_bits_cannot_ask_for_any_amount_of_precoders(http):
-    channel = np.ones((13, 1, 128), complex)
-    one = Encoder.load("beam-16x8").encode(channel).to_dict()
-    many = one | {"reports": one["reports"] * 4096}
-    with service(
-        "bs", "--model", "beam-16x8", settings={"CSILINK_MAX_BODY_BYTES": "1000000"}
-    ) as bs:
-        bs.wait_for()
-        assert "54,525,952 bytes" in detail(http.post(f"{bs.url}/v1/decode", json=many), 413)
+def test_a_few_bits_cannot_ask_for_any_amount_of_precoders(narrow, http):
+    response = http.post(f"{narrow.url}/v1/decode", content=large_reports(4096))
+    assert "54,525,952 bytes" in detail(response, 413)
+
+
+def test_a_reply_is_in_flight_until_its_caller_takes_it_or_runs_out_of_time(narrow, http):
+    def ask():
+        return http.post(f"{narrow.url}/v1/decode", content=body, headers=accept)
+
+    body, accept = large_reports(2048), {"Accept": npy.MEDIA_TYPE}
+    with closing(HTTPConnection("127.0.0.1", httpx.URL(narrow.url).port, timeout=60)) as frozen:
+        frozen.request("POST", "/v1/decode", body, accept)
+        with frozen.getresponse() as reply:
+            assert "bytes in flight" in detail(ask(), 503)
+            wait_until(lambda: total(http, narrow, "csilink_requests_total", status="499"))
+            assert npy.loads(ask().content).shape == (2048, 13, 128, 1)
+            with pytest.raises(IncompleteRead):
+                reply.read()
+    assert "Traceback" not in narrow.output()
 
 
 def test_too_many_requests_are_told_to_retry_and_stalled_ones_time_out(small, http, city):

@@ -16,6 +16,7 @@ import yaml
 
 from csilink import Decoder, Encoder
 from csilink.client import Client, ServiceError
+from csilink.errors import ReportError
 from csilink.formats import npy
 from csilink_cli.processes import free_port, service
 from tests.channels import macro, noise, plain_sgcs, through
@@ -154,6 +155,29 @@ def test_json_goes_from_the_ue_to_the_bs_unchanged(link, http, city):
         decoded["real"] + 1j * np.array(decoded["imag"]), precoders, atol=1e-6
     )
     assert feedback == {**encoded.json(), **decoded, "sgcs": [feedback["sgcs"][0], None]}
+
+
+def test_json_may_start_with_a_byte_order_mark(link, http, city):
+    def marked(document):
+        return json.dumps(document).encode("utf-8-sig")
+
+    channel = {"real": city[0].real.tolist(), "imag": city[0].imag.tolist()}
+    reports, precoders = through("beam-8x4", city[0])
+    encoded = http.post(f"{link[0].url}/v1/encode?model=beam-8x4", content=marked(channel))
+    assert encoded.json() == reports.to_dict()
+    decoded = http.post(f"{link[1].url}/v1/decode", content=marked(reports.to_dict()))
+    np.testing.assert_allclose(decoded.json()["real"], precoders.real, atol=1e-6)
+
+
+def test_a_call_to_the_wrong_end_or_with_bare_bits_is_told_so(link, city):
+    reports = through("beam-8x4", city[0])[0]
+    with Client(link[0].url) as ue, Client(link[1].url) as bs:
+        with pytest.raises(ServiceError, match=r"404: This is a csilink BS.*'/v1/encode'"):
+            bs.encode(city[0])
+        with pytest.raises(ServiceError, match=r"404: This is a csilink UE.*'/v1/decode'"):
+            ue.decode(reports)
+        with pytest.raises(ReportError, match="`Reports`"):
+            bs.decode(list(reports))
 
 
 def test_subcarriers_are_grouped_over_http_too(link, city):

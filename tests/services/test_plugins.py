@@ -22,7 +22,7 @@ def hold(tmp_path_factory):
 @pytest.fixture(scope="module")
 def plugged(hold):
     """A UE without a panel, and its BS."""
-    options, settings = serving("AnyPanel", "Slow")
+    options, settings = serving("AnyPanel", "Slow", "Plain", "Contrary")
     with (
         service("bs", *options, settings=settings) as bs,
         service("ue", "--bs-url", bs.url, *options, settings=settings | {"HOLD": str(hold)}) as ue,
@@ -51,6 +51,17 @@ def test_a_plug_in_serves_the_geometry_of_each_request(plugged, panel, shape, op
         assert feedback.sgcs == pytest.approx([1, 1])
         assert feedback.precoders.shape == (2, subbands, shape[2], 1)
         np.testing.assert_array_equal(bs.decode(feedback.reports), feedback.precoders)
+
+
+def test_models_that_share_a_pairing_id_each_do_their_own_encoding(plugged, http):
+    def port(model):
+        (report,) = send(http, plugged[0], "/v1/encode", channel, model=model).json()["reports"]
+        return int(report[:8], 2)
+
+    channel = np.zeros((13, 1, 32), complex)
+    channel[..., 1] = 1
+    with ThreadPoolExecutor(8) as pool:
+        assert list(pool.map(port, ["plain", "contrary"] * 16)) == [1, 30] * 16
 
 
 def test_only_an_encode_that_needs_a_panel_is_refused_without_one(plugged, http, city):
@@ -133,3 +144,5 @@ def test_the_client_makes_a_files_own_checks_against_the_served_model(plugged, c
             ue.encode(channels, panel="4x8", subbands=7)
         with pytest.raises(ChannelError, match="None of 13 on 8x4"):
             ue.feedback(channels, model="slow")
+        with ue.stream(model="slow") as sender, pytest.raises(ChannelError, match="of 13 on 8x4"):
+            sender.encode(channels)

@@ -1,21 +1,28 @@
 import json
+import socket
 from contextlib import contextmanager
+from dataclasses import replace
 
 import numpy as np
 import pytest
 from threadpoolctl import threadpool_limits
+from websockets import ClientProtocol
 from websockets.sync.client import connect
+from websockets.uri import parse_uri
 
 from csilink import Decoder, Encoder
+from csilink.channel.channels import Channels
 from csilink.client import Client, ServiceError
+from csilink.errors import OptionError
 from csilink.formats import npy
 from csilink_cli.processes import service
 from tests.moving import PANEL, Chained, moving
-from tests.services.calls import ROOT, total, wait_until
+from tests.services.calls import ROOT, serving, total, wait_until
 
 TOKEN, ETYPE2 = "sesame", f"etype2-c1-{PANEL}"
 LIMITS = {"MAX_STREAMS": "2", "MAX_STREAM_BYTES": "4000000", "STREAM_IDLE_S": "2", "TOKEN": TOKEN}
 LIMITS |= {"MAX_BODY_BYTES": "400000", "MAX_EFFORT": "1"}
+OPTIONS = "bits", "rank", "effort", "snr_db", "cqi", "ahead", "ports", "channels", "self", "x"
 
 
 @pytest.fixture(scope="module")
@@ -89,7 +96,7 @@ def test_any_websocket_client_can_speak_json(link, steps):
                 *('{"lost": true, "ago": "1"}', '{"real": [1]}', npy.dumps(steps[0])[:-1]),
                 *(
                     json.dumps({"options": {name: value}}).encode() + b"\n" + npy.dumps(steps[0])
-                    for name in ("bits", "rank", "effort", "snr_db", "cqi", "ahead", "ports", "x")
+                    for name in OPTIONS
                     for value in ({"a": 1}, "x", [[1]], -(10**400))
                 ),
             ):
@@ -116,6 +123,34 @@ def test_a_refused_call_leaves_the_stream_as_it_was(guarded, steps):
         assert receiver.read(sender.encode(steps[1])).fresh.all()
         with Client(guarded[1].url, TOKEN) as bs, refused(422, "of a stream"):
             bs.decode(first)
+
+
+@pytest.mark.parametrize("told", [{"ports": "down"}, {"subbands": 5}, {"subband_size": 3}])
+def test_what_channels_say_of_their_own_axes_is_not_dropped(link, steps, told):
+    channels = Channels.of(steps[0]).told(**told)
+    with opened(link[0], panel=PANEL) as sender, pytest.raises(OptionError, match=min(told)):
+        sender.encode(channels)
+    with opened(link[0], panel=PANEL, **told) as sender:
+        found = sender.encode(channels)
+    local = Encoder.load(panel=PANEL).stream().encode(channels)
+    assert (found.ports, found.subbands) == (local.ports, local.subbands)
+
+
+def test_a_later_step_cannot_claim_more_layers_than_its_codec_has(link, steps):
+    sender = Encoder.load(f"etype2-c7-{PANEL}").stream()
+    with opened(link[1]) as receiver:
+        receiver.read(sender.encode(steps[0]))
+        second = sender.encode(steps[1])
+        with refused(422, "ranks 1 to 2"):
+            receiver.read(replace(second, stream=second.stream.model_copy(update={"layers": 4})))
+        assert receiver.read(second).fresh.all()
+
+
+def test_the_channels_that_a_sender_keeps_count_as_its_state(link, http, steps):
+    wide = steps[0].repeat(48, axis=1)
+    with opened(link[0], model=ETYPE2) as sender:
+        sender.encode(wide)
+        assert total(http, link[0], "csilink_stream_bytes") >= wide.nbytes
 
 
 def test_a_stream_is_refused_as_it_opens(guarded, link, steps):
@@ -169,3 +204,17 @@ def test_an_idle_stream_is_closed_and_the_next_starts_afresh(guarded, http, step
         sender.restart()
         assert receiver.read(sender.encode(steps[3])).fresh.all()
     assert "Traceback" not in bs.output() + guarded[0].output()
+
+
+def test_a_caller_that_answers_no_ping_has_its_whole_idle_time():
+    options, settings = serving("hasty")
+    with service("bs", *options, settings=settings | {"CSILINK_STREAM_IDLE_S": "1"}) as bs:
+        bs.wait_for()
+        uri = parse_uri(bs.url.replace("http", "ws") + "/v1/stream")
+        protocol = ClientProtocol(uri)
+        protocol.send_request(protocol.connect())
+        with socket.create_connection((uri.host, uri.port), 60) as connection:
+            connection.sendall(b"".join(protocol.data_to_send()))
+            while not protocol.close_rcvd and (received := connection.recv(1000)):
+                protocol.receive_data(received)
+    assert protocol.close_rcvd.code == 4408

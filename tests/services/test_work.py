@@ -13,7 +13,7 @@ from csilink_cli.processes import service
 from csilink_web.work import Dispatcher
 from tests.services.calls import ROOT, begin, detail, send, total, wait_until
 
-# About a second a report.
+# About a third of a second a report.
 LONG = "/v1/encode?model=urban-8x4&effort=2&rank=4&bits=1024"
 
 

@@ -40,7 +40,7 @@ from csilink_web.settings import Settings
 from csilink_web.warm import warm_predictor
 from csilink_web.work import Job, split
 
-_ROUTES = "/v1/encode", "/v1/feedback"
+_ENCODE, _FEEDBACK = "/v1/encode", "/v1/feedback"
 
 
 class Feedback(ReportsDocument, PrecoderParts):
@@ -65,8 +65,10 @@ class UeService(Service):
         self._uplink = Uplink(self.settings)
 
     def add_routes(self, app: FastAPI) -> None:
-        answers = (self.encode, ReportsDocument), (self.feedback, Feedback)
-        for path, (endpoint, reply) in zip(_ROUTES, answers, strict=True):
+        for path, endpoint, reply in (
+            (_ENCODE, self.encode, ReportsDocument),
+            (_FEEDBACK, self.feedback, Feedback),
+        ):
             app.post(
                 path,
                 response_model=reply,
@@ -76,14 +78,16 @@ class UeService(Service):
 
     def add_examples(self, paths: dict[str, Any], codec: Codec) -> None:
         wave = {name: part.round(3).tolist() for name, part in parts(_plane_wave(codec)).items()}
-        for operation in (paths[path]["post"] for path in _ROUTES):
+        for operation in (paths[_ENCODE]["post"], paths[_FEEDBACK]["post"]):
             operation["requestBody"]["content"][JSON]["example"] = wave
             panel = next(one for one in operation["parameters"] if one["name"] == "panel")
             panel["example"] = str(codec.panel)
 
     async def check_peer(self) -> None:
+        if not self.settings.bs_url:
+            return
         try:
-            for model in self.required if self.settings.bs_url else []:
+            for model in self.required:
                 await self._uplink.require(model)
         except (HTTPException, PairingError) as error:
             detail = getattr(error, "detail", str(error))
@@ -152,7 +156,7 @@ class UeService(Service):
 async def _encode(job: Job, plan: Plan, span: slice) -> Encoded:
     codec, channels, geometry, request, adaptation = plan
     order = geometry.order and tuple(geometry.order)
-    kind = codec.pairing_id, channels.shape[1:], geometry.edges, order, request, adaptation.kind
+    kind = id(codec), channels.shape[1:], geometry.edges, order, request, adaptation.kind
     # Options for each report belong to one request, so it shares no call.
     alone = any(isinstance(option, list) for option in request)
     return await job.run_together(object() if alone else kind, _encode_all, (plan, span))
@@ -161,9 +165,9 @@ async def _encode(job: Job, plan: Plan, span: slice) -> Encoded:
 def _encode_all(spans: list[tuple[Plan, slice]]) -> list[Encoded]:
     """The plans differ in nothing but their channels and their noise."""
     chunks = [plan.channels.chunk(span.start, span.stop) for plan, span in spans]
-    (plan, span), chunk = spans[0], np.concatenate(chunks) if chunks[1:] else chunks[0]
+    (plan, span), chunk = spans[0], np.concatenate(chunks) if len(chunks) > 1 else chunks[0]
     start = span.start
-    if spans[1:]:
+    if len(spans) > 1:
         adaptation = Adaptation.join([(one.adaptation, own) for one, own in spans])
         plan, start = plan._replace(adaptation=adaptation), 0
     seen = plan.observe(chunk, start)

@@ -20,12 +20,15 @@ from csilink.adaptation import options as adaptation
 from csilink.errors import OptionError, explain
 from csilink.formats.packets import Cqi
 
+Number = TypeVar("Number", int, float)
 # One number for all reports, or one for each with commas between.
-Numbers = Annotated[
-    list[int],
+Listed = Annotated[
+    list[Number],
     BeforeValidator(lambda text: text.split(",")),
     AfterValidator(lambda values: values if len(values) > 1 else values[0]),
-    WithJsonSchema({"type": "string", "pattern": "^[0-9]+(,[0-9]+)*$"}),
+]
+Numbers = Annotated[
+    Listed[int], WithJsonSchema({"type": "string", "pattern": "^[0-9]+(,[0-9]+)*$"})
 ]
 Ranks = Annotated[
     Numbers,
@@ -33,10 +36,7 @@ Ranks = Annotated[
     WithJsonSchema({"type": "string", "pattern": "^(auto|[0-9]+(,[0-9]+)*)$"}),
 ]
 Levels = Annotated[
-    list[float],
-    BeforeValidator(lambda text: text.split(",")),
-    AfterValidator(lambda values: values if len(values) > 1 else values[0]),
-    WithJsonSchema({"type": "string", "pattern": "^-?[0-9][0-9.,eE+-]*$"}),
+    Listed[float], WithJsonSchema({"type": "string", "pattern": "^-?[0-9][0-9.,eE+-]*$"})
 ]
 
 

@@ -8,7 +8,7 @@ from csilink.channel.channels import Channels
 from csilink.errors import ChannelError, OptionError, quote
 from csilink.formats import npy
 from csilink.formats.messages import Message, write_message
-from csilink.streams.sender import Sender, check_periods, needs_predictor
+from csilink.streams.sender import Sender, StepOptions, check_periods, needs_predictor
 from csilink.streams.writer import check_refresh
 from csilink_ue.options import Options, StreamOptions
 from csilink_web.bodies import complex_array
@@ -18,6 +18,7 @@ from csilink_web.service import Service
 from csilink_web.streams import Step
 
 _FOR_THE_WHOLE_STREAM = {"model", "panel", "ports", "subbands", "subband_size", "refresh"}
+_FOR_A_STEP = StepOptions.__optional_keys__ - _FOR_THE_WHOLE_STREAM
 
 
 class Sending:
@@ -62,7 +63,8 @@ class Sending:
         service.check_effort(plan.request.effort)
         each_s = costs.encode_step(plan, needs_predictor(plan, ahead))
         job = service.start(step, len(channels), each_s)
-        step.hold(sender.bytes_for(plan, ahead))
+        # A sender keeps the plan of its first step, and so those channels too.
+        step.hold(sender.bytes_for(plan, ahead) + array.nbytes)
         reports = await job.run(sender.send, plan, ahead)
         self._bound = sender, costs
         count_reports(plan.codec, reports)
@@ -77,6 +79,10 @@ class Sending:
 def _overrides(options: Any) -> dict[str, Any]:
     if not isinstance(options, dict):
         raise OptionError(f'"options" is an object like {{"bits": 64}}, not {quote(options)}.')
-    if fixed := options.keys() & _FOR_THE_WHOLE_STREAM:
-        raise OptionError(f"{quote(min(fixed))} holds for a whole stream, and goes in its query.")
+    for name in options:
+        if name in _FOR_THE_WHOLE_STREAM:
+            raise OptionError(f"{quote(name)} holds for a whole stream, and goes in its query.")
+        if name not in _FOR_A_STEP:
+            known = ", ".join(sorted(_FOR_A_STEP))
+            raise OptionError(f"{quote(name)} is no option of a step. Those are {known}.")
     return options

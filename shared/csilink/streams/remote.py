@@ -1,6 +1,6 @@
 """A sender or a receiver that a service holds, for as long as the connection lasts."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from http import HTTPStatus
 from typing import Any, Self
@@ -25,12 +25,18 @@ class RemoteStream:
 
     The stream goes on after a call that is refused. Once the connection is gone, so is its state.
     `listed` holds options with a value for each UE, which go with every step and not in the URL.
+    `check` refuses a `Channels` that says more of its array than the service knows.
     """
 
     def __init__(
-        self, url: str, headers: dict[str, str], timeout_s: float, listed: dict[str, Any]
+        self,
+        url: str,
+        headers: dict[str, str],
+        timeout_s: float,
+        listed: dict[str, Any],
+        check: Callable[[Channels], None],
     ) -> None:
-        self._timeout_s, self._listed, self._ues = timeout_s, listed, 0
+        self._timeout_s, self._listed, self._check, self._ues = timeout_s, listed, check, 0
         with _translated():
             self._socket = connect(
                 url,
@@ -53,7 +59,8 @@ class RemoteStream:
         self._socket.close()
 
     def encode(self, channels: ArrayLike | Channels, **options: Any) -> Reports:
-        batch = Channels.of(channels)
+        if (batch := Channels.of(channels)) is channels:
+            self._check(batch)
         fields = {name: _plain(value) for name, value in (self._listed | options).items()}
         try:
             message = write_message({"options": fields}, batch.chunk(0, len(batch)))
