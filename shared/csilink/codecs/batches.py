@@ -151,6 +151,6 @@ def encode(codec: Codec, vectors: np.ndarray, bits: int, effort: int) -> list[st
 def _require_fit(codec: Codec, position: int, report: str, rank: int, bits: int) -> None:
     length, expected = len(report), codec.report_length(report[:bits].ljust(bits, "0"), rank)
     if length > bits or expected not in (None, length):
-        fitting = f"not {expected}, for" if expected else "which is over"
+        fitting = f"not {expected}, for" if expected not in (None, length) else "which is over"
         cause = f"has the wrong length: {length} bits, {fitting} its budget of {bits}"
         raise MalformedReportError(position, cause)
