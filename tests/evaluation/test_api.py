@@ -106,3 +106,9 @@ def test_a_table_shows_text_as_it_is_however_narrow_the_terminal(monkeypatch):
     name = "[red]:smile: " + "long " * 40 + "[/]"
     lines = tabulate([{"[b]name": name}, {"[b]name": "a", "bits": "5"}]).splitlines()
     assert lines == [f"{'[b]name':{len(name)}}  bits", name, f"{'a':{len(name)}}     5"]
+
+
+def test_budgets_that_no_learned_model_meets_are_an_error(city):
+    with pytest.raises(CsilinkError, match="10 bits"):
+        evaluate(city[:2], panel="8x4", bits=10)
+    assert evaluate(city[:2], panel="8x4", bits=[10, 45]).results[0].model == "universal"

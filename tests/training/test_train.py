@@ -14,11 +14,13 @@ from csilink.codecs.aligned.tables import stored_context
 from csilink.codecs.coding.coder import Coder
 from csilink.codecs.coding.rings import ANCHOR, DETAILS
 from csilink.formats.manifest import Manifest
+from csilink.panel import Panel
 from csilink.registry import load_model
 from csilink_cli.processes import service
 from csilink_train.config import SHIPPED, Config
 from csilink_train.data.mixture import Mixture
-from csilink_train.data.sets import stored
+from csilink_train.data.paths import centres
+from csilink_train.data.sets import stored, stored_file
 from csilink_train.nets.context import StoredContext
 from csilink_train.nets.generator import PosedContext
 from csilink_train.nets.neighbours import tell_neighbours
@@ -198,3 +200,13 @@ def test_universal_is_tuned_on_a_file_of_any_geometry(cli, tmp_path):
     old = scores("universal", own, panel="6x2").mean()
     assert scores(tmp_path / "tuned", own).mean() > old - 0.003
     assert Encoder.load(tmp_path / "tuned").codec.memory
+
+
+def test_lists_give_the_same_channels_at_frequencies_of_either_width():
+    links, panel = stored("sample")[:3], Panel(8, 4)
+    wide = links.channels(panel, centres(13).astype(float))
+    np.testing.assert_allclose(wide, channels.city()[:3], atol=1e-4 * abs(wide).max())
+
+
+def test_lists_are_not_taken_for_channels(cli_error):
+    assert "lists to train on" in cli_error("evaluate", stored_file("sample"), "--panel", "8x4")

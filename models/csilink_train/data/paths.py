@@ -124,4 +124,5 @@ def _steering(panel: Panel, azimuth: np.ndarray, zenith: np.ndarray) -> np.ndarr
 
 def phasor(angle: np.ndarray) -> np.ndarray:
     # NumPy vectorises float32 sines and cosines, but not complex exponentials.
+    angle = angle.astype(np.float32, copy=False)
     return np.stack([np.cos(angle), np.sin(angle)], axis=-1).view(np.complex64)[..., 0]

@@ -66,7 +66,9 @@ class Adaptation(NamedTuple):
             raise OptionError(f'cqi is "wideband" or "subband", not {quote(cqi)}.')
         if (auto or cqi) and not told:
             wish = 'rank="auto"' if auto else "A CQI"
-            raise OptionError(f"{wish} depends on the noise. Give snr_db or noise_power.")
+            raise OptionError(
+                f"{wish} depends on the noise. Give snr_db (--snr-db) or noise_power."
+            )
         if snr_db is not None and noise_power is not None:
             raise OptionError("Give snr_db or noise_power, and not both.")
         header = Header(auto, cqi or "wideband") if told else _PLAIN

@@ -1,7 +1,6 @@
 """The rows of an evaluation: those asked for, then the baselines."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from typing import NamedTuple
 
 from csilink.codecs.base import Codec, Model
@@ -51,6 +50,7 @@ def line_up(
     baselines: bool,
 ) -> Lineup:
     """Without `models`, all that are installed for this geometry and can meet the options.
+    Budgets that none of the learned ones meets are an error.
 
     Over time a budget is for one period, and the baselines gain the single reports of each codec
     with memory, and the Doppler codebook.
@@ -77,10 +77,16 @@ def line_up(
     for model in models or []:
         for bits in budgets:
             asked |= row(model.codec_for(*geometry), bits)
+    refusals: list[OptionError] = []
     for model in map(load_model, shipped_names(*geometry) if models is None else []):
         for bits in budgets if model.learned else [None]:
-            with suppress(OptionError):
+            try:
                 asked |= row(model.codec_for(*geometry), bits)
+            except OptionError as refusal:
+                if model.learned and bits is not None:
+                    refusals.append(refusal)
+    if refusals and not any(codec.learned for codec in asked.values()):
+        raise refusals[0]
     counted = (setup.timing.ues, setup.timing.steps) if setup.timing else (len(setup.channels),)
     shape = *counted, geometry[1], geometry[0].ports, rank
     own = [StoredScheme(name, *entry, shape) for name, entry in precoders.items()]

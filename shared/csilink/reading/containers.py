@@ -91,6 +91,10 @@ def _pick(variables: Iterable[tuple[str, Value]], key: str | None) -> Stored:
         elif key is None or key.startswith(name):
             found |= arrays_inside(name, value)
     arrays = with_pairs(found)
+    if key is None and {"format", "delay_ns"} <= arrays.keys():
+        raise FileError(
+            "It holds lists to train on. For channels, give `csilink data` a .npy name."
+        )
     likely = _likely(arrays)
     if key is None and len(likely) == 1:
         return arrays[likely[0]]
