@@ -146,13 +146,6 @@ def test_a_later_step_cannot_claim_more_layers_than_its_codec_has(link, steps):
         assert receiver.read(second).fresh.all()
 
 
-def test_the_channels_that_a_sender_keeps_count_as_its_state(link, http, steps):
-    wide = steps[0].repeat(48, axis=1)
-    with opened(link[0], model=ETYPE2) as sender:
-        sender.encode(wide)
-        assert total(http, link[0], "csilink_stream_bytes") >= wide.nbytes
-
-
 def test_a_stream_is_refused_as_it_opens(guarded, link, steps):
     for status, message, options in [
         (401, "token", {"token": None}),

@@ -1,4 +1,5 @@
 import re
+import weakref
 from dataclasses import replace
 
 import numpy as np
@@ -213,3 +214,11 @@ def test_nacking_what_is_not_fresh_recovers_from_a_false_nack():
         sender.lost(~fresh[-1] | (FIRST & (step == 4)))
     assert not fresh[5][0]
     assert np.all(fresh[24:])
+
+
+def test_a_sender_does_not_keep_the_channels(steps):
+    (sender, _), channels = ends(), steps[0].copy()
+    sender.encode(channels)
+    kept = weakref.ref(channels)
+    del channels
+    assert kept() is None

@@ -63,8 +63,7 @@ class Sending:
         service.check_effort(plan.request.effort)
         each_s = costs.encode_step(plan, needs_predictor(plan, ahead))
         job = service.start(step, len(channels), each_s)
-        # A sender keeps the plan of its first step, and so those channels too.
-        step.hold(sender.bytes_for(plan, ahead) + array.nbytes)
+        step.hold(sender.bytes_for(plan, ahead))
         reports = await job.run(sender.send, plan, ahead)
         self._bound = sender, costs
         count_reports(plan.codec, reports)

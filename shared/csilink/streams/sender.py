@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from csilink.adaptation.options import Options, RankLike
 from csilink.channel.channels import Channels
-from csilink.channel.observation import Observation, observe
+from csilink.channel.observation import Geometry, Observation, observe
 from csilink.channel.ports import PortOrder
 from csilink.channel.predict import Predictor
 from csilink.errors import ChannelError, OptionError, is_whole, quote
@@ -42,7 +42,9 @@ class Sender:
         self, encoder: Encoder, refresh: int | None = None, **options: Unpack[StepOptions]
     ) -> None:
         self._encoder, self._options, self._writer = encoder, _known(options), Writer(refresh)
-        self._first: Plan | None = None
+        # Those of the first step, which all others must share.
+        self._shape: tuple[int, ...] = ()
+        self._geometry: Geometry | None = None
         self._predictor: Predictor | None = None
 
     @property
@@ -65,16 +67,16 @@ class Sender:
         if "max_rank" not in options and not isinstance(options.get("rank", "auto"), str):
             told.pop("max_rank", None)
         ahead, batch = told.pop("ahead", 0.0), Channels.of(channels)
-        if self._first and batch.shape != self._first.channels.shape:
+        if self._shape not in ((), batch.shape):
             raise ChannelError(
-                f"This stream's channels have the shape {self._first.channels.shape}, and not "
+                f"This stream's channels have the shape {self._shape}, and not "
                 f"{batch.shape}. A UE that has left is an all-zero channel."
             )
         if not len(batch):
             raise ChannelError("A stream needs at least one UE.")
         grouping = (told.pop(name, None) for name in ("ports", "subbands", "subband_size"))
         plan = self._encoder.plan(batch.told(*grouping), **told)
-        if self._first and plan.geometry != self._first.geometry:
+        if self._geometry not in (None, plan.geometry):
             raise OptionError("A stream keeps the port order and the subbands of its first step.")
         return plan, float(ahead)
 
@@ -91,7 +93,7 @@ class Sender:
         aheads = [ahead + period for period in range(self._writer.periods(plan.codec))]
         seen = foresee(self._predictor, estimates, plan, aheads)
         reports = self._writer.write(plan, seen, plan.adaptation.noise(estimates))
-        self._first = self._first or plan
+        self._shape, self._geometry = plan.channels.shape, plan.geometry
         return reports
 
     def lost(self, mask: ArrayLike, ago: int = 0) -> None:
@@ -101,15 +103,15 @@ class Sender:
         """
         if not is_whole(ago) or ago < 0:
             raise OptionError(f"ago is a number of steps from 0 up, not {quote(ago)}.")
-        chosen = ue_mask(mask, len(self._first.channels) if self._first else np.size(mask), "lost")
+        chosen = ue_mask(mask, self._shape[0] if self._shape else np.size(mask), "lost")
         if ago >= self.steps and chosen.any():
             raise OptionError(f"No report is {quote(ago)} steps old: {self.steps} were encoded.")
         self._writer.lost(chosen, ago)
 
     def restart(self, mask: ArrayLike = True) -> None:
         """Forget these UEs, or all: their places go to new ones, or the BS has lost its state."""
-        if self._first:
-            chosen = ue_mask(mask, len(self._first.channels), "restart")
+        if self._shape:
+            chosen = ue_mask(mask, self._shape[0], "restart")
             self._writer.restart(chosen)
             if self._predictor:
                 self._predictor.restart(chosen)
