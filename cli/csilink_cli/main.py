@@ -15,7 +15,10 @@ from typer.main import get_command
 from csilink_cli.arguments import Command, app
 
 # The modules that each extra installs. Sionna brings PyTorch with it.
-_BRINGS = {"train": ("torch", "onnx", "onnxscript"), "data": ("sionna", "mitsuba", "torch")}
+_BRINGS = {
+    "train": ("torch", "onnx", "onnxscript"),
+    "data": ("sionna", "mitsuba", "drjit", "torch"),
+}
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -161,3 +161,14 @@ def test_the_port_check_passes_every_scene_in_its_right_order(scene):
         channels = np.concatenate(list(sets.channels(scene, rays, panel, centres(13))))
         for rx in (1, 4):
             check_port_order(Channels.of(channels[:, :, :rx]), panel)
+
+
+def test_a_trace_that_was_stopped_goes_on_to_the_same_links(tmp_path):
+    from csilink_train.data.raytrace import trace
+
+    whole = trace(["munich"], 3, 8, 0, 10_000, tmp_path)
+    first = (tmp_path / "0.npz").stat().st_mtime_ns
+    (tmp_path / "2.npz").unlink()
+    np.testing.assert_equal(vars(trace(["munich"], 3, 8, 0, 10_000, tmp_path)), vars(whole))
+    assert 2 in whole.site
+    assert (tmp_path / "0.npz").stat().st_mtime_ns == first

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import drjit as dr
 import mitsuba as mi
 import numpy as np
 from sionna import rt
@@ -19,6 +20,8 @@ UE_RANGE_M = (15.0, 300.0)
 HALF_SECTOR = np.radians(60)
 # No UE gets a usable estimate through more loss than this.
 WEAKEST_LINK_DB = -150.0
+# Dr.Jit compiles 10 MB of kernels for each site, and keeps them until it is told not to.
+_FLUSHED_SITES = 32
 
 
 @dataclass(frozen=True)
@@ -56,6 +59,9 @@ def trace(
                         city.trace(site, number).save(file)
                     traced.append(Paths.load(file))
                 progress.update()
+                if len(traced) % _FLUSHED_SITES == 0:
+                    dr.flush_kernel_cache()
+    dr.flush_malloc_cache()
     return Paths.concatenate(traced)
 
 
