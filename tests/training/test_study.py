@@ -10,7 +10,11 @@ from csilink_train.loop import Stage, Trainer, on_device
 from csilink_train.nets.ops import as_complex, as_real
 from csilink_train.recipes.paper import PaperStage
 from csilink_train.run import load_samples
+from csilink_train.study.figures import headline
+from csilink_train.study.plan import Plan
+from csilink_train.study.results import Results
 from tests.channels import STORED
+from tests.manual import ROOT
 
 
 def pictures(folder):
@@ -39,6 +43,16 @@ def test_results_of_format_1_are_drawn_and_left_as_they_are(cli, tmp_path):
     assert "UniversalNet+ one site 0.818 (0.795-0.831) 0.824 (0.816-0.829)" in rows
     assert (tmp_path / "results.json").read_bytes() == stored.read_bytes()
     assert pictures(tmp_path) == ["fig3", "fig4"]
+
+
+def test_the_manual_shows_the_results_of_the_whole_plan():
+    results = Results.load(ROOT / "docs" / "figures" / "study-results.json")
+    assert [outcome.run for outcome in results.outcomes] == Plan().runs()
+    page = " ".join((ROOT / "docs" / "study.md").read_text().replace("|", " ").split())
+    rows = [row for row in headline(results).splitlines() if "all sites" in row]
+    assert len(rows) == 4
+    for row in rows:
+        assert " ".join(row.replace("all sites", "").split()) in page
 
 
 @pytest.mark.parametrize(("loss", "minds"), [("sgcs", False), ("mse", True)])

@@ -89,20 +89,25 @@ def _by_epochs(outcomes: list[Outcome]) -> Figure:
         epochs = outcome.round_samples / outcome.training_links
         return [(number * epochs, score) for number, score in enumerate(outcome.validation, 1)]
 
-    figure = _by_loss(outcomes, curve, "TransNet, on held-out sites of the training map", "-")
+    title = "TransNet, on held-out sites of the training map"
+    figure = _by_loss(outcomes, curve, title, "-", one_scale=False)
     for axes in figure.axes:
         axes.set(xlabel="Epochs", ylabel="Mean SGCS")
     return _labelled(figure)
 
 
 def _by_loss(
-    outcomes: list[Outcome], points: Callable[[Outcome], Points], title: str, style: str = "o-"
+    outcomes: list[Outcome],
+    points: Callable[[Outcome], Points],
+    title: str,
+    style: str = "o-",
+    one_scale: bool = True,
 ) -> Figure:
     """Axes for each loss, and in them a line for each system."""
     losses = sorted({outcome.run.loss for outcome in outcomes})
     figure = Figure(figsize=(1 + 5 * len(losses), 4.4), layout="constrained")
     figure.suptitle(title)
-    (row,) = figure.subplots(1, len(losses), sharey=True, squeeze=False)
+    (row,) = figure.subplots(1, len(losses), sharey=one_scale, squeeze=False)
     for axes, loss in zip(row, losses, strict=True):
         axes.set_title(f"Trained on {loss.upper()}")
         for colour, (system, label) in enumerate(TITLES.items()):
@@ -119,6 +124,5 @@ def _floor(axes: Axes, results: Results) -> None:
 def _labelled(figure: Figure) -> Figure:
     for axes in figure.axes:
         axes.grid(alpha=0.3)
-        axes.label_outer()
     figure.axes[-1].legend(fontsize="small", loc="lower right")
     return figure
