@@ -4,6 +4,7 @@ import hashlib
 import io
 import multiprocessing
 import signal
+import threading
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor, as_completed
 from contextlib import contextmanager, redirect_stderr
@@ -12,6 +13,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from tqdm import tqdm
 
 from csilink import Decoder, Encoder, sgcs
 from csilink.channel.channels import Channels
@@ -78,6 +80,8 @@ def _start_worker() -> None:
     # Ctrl-C is for the parent, which then ends its workers.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     torch.set_num_threads(1)
+    # tqdm's own lock is a semaphore, which a worker that is ended would leave behind.
+    tqdm.set_lock(threading.RLock())
 
 
 def _train(plan: Plan, source: Path, models: Path, run: Run) -> dict[str, Any]:
