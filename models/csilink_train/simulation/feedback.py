@@ -1,6 +1,5 @@
 """Each way in which the BS may come to know its UEs: a codec's stream, or a bound on them all."""
 
-from collections import deque
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -12,9 +11,9 @@ from csilink.adaptation.sinr import nested_sinr
 from csilink.channel.channels import Channels
 from csilink.channel.observation import Geometry, Observation
 from csilink.codecs.base import Codec
-from csilink.link import Csi, Decoder
+from csilink.link import Csi
 from csilink.plan import Plan
-from csilink.streams.writer import Writer
+from csilink.streams.loopback import Loopback
 from csilink_train.simulation.settings import Settings
 
 
@@ -43,14 +42,13 @@ class Streamed:
 
     def __init__(self, codec: Codec, bits: int, geometry: Geometry, settings: Settings) -> None:
         self._codec, self._budget, self._geometry, self._settings = codec, bits, geometry, settings
-        self._writer, self._receiver = Writer(), Decoder(codec).stream()
-        self._losses: deque[np.ndarray] = deque()
+        self._link = Loopback(codec, settings.late_periods)
 
     def periods(self) -> int:
-        return self._writer.periods(self._codec)
+        return self._link.periods()
 
     def report(self, moment: Moment) -> tuple[Csi, np.ndarray]:
-        codec, settings, held = self._codec, self._settings, moment.foreseen[: self.periods()]
+        codec, settings = self._codec, self._settings
         channels = Channels.of(moment.true.channels)
         checked = Adaptation.checked(
             codec,
@@ -62,13 +60,7 @@ class Streamed:
             noise_power=1,
         )
         plan = Plan(codec, channels, self._geometry, *checked)
-        reports = self._writer.write(plan, held, plan.adaptation.noise_power)
-        if held:
-            self._bits = np.array(list(map(len, reports))) / len(held)
-        self._losses.append(moment.lost)
-        if len(self._losses) > settings.late_periods:
-            self._writer.lost(self._losses.popleft(), settings.late_periods)
-        return self._receiver.read(reports, lost=moment.lost), self._bits
+        return self._link.step(plan, moment.foreseen[: self.periods()], moment.lost)
 
 
 class Exact:

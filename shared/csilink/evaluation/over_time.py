@@ -1,6 +1,5 @@
 """Send moving UEs through a stream of every scheme, with delay and with lost reports."""
 
-from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -16,35 +15,25 @@ from csilink.evaluation import rates
 from csilink.evaluation.results import Timing
 from csilink.evaluation.run import Scores, Setup, draw_groups, score
 from csilink.evaluation.schemes import CodecScheme, Scheme, StoredScheme, finite
-from csilink.link import Decoder
 from csilink.plan import Plan
+from csilink.streams.loopback import Loopback
 from csilink.streams.sender import foresee, needs_predictor
-from csilink.streams.writer import Writer
 
 
 class _Streamed:
-    """A codec's stream for some UEs. A report's bits are spread over the periods that it holds."""
+    """A codec's stream for some UEs."""
 
     def __init__(self, plan: Plan, timing: Timing) -> None:
-        self._plan, self._late = plan, timing.nack_delay
-        self._writer, self._receiver = Writer(timing.refresh), Decoder(plan.codec).stream()
-        self._nacks: deque[np.ndarray] = deque()
-        self._bits = np.zeros(len(plan.channels))
+        self._plan, self._link = plan, Loopback(plan.codec, timing.nack_delay, timing.refresh)
 
     def periods(self) -> int:
-        return self._writer.periods(self._plan.codec)
+        return self._link.periods()
 
     def step(self, seen: list[Observation], lost: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         # Copies, since every scheme sees these vectors, and a plug-in might work in place.
         own = [one._replace(vectors=one.vectors.copy()) for one in seen[: self.periods()]]
-        reports = self._writer.write(self._plan, own, None)
-        if own:
-            self._bits = np.array([len(report) for report in reports]) / len(own)
-        if self._late is not None:
-            self._nacks.append(lost)
-            if len(self._nacks) > self._late:
-                self._writer.lost(self._nacks.popleft(), self._late)
-        return finite(self._receiver.decode(reports, lost), self._plan.codec.name), self._bits
+        csi, bits = self._link.step(self._plan, own, lost)
+        return finite(csi.precoders, self._plan.codec.name), bits
 
 
 class _Replayed:
