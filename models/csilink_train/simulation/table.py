@@ -3,8 +3,8 @@
 from collections import defaultdict
 
 from matplotlib.figure import Figure as Picture
-from matplotlib.ticker import LogLocator, NullFormatter, ScalarFormatter
 
+from csilink.evaluation.plot import log_x_axis
 from csilink.formats.tables import tabulate
 from csilink_train.simulation.results import Figure, Result, Summary
 
@@ -70,12 +70,8 @@ def draw(summary: Summary) -> Picture:
             axes.vlines(
                 kbps, *zip(*(one.ci95 for one in figures), strict=True), line.get_color(), alpha=0.4
             )
-        axes.set(xscale="log", xlabel="Uplink kbit/s of one UE", ylabel=label, ylim=(0, None))
-        axes.xaxis.set(
-            major_locator=LogLocator(subs=(1, 2, 3, 5)),
-            major_formatter=ScalarFormatter(),
-            minor_formatter=NullFormatter(),
-        )
+        log_x_axis(axes)
+        axes.set(xlabel="Uplink kbit/s of one UE", ylabel=label, ylim=(0, None))
         axes.grid(alpha=0.3)
     axes.legend(fontsize="small")
     picture.suptitle(title(summary), fontsize="medium", parse_math=False)

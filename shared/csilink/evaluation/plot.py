@@ -58,7 +58,12 @@ def _curve(tally: Tally, scheme: int, over_time: bool) -> tuple[np.ndarray, np.n
 
 
 def label_bits_and_sgcs(axes: Axes) -> None:
-    axes.set(xscale="log", xlabel="Mean bits a report", ylabel="Mean SGCS")
+    log_x_axis(axes)
+    axes.set(xlabel="Mean bits a report", ylabel="Mean SGCS")
+
+
+def log_x_axis(axes: Axes) -> None:
+    axes.set_xscale("log")
     axes.xaxis.set(
         major_locator=LogLocator(subs=(1, 2, 3, 5)),
         major_formatter=ScalarFormatter(),
