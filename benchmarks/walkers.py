@@ -9,13 +9,14 @@ import numpy as np
 from csilink import Reports
 from csilink.client import Client, ServiceError
 from csilink.codecs.base import Codec
+from csilink.streams.ledger import LATEST_NACK
 from csilink.streams.remote import RemoteStream
 from csilink_train.data import sets
 from csilink_train.data.motion import moving_channels
 from csilink_train.data.paths import centres
 
 UES, STEPS, PERIOD_S, KMH = 4, 64, 0.005, 10
-LOSS, LATEST_NACK = 0.1, 8
+LOSS = 0.1
 # The share of steps after which the connection to each end drops.
 UE_DROP_SHARE, BS_DROP_SHARE = 0.0025, 0.01
 

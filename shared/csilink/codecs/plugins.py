@@ -11,12 +11,11 @@ from typing import Any
 
 from csilink.codecs.base import Codec, Entry, Library, Model
 from csilink.errors import ModelError, is_whole, quote
+from csilink.formats.slot import LONGEST_ID
 from csilink.panel import MAX_PORTS, Panel
 
 GROUP = "csilink.codecs"
 CODE_PATTERN = re.compile(r"[^\W\d]\w*(\.\w+)*:\w+(\.\w+)*")
-# What a file of reports can hold.
-_LONGEST_ID = 64
 # They come before all installed ones, so that no package can take a shipped model's name.
 BUILT_IN = (
     EntryPoint("zoo", "csilink.codecs.zoo:Zoo", GROUP),
@@ -76,8 +75,8 @@ def checked(model: object, label: str) -> Model:
             raise ModelError(f"The plug-in {label} needs `{name}`, {what}, not {quote(value)}.")
 
     require("name", "a str", lambda name: isinstance(name, str))
-    what = f"a str of up to {_LONGEST_ID} characters"
-    require("pairing_id", what, lambda text: isinstance(text, str) and len(text) <= _LONGEST_ID)
+    what = f"a str of up to {LONGEST_ID} characters"
+    require("pairing_id", what, lambda text: isinstance(text, str) and len(text) <= LONGEST_ID)
     bound = isinstance(model, Codec)
     if bound or model.panel is not None:
         require("panel", f"a Panel of 2 to {MAX_PORTS} ports", _is_panel)

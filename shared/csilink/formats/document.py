@@ -6,7 +6,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from csilink.errors import ReportError, explain
 from csilink.formats.packets import Cqi
-from csilink.formats.slot import Slot
+from csilink.formats.slot import LONGEST_ID, Slot
 
 _Numbers = Annotated[list[int], Field(fail_fast=True)]
 _SINCE_FORMAT_2 = ("panel", "subbands", "bits")
@@ -24,7 +24,7 @@ class ReportsDocument(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     format: Literal[1, 2] = 1
-    pairing_id: Annotated[str, Field(max_length=64)]
+    pairing_id: Annotated[str, Field(max_length=LONGEST_ID)]
     panel: Annotated[str, Field(max_length=16)] | None = None
     subbands: int | None = None
     bits: int | _Numbers | None = None

@@ -6,6 +6,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from csilink.channel.layers import MAX_RANK
 
+LONGEST_ID = 64
 MAX_STEP = 1 << 53
 
 
@@ -16,9 +17,9 @@ class Slot(BaseModel):
 
     model_config = ConfigDict(extra="forbid", frozen=True)
 
-    id: Annotated[str, Field(max_length=64)]
+    id: Annotated[str, Field(max_length=LONGEST_ID)]
     step: Annotated[int, Field(ge=0, le=MAX_STEP)]
-    codec_id: Annotated[str, Field(max_length=64)]
+    codec_id: Annotated[str, Field(max_length=LONGEST_ID)]
     layers: Annotated[int, Field(ge=1, le=MAX_RANK)]
     refresh: Annotated[int, Field(ge=1, le=MAX_STEP)] | None = None
 
