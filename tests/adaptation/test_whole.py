@@ -184,8 +184,8 @@ def test_malformed_headers_are_refused(macro, spoil, message):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"rank": "auto"}, "Give snr_db.* or noise_power"),
-        ({"cqi": "subband"}, "Give snr_db.* or noise_power"),
+        ({"rank": "auto"}, r"Give snr_db \(--snr-db\) or noise_power"),
+        ({"cqi": "subband"}, r"Give snr_db \(--snr-db\) or noise_power"),
         ({"rank": "best", "snr_db": 0}, "whole number or"),
         ({"snr_db": 0, "noise_power": 1}, "not both"),
         ({"snr_db": 0, "cqi": True}, "cqi is"),
