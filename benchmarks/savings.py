@@ -14,8 +14,8 @@ from csilink.evaluation.results import Result
 from csilink.formats.pictures import save_picture
 from csilink.formats.tables import tabulate
 from csilink.panel import Panel
-from csilink_train.data.drops import Scenario, drop
-from csilink_train.data.paths import centres
+from csilink_data.drops import Scenario, drop
+from csilink_data.paths import centres
 
 PANELS = ("4x1-dualpol", "4x2-dualpol", "8x2-dualpol", "8x4-dualpol", "16x4-dualpol")
 LINKS, SEED, COMBINATIONS, EFFORTS = 400, 1, (3, 6), (0, 2)

@@ -9,9 +9,9 @@ import numpy as np
 
 from csilink.formats.tables import tabulate
 from csilink.panel import Panel
-from csilink_train.data.paths import centres
-from csilink_train.data.rays import Antennas, Rays, wavelengths
-from csilink_train.data.sets import stored
+from csilink_data.paths import centres
+from csilink_data.rays import Antennas, Rays, wavelengths
+from csilink_data.sets import stored
 
 Job = Callable[[int], object]
 CORES = sorted(os.sched_getaffinity(0))

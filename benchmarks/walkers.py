@@ -11,9 +11,9 @@ from csilink.client import Client, ServiceError
 from csilink.codecs.base import Codec
 from csilink.streams.ledger import LATEST_NACK
 from csilink.streams.remote import RemoteStream
-from csilink_train.data import sets
-from csilink_train.data.motion import moving_channels
-from csilink_train.data.paths import centres
+from csilink_data import sets
+from csilink_data.motion import moving_channels
+from csilink_data.paths import centres
 
 UES, STEPS, PERIOD_S, KMH = 4, 64, 0.005, 10
 LOSS = 0.1

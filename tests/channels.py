@@ -8,9 +8,9 @@ from scipy import stats
 
 from csilink import Decoder, Encoder
 from csilink.panel import Panel
-from csilink_train.data import clusters
-from csilink_train.data.paths import centres
-from csilink_train.data.sets import stored
+from csilink_data import clusters
+from csilink_data.paths import centres
+from csilink_data.sets import stored
 
 STORED = Path(__file__).with_name("stored")
 quick = settings(max_examples=25, deadline=None, derandomize=True, database=None)

@@ -8,9 +8,9 @@ from csilink.bits import from_text, pack, to_text, unpack
 from csilink.codecs.base import Budget, Codec, pairing_id
 from csilink.codecs.memory import Memory
 from csilink.panel import Panel
-from csilink_train.data.paths import centres
-from csilink_train.data.rays import Antennas, Rays, wavelengths
-from csilink_train.data.sets import stored
+from csilink_data.paths import centres
+from csilink_data.rays import Antennas, Rays, wavelengths
+from csilink_data.sets import stored
 
 PANEL = "8x2-dualpol"
 

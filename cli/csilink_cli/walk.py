@@ -8,9 +8,9 @@ from csilink.client import Client
 from csilink.codecs.base import Codec
 from csilink.formats.tables import tabulate
 from csilink_cli.arguments import Demo
-from csilink_train.data import sets
-from csilink_train.data.motion import moving_channels
-from csilink_train.data.paths import centres
+from csilink_data import sets
+from csilink_data.motion import moving_channels
+from csilink_data.paths import centres
 
 _UES, _STEPS, _PERIOD_MS, _KMH = 16, 40, 20, 3
 _LAYER_BITS, _LOSS = 32, 0.1

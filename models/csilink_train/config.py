@@ -14,8 +14,8 @@ from pydantic import (
     ValidationError,
 )
 
+from csilink.codecs.manifest import Name
 from csilink.errors import FileError, explain
-from csilink.formats.manifest import Name
 from csilink.poses.systems import SystemName
 
 SHIPPED = Path(__file__).with_name("configs")

@@ -8,8 +8,8 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from csilink.codecs.manifest import Manifest
 from csilink.errors import OptionError, explain
-from csilink.formats.manifest import Manifest
 from csilink.registry import DEFAULT_MODEL
 from csilink_train.config import Config
 from csilink_train.run import starting_model

@@ -9,25 +9,25 @@ from pathlib import Path
 from csilink.channel.channels import Channels
 from csilink.channel.subbands import MAX_SUBBANDS
 from csilink.codecs.learned import LearnedModel
+from csilink.codecs.manifest import MANIFEST
 from csilink.errors import FileError, OptionError
 from csilink.formats.files import atomic_write
-from csilink.formats.manifest import MANIFEST
 from csilink.panel import Panel
 from csilink.reading import read_channels
 from csilink.registry import load_model
+from csilink_data import sets
+from csilink_data.clusters import Clusters
+from csilink_data.paths import centres
+from csilink_data.rays import Rays
+from csilink_data.recorded import Recorded
 from csilink_train.config import MIXTURE, Config, PaperRecipe, UniversalRecipe
-from csilink_train.data import sets
-from csilink_train.data.clusters import Clusters
-from csilink_train.data.mixture import Mixture, drop_training_links
-from csilink_train.data.paths import centres
-from csilink_train.data.rays import Rays
-from csilink_train.data.recorded import Recorded
-from csilink_train.data.sources import OneGeometry, Source
 from csilink_train.loop import Trainer
+from csilink_train.mixture import Mixture, drop_training_links
 from csilink_train.recipes import paper
 from csilink_train.recipes.aligned import model as aligned
 from csilink_train.recipes.universal import model as universal
 from csilink_train.samples import Links, Samples
+from csilink_train.sources import OneGeometry, Source
 
 CHECKPOINTS = "checkpoints"
 MAX_PLACES = 4096

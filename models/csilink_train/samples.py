@@ -9,8 +9,8 @@ from csilink.channel.eigen import eigenvectors
 from csilink.channel.noise import estimate
 from csilink.errors import FileError
 from csilink.panel import Panel
+from csilink_data.paths import SUBBAND_HZ, centres
 from csilink_train.config import Config
-from csilink_train.data.paths import SUBBAND_HZ, centres
 
 ESTIMATION_SNR_DB = (-3.0, 20.0)
 _VALIDATION_SHARE = 0.1

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from csilink.errors import MalformedReportError
-from csilink.jit import kernel
+from csilink.kernels.jit import kernel
 
 _DIGITS, _VALUES = bytes.maketrans(b"\0\1", b"01"), bytes.maketrans(b"01", b"\0\1")
 

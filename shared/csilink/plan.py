@@ -9,13 +9,13 @@ import numpy as np
 from csilink.adaptation.choice import write_whole
 from csilink.adaptation.options import Adaptation
 from csilink.channel.channels import Channels
-from csilink.channel.denoise import denoise
 from csilink.channel.observation import Geometry, Observation, observe
 from csilink.codecs.base import Codec
 from csilink.codecs.batches import Request, write
 from csilink.cores import in_order
 from csilink.formats.per_report import largest, part
 from csilink.formats.reports import Reports
+from csilink.tracking.denoise import denoise
 
 _PLAIN = Adaptation()
 

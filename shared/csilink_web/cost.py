@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from csilink.codecs.base import Codec
 from csilink.formats.per_report import largest
-from csilink.lanes import padded
+from csilink.kernels.lanes import padded
 from csilink.plan import Plan
 
 _FITTED_ENTRIES = 13 * 32

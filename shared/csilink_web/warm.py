@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 
 from csilink import Decoder, Encoder
-from csilink.channel.predict import Predictor
 from csilink.codecs.base import Codec, are_too_many
+from csilink.tracking.predict import Predictor
 from csilink_web.cost import Costs
 from csilink_web.work import Lane
 

@@ -9,7 +9,7 @@ from scipy.io import loadmat, savemat
 from csilink import Reports
 from csilink.registry import DEFAULT_MODEL
 from csilink_cli.arguments import Scene
-from csilink_train.data import sets
+from csilink_data import sets
 from tests import channels
 from tests.channels import STORED, macro, noise, through
 

@@ -11,7 +11,7 @@ from csilink.codecs.coding import intervals, rings
 from csilink.codecs.coding.coder import Coder
 from csilink.codecs.coding.effort import rounds
 from csilink.codecs.columns import orthonormal
-from csilink.lanes import planar
+from csilink.kernels.lanes import planar
 from csilink.registry import load_codec
 from tests.channels import noise, quick
 

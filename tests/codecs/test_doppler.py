@@ -4,10 +4,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from csilink import CsilinkError, Decoder, Encoder, Reports, sgcs
-from csilink.channel.metrics import layer_sgcs
 from csilink.codecs.codebooks import etype2_fields as fields
 from csilink.codecs.codebooks.doppler import PERIODS, doppler_names
 from csilink.codecs.codebooks.names import PANELS
+from csilink.metrics import layer_sgcs
 from csilink.panel import Panel
 from csilink.registry import load_codec, shipped_names
 from tests.channels import quick

@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 
-from csilink.channel.denoise import denoise, normalised
-from csilink.channel.klt import Bases
 from csilink.channel.noise import estimate
 from csilink.panel import Panel
+from csilink.tracking.denoise import denoise, normalised
+from csilink.tracking.klt import Bases
 from tests.channels import city, macro, noise, plain_sgcs, singular_vectors
 
 MACRO = Panel(8, 2, 2)

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import csilink_zoo
+from csilink.codecs.manifest import Manifest, pack_tables, unpack_tables
 from csilink.errors import ModelError
-from csilink.formats.manifest import Manifest, pack_tables, unpack_tables
 from csilink.panel import Panel
 from csilink.registry import load_model
 from tests.channels import STORED

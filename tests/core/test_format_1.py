@@ -9,7 +9,7 @@ import pytest
 from csilink import Decoder, Reports
 from csilink.codecs.auto import auto
 from csilink.codecs.codebooks.names import PANELS, Codebooks, codebook_names
-from csilink.formats.manifest import Manifest
+from csilink.codecs.manifest import Manifest
 from csilink.panel import Panel
 from csilink.registry import Catalog, load_codec
 from csilink_train.config import Config

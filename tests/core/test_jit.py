@@ -6,8 +6,8 @@ import sys
 
 import pytest
 
-from csilink import jit
 from csilink.errors import FileError
+from csilink.kernels import jit
 
 SOURCES = {
     "jit_constants": """
@@ -22,14 +22,14 @@ class Pair(NamedTuple):
 """,
     "jit_inner": """
 import jit_constants as constants
-from csilink.jit import kernel
+from csilink.kernels.jit import kernel
 from jit_constants import GAIN
 @kernel
 def inner(x):
     return GAIN * x + constants.TABLE[0]
 """,
     "jit_outer": """
-from csilink.jit import kernel
+from csilink.kernels.jit import kernel
 from jit_inner import inner
 @kernel
 def outer(pair):

@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 
 import csilink_zoo
+from csilink.codecs.manifest import Manifest
 from csilink.errors import ModelError, OptionError, PairingError, UnknownModelError
-from csilink.formats.manifest import Manifest
 from csilink.panel import Panel
 from csilink.registry import Catalog, load_codec
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from csilink import CsilinkError, sgcs
-from csilink_train.data.paths import centres
+from csilink_data.paths import centres
 from tests import channels
 from tests.channels import plain_sgcs, singular_vectors, through
 

@@ -7,11 +7,11 @@ from csilink.adaptation.cqi import THRESHOLD_DB
 from csilink.channel.observation import Geometry, observe
 from csilink.link import Csi
 from csilink.panel import Panel
-from csilink_train.simulation.air import heard_sinr, zero_forcing
-from csilink_train.simulation.feedback import exact_csi
-from csilink_train.simulation.results import Figure, Result
-from csilink_train.simulation.scheduler import Scheduler
-from csilink_train.simulation.summary import compare
+from csilink_sim.air import heard_sinr, zero_forcing
+from csilink_sim.feedback import exact_csi
+from csilink_sim.results import Figure, Result
+from csilink_sim.scheduler import Scheduler
+from csilink_sim.summary import compare
 from tests.channels import noise, plain_sinr
 
 EDGES = (0, 1, 2, 3)

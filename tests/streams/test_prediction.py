@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 
 from csilink import Decoder, Encoder, sgcs
-from csilink.channel.denoise import denoise
-from csilink.channel.predict import Predictor
 from csilink.panel import Panel
-from csilink_train.data.paths import centres
+from csilink.tracking.denoise import denoise
+from csilink.tracking.predict import Predictor
+from csilink_data.paths import centres
 from tests.channels import noise, plain_sgcs, singular_vectors
 from tests.moving import PANEL, moving
 

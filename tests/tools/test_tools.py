@@ -8,9 +8,9 @@ from csilink.channel.channels import Channels
 from csilink.channel.ports import permutation
 from csilink.panel import Panel
 from csilink.reading.port_check import check_port_order
-from csilink_train.data import sets
-from csilink_train.data.paths import SUBBAND_HZ, Paths, centres, sector_gain_db
-from csilink_train.data.sets import stored
+from csilink_data import sets
+from csilink_data.paths import SUBBAND_HZ, Paths, centres, sector_gain_db
+from csilink_data.sets import stored
 from tests.channels import plain_sgcs, scores, through
 
 pytestmark = [pytest.mark.tools, pytest.mark.filterwarnings("ignore")]
@@ -164,7 +164,7 @@ def test_the_port_check_passes_every_scene_in_its_right_order(scene):
 
 
 def test_a_trace_that_was_stopped_goes_on_to_the_same_links(tmp_path):
-    from csilink_train.data.raytrace import trace
+    from csilink_data.raytrace import trace
 
     whole = trace(["munich"], 3, 8, 0, 10_000, tmp_path)
     first = (tmp_path / "0.npz").stat().st_mtime_ns

@@ -5,14 +5,14 @@ import numpy as np
 import pytest
 import torch
 
+from csilink_study.figures import headline
+from csilink_study.plan import Plan
+from csilink_study.results import Results
 from csilink_train.config import Config, Schedule
 from csilink_train.loop import Stage, Trainer, on_device
 from csilink_train.nets.ops import as_complex, as_real
 from csilink_train.recipes.paper import PaperStage
 from csilink_train.run import load_samples
-from csilink_train.study.figures import headline
-from csilink_train.study.plan import Plan
-from csilink_train.study.results import Results
 from tests.channels import STORED
 from tests.manual import ROOT
 

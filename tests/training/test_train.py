@@ -13,14 +13,14 @@ from csilink.codecs.aligned.basis import Basis
 from csilink.codecs.aligned.tables import stored_context
 from csilink.codecs.coding.coder import Coder
 from csilink.codecs.coding.rings import ANCHOR, DETAILS
-from csilink.formats.manifest import Manifest
+from csilink.codecs.manifest import Manifest
 from csilink.panel import Panel
 from csilink.registry import load_model
 from csilink_cli.processes import service
+from csilink_data.paths import centres
+from csilink_data.sets import stored, stored_file
 from csilink_train.config import SHIPPED, Config
-from csilink_train.data.mixture import Mixture
-from csilink_train.data.paths import centres
-from csilink_train.data.sets import stored, stored_file
+from csilink_train.mixture import Mixture
 from csilink_train.nets.context import StoredContext
 from csilink_train.nets.generator import PosedContext
 from csilink_train.nets.neighbours import tell_neighbours

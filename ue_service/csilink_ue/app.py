@@ -11,12 +11,12 @@ from csilink import Encoder, Reports
 from csilink.adaptation import header
 from csilink.adaptation.options import Adaptation
 from csilink.channel.channels import Channels
-from csilink.channel.metrics import layer_sgcs, mean_present
 from csilink.channel.observation import fit
 from csilink.codecs.base import Codec
 from csilink.errors import PairingError
 from csilink.formats.document import ReportsDocument
 from csilink.formats.per_report import largest, with_layers
+from csilink.metrics import layer_sgcs, mean_present
 from csilink.plan import Plan
 from csilink_ue.options import Options, StreamOptions, declare_options, parse_options, parse_query
 from csilink_ue.stream import Sending

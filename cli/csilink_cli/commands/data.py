@@ -12,9 +12,9 @@ from csilink.formats.files import atomic_write
 from csilink.panel import Panel
 from csilink_cli.arguments import Data
 from csilink_cli.common import check_outputs, output_or_default
-from csilink_train.data import sets
-from csilink_train.data.motion import moving_channels
-from csilink_train.data.paths import SUBBAND_HZ, centres
+from csilink_data import sets
+from csilink_data.motion import moving_channels
+from csilink_data.paths import SUBBAND_HZ, centres
 
 _TRAINING_SETS = ("cities", "study", "uma-train")
 _PERIOD_MS, _KMH = 5.0, 3.0

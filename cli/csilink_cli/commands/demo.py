@@ -15,8 +15,8 @@ from csilink.registry import load_codec, load_model, shipped_names
 from csilink_cli.arguments import Demo
 from csilink_cli.processes import service
 from csilink_cli.walk import walk
-from csilink_train.data import sets
-from csilink_train.data.paths import centres
+from csilink_data import sets
+from csilink_data.paths import centres
 
 _SCENE = "sample"
 # Shown beside the learned models, where the panel has them.

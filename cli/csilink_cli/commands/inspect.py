@@ -11,7 +11,7 @@ from csilink.formats.pictures import check_picture, save_picture
 from csilink.panel import Panel
 from csilink_cli.arguments import Inspect
 from csilink_cli.common import check_outputs, open_channels, output_or_default
-from csilink_train.study.stages import draw_stages
+from csilink_study.stages import draw_stages
 
 _USUAL_ROWS, _MOST_ROWS = 4, 16
 

@@ -14,12 +14,12 @@ from csilink.formats.pictures import check_picture, save_picture
 from csilink.registry import load_model
 from csilink_cli.arguments import Simulate
 from csilink_cli.common import check_outputs, model_folders, open_channels
-from csilink_train.data import clusters, sets
-from csilink_train.data.rays import Rays
-from csilink_train.simulation.links import Links
-from csilink_train.simulation.run import simulate
-from csilink_train.simulation.settings import Settings
-from csilink_train.simulation.table import draw
+from csilink_data import clusters, sets
+from csilink_data.rays import Rays
+from csilink_sim.links import Links
+from csilink_sim.run import simulate
+from csilink_sim.settings import Settings
+from csilink_sim.table import draw
 
 _DROPS, _PERIODS, _KMH, _DELAY_MS = 8, 60, 3.0, 5
 

@@ -10,12 +10,12 @@ from csilink.formats.pictures import save_picture
 from csilink.registry import load_model
 from csilink_cli.arguments import Study
 from csilink_cli.common import open_channels
-from csilink_train.data import sets
-from csilink_train.data.paths import Paths, centres
-from csilink_train.study import figures
-from csilink_train.study.plan import PANEL, QUICK, SUBBANDS, Plan
-from csilink_train.study.results import FORMAT, Results
-from csilink_train.study.run import RESULTS, run_study
+from csilink_data import sets
+from csilink_data.paths import Paths, centres
+from csilink_study import figures
+from csilink_study.plan import PANEL, QUICK, SUBBANDS, Plan
+from csilink_study.results import FORMAT, Results
+from csilink_study.run import RESULTS, run_study
 
 _OWN = {RESULTS, "study.npz", "study-sites", "florence.npz", "florence-sites"}
 
@@ -56,7 +56,7 @@ def _traced(scene: str, folder: Path) -> Path:
     """Sites are kept as they are traced, until all of them are in one file."""
     file, sites = folder / f"{scene}.npz", folder / f"{scene}-sites"
     if not file.exists():
-        from csilink_train.data.raytrace import trace
+        from csilink_data.raytrace import trace
 
         sites.mkdir(exist_ok=True)
         trace(*sets.TRACED[scene], sites).save(file)

@@ -11,8 +11,8 @@ from csilink.panel import Panel
 from csilink.registry import load_model, shipped_names
 from csilink_cli.arguments import Train
 from csilink_cli.common import open_channels
-from csilink_train.data.paths import centres
-from csilink_train.data.sets import load_lists
+from csilink_data.paths import centres
+from csilink_data.sets import load_lists
 from csilink_train.derive import derive
 from csilink_train.run import train
 from csilink_train.samples import Samples

@@ -12,7 +12,7 @@ from csilink.codecs.coding.rings import SECTORS
 from csilink.codecs.universal import generator as fixed
 from csilink.codecs.universal.binding import Binding
 from csilink.codecs.universal.grid import FEATURE_BITS, FEATURES, Grid
-from csilink.lanes import LANES
+from csilink.kernels.lanes import LANES
 from csilink_train.nets.context import SharedTables
 from csilink_train.nets.rates import Local, code_length
 

@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 
 from csilink.codecs.coding.rings import SECTORS
-from csilink.jit import kernel
-from csilink.lanes import LANES, load, spread, store
+from csilink.kernels.jit import kernel
+from csilink.kernels.lanes import LANES, load, spread, store
 
 
 class _Convolution(torch.autograd.Function):

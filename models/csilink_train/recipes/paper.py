@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from csilink.codecs.learned import LearnedModel
-from csilink.formats.manifest import pack_tables
+from csilink.codecs.manifest import pack_tables
 from csilink.poses.shifts import dft, make_benchmark
 from csilink.poses.systems import make_system
 from csilink_train.config import Config, PaperRecipe

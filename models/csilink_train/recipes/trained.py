@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from csilink.formats.manifest import Manifest
+from csilink.codecs.manifest import Manifest
 from csilink.panel import Panel
 from csilink_train.config import MIXTURE, Config
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from csilink.channel.subbands import Edges
-from csilink.jit import kernel
+from csilink.kernels.jit import kernel
 
 # Table 5.2.2.1-3, from CQI 0, which is out of range: bits a symbol, times the code rate.
 EFFICIENCY = (

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from csilink.adaptation.cqi import EFFICIENCY, codeword_cqi
-from csilink.jit import kernel
+from csilink.kernels.jit import kernel
 
 # How far 5G's codes lie from Shannon's bound, and the most that 256QAM carries.
 _SHANNON_GAP, _MOST_RATE = 1.6, 7.4

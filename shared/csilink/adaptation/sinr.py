@@ -3,7 +3,7 @@
 import numpy as np
 
 from csilink.channel.subbands import Edges
-from csilink.jit import kernel
+from csilink.kernels.jit import kernel
 
 
 def nested_sinr(

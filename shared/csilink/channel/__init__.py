@@ -1,1 +1,1 @@
-"""From channel matrices to what a codec sees of them, and how close a precoder comes."""
+"""From channel matrices to what a codec sees of them."""

@@ -6,7 +6,6 @@ from functools import cached_property
 import numpy as np
 
 from csilink.adaptation.header import Header
-from csilink.channel.metrics import layer_sgcs
 from csilink.codecs.base import Budget, Codec, Entry, Model, pairing_id
 from csilink.codecs.batches import read
 from csilink.codecs.codebooks.base import Codebook
@@ -14,6 +13,7 @@ from csilink.codecs.codebooks.names import codebooks
 from csilink.errors import MalformedReportError, UnknownModelError
 from csilink.formats.per_report import each
 from csilink.formats.reports import Reports
+from csilink.metrics import layer_sgcs
 from csilink.panel import Panel
 
 AUTO = "auto"

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from csilink.jit import kernel
+from csilink.kernels.jit import kernel
 
 
 def orthonormal(vectors: np.ndarray) -> np.ndarray:

@@ -6,9 +6,9 @@ from typing import NamedTuple, TypeVar
 
 from csilink.codecs.base import Codec, Model
 from csilink.codecs.checks import Shape, require_network
+from csilink.codecs.manifest import Manifest, unpack_tables
 from csilink.codecs.network import Network
 from csilink.errors import ModelError
-from csilink.formats.manifest import Manifest, unpack_tables
 from csilink.panel import Panel
 
 Tables = TypeVar("Tables", bound=NamedTuple)

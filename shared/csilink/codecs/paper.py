@@ -11,8 +11,8 @@ from csilink.codecs.base import Budget
 from csilink.codecs.checks import require_parameters, require_table
 from csilink.codecs.columns import unit
 from csilink.codecs.learned import LearnedCodec
+from csilink.codecs.manifest import Manifest
 from csilink.codecs.quantiser import dequantise, quantise
-from csilink.formats.manifest import Manifest
 from csilink.poses.systems import SystemName, make_system
 
 

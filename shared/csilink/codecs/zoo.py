@@ -8,10 +8,10 @@ import csilink_zoo
 from csilink.codecs.aligned.codec import AlignedCodec
 from csilink.codecs.base import Entry, Library, Model
 from csilink.codecs.learned import LearnedModel
+from csilink.codecs.manifest import MANIFEST, Manifest
 from csilink.codecs.paper import PaperCodec
 from csilink.codecs.universal.model import UniversalModel
 from csilink.errors import CsilinkError, ModelError, quote
-from csilink.formats.manifest import MANIFEST, Manifest
 from csilink.panel import Panel
 
 # A manifest names one of these, and never code.

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from csilink.channel.channels import Channels
-from csilink.channel.layers import MAX_RANK
+from csilink.channel.eigen.layers import MAX_RANK
 from csilink.channel.observation import fit
 from csilink.channel.ports import PortOrder
 from csilink.channel.timeline import Timeline

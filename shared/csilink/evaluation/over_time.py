@@ -5,19 +5,19 @@ from dataclasses import replace
 
 import numpy as np
 
-from csilink.channel.denoise import normalised
-from csilink.channel.metrics import unit_columns
 from csilink.channel.noise import estimate
 from csilink.channel.observation import Observation, observe
-from csilink.channel.predict import Predictor
 from csilink.channel.timeline import Timeline
 from csilink.evaluation import rates
 from csilink.evaluation.results import Timing
 from csilink.evaluation.run import Scores, Setup, draw_groups, score
 from csilink.evaluation.schemes import CodecScheme, Scheme, StoredScheme, finite
+from csilink.metrics import unit_columns
 from csilink.plan import Plan
 from csilink.streams.loopback import Loopback
 from csilink.streams.sender import foresee, needs_predictor
+from csilink.tracking.denoise import normalised
+from csilink.tracking.predict import Predictor
 
 
 class _Streamed:

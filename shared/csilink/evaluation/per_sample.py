@@ -6,8 +6,8 @@ import math
 from collections.abc import Sequence
 from typing import BinaryIO
 
-from csilink.channel.metrics import mean_present
 from csilink.evaluation.run import Scores
+from csilink.metrics import mean_present
 
 
 class SampleWriter:

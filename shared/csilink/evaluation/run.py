@@ -6,14 +6,14 @@ from typing import NamedTuple
 import numpy as np
 
 from csilink.channel.channels import Channels
-from csilink.channel.denoise import denoise
-from csilink.channel.metrics import layer_sgcs
 from csilink.channel.noise import estimate, unit_power
 from csilink.channel.observation import Geometry, Observation, observe
 from csilink.cores import in_order
 from csilink.evaluation import rates
 from csilink.evaluation.results import Timing
 from csilink.evaluation.schemes import Scheme
+from csilink.metrics import layer_sgcs
+from csilink.tracking.denoise import denoise
 
 
 class Setup(NamedTuple):

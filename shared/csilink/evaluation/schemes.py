@@ -11,12 +11,12 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import ArrayLike
 
-from csilink.channel.metrics import unit_columns
 from csilink.channel.observation import Observation
 from csilink.codecs.base import Budget, Codec
 from csilink.errors import ChannelError, FileError, ModelError, OptionError, quote
 from csilink.formats.per_report import largest
 from csilink.link import Decoder
+from csilink.metrics import unit_columns
 from csilink.plan import Plan
 from csilink.reading.axes import arranged
 from csilink.reading.containers import open_array

@@ -5,9 +5,9 @@ from numpy.typing import ArrayLike
 
 from csilink.channel.channels import Channels
 from csilink.channel.eigen import eigenpairs
-from csilink.channel.metrics import layer_sgcs, mean_present, unit_columns
 from csilink.channel.subbands import Edges, subband_edges
 from csilink.errors import ChannelError, OptionError, quote
+from csilink.metrics import layer_sgcs, mean_present, unit_columns
 
 # The standard's subband sizes (TS 38.214, table 5.2.1.4-2), at 1 to 12 frequencies a block.
 _USUAL_SIZES = sorted({blocks * each for blocks in (4, 8, 16, 32) for each in (1, 2, 3, 4, 6, 12)})

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from csilink.channel.metrics import mean_present
 from csilink.evaluation.results import Timing
 from csilink.evaluation.run import Scores
+from csilink.metrics import mean_present
 
 BINS = 10_000
 # Scores are summed in up to so many stretches of the file, and those again in so many batches.

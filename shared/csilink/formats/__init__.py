@@ -1,1 +1,1 @@
-"""What csilink stores and sends: reports, model folders, arrays and pictures."""
+"""What csilink stores and sends: reports, arrays, tables and pictures."""

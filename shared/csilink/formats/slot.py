@@ -4,7 +4,7 @@ from typing import Annotated
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from csilink.channel.layers import MAX_RANK
+from csilink.channel.eigen.layers import MAX_RANK
 
 LONGEST_ID = 64
 MAX_STEP = 1 << 53

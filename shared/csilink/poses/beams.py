@@ -5,8 +5,8 @@ from functools import cached_property
 import numpy as np
 
 from csilink.bits import field_width
-from csilink.jit import kernel, subroutine
-from csilink.lanes import LANES, conj, load, planar, spread, store, total
+from csilink.kernels.jit import kernel, subroutine
+from csilink.kernels.lanes import LANES, conj, load, planar, spread, store, total
 from csilink.panel import Panel
 
 OVERSAMPLING = 4

@@ -10,7 +10,6 @@ from csilink.adaptation.options import Options, RankLike
 from csilink.channel.channels import Channels
 from csilink.channel.observation import Geometry, Observation, observe
 from csilink.channel.ports import PortOrder
-from csilink.channel.predict import Predictor
 from csilink.errors import ChannelError, OptionError, is_whole, quote
 from csilink.formats.per_report import PerReportLike, largest
 from csilink.formats.reports import Reports
@@ -18,6 +17,7 @@ from csilink.link import Encoder
 from csilink.plan import Plan
 from csilink.streams.masks import ue_mask
 from csilink.streams.writer import Writer
+from csilink.tracking.predict import Predictor
 
 MAX_AHEAD = 32
 _NUMBERS = int, float, np.integer, np.floating

@@ -13,7 +13,7 @@ from csilink.codecs.aligned.codec import MAX_BITS, QUICK
 from csilink.codecs.aligned.coded import polisher_input
 from csilink.codecs.aligned.tables import stored_context
 from csilink.codecs.coding.coder import LEAST_LAYER_BITS, Coder
-from csilink.lanes import planar
+from csilink.kernels.lanes import planar
 from csilink.poses.beams import BeamPose
 from csilink_train.config import AlignedRecipe
 from csilink_train.loop import DEVICE, Stage, half_precision

@@ -5,11 +5,11 @@ from functools import cache
 import numpy as np
 import torch
 
-from csilink.channel.metrics import layer_sgcs, mean_present
 from csilink.codecs.aligned.basis import Basis
 from csilink.codecs.aligned.codec import AlignedCodec
 from csilink.codecs.learned import LearnedModel
-from csilink.formats.manifest import pack_tables
+from csilink.codecs.manifest import pack_tables
+from csilink.metrics import layer_sgcs, mean_present
 from csilink_train.config import AlignedRecipe, Config
 from csilink_train.export import export, restore
 from csilink_train.loop import Trainer

@@ -12,12 +12,12 @@ from csilink.codecs.universal.binding import Binding
 from csilink.codecs.universal.grid import Grid
 from csilink.codecs.universal.pose import Pose
 from csilink.codecs.universal.screen import screen
-from csilink.lanes import LANES, interleaved
+from csilink.kernels.lanes import LANES, interleaved
 from csilink_train.config import Data, UniversalRecipe
-from csilink_train.data.sources import Source
 from csilink_train.loop import DEVICE, Stage
 from csilink_train.nets.generator import PosedContext
 from csilink_train.nets.ops import energy
+from csilink_train.sources import Source
 
 # Coefficients under this share of the energy off the strongest are about those that go unsent.
 _KNEE = 0.03

@@ -11,14 +11,14 @@ from csilink.codecs.coding.coder import LEAST_LAYER_BITS
 from csilink.codecs.universal.binding import Binding
 from csilink.codecs.universal.model import MAX_BITS
 from csilink.codecs.universal.single import Polisher, Single
-from csilink.lanes import interleaved
+from csilink.kernels.lanes import interleaved
 from csilink_train.config import Data, UniversalRecipe
-from csilink_train.data.sources import Setting, Source
 from csilink_train.loop import Stage, on_device
 from csilink_train.nets.generator import PosedContext
 from csilink_train.nets.mlp import PatchPolisher
 from csilink_train.nets.ops import as_complex, orthogonalised_sgcs
 from csilink_train.samples import Draw, draw_rank
+from csilink_train.sources import Setting, Source
 
 _RANK_SHARES = (0.56, 0.24, 0.06, 0.14)
 # A geometry is bound once for so many groups, and a group has so many budgets.

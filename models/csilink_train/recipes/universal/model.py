@@ -3,17 +3,17 @@
 import torch
 
 from csilink.codecs.learned import LearnedModel
+from csilink.codecs.manifest import pack_tables
 from csilink.codecs.universal.model import STREAM_FILE
-from csilink.formats.manifest import pack_tables
 from csilink_train.config import Config, UniversalRecipe
-from csilink_train.data.mixture import Mixture
-from csilink_train.data.sources import Source
 from csilink_train.export import export, restore
 from csilink_train.loop import Trainer
+from csilink_train.mixture import Mixture
 from csilink_train.recipes.trained import Trained, manifest
 from csilink_train.recipes.universal.basis import BasisStage
 from csilink_train.recipes.universal.coder import CoderStage
 from csilink_train.recipes.universal.stream import StreamStage
+from csilink_train.sources import Source
 
 
 def train(

@@ -17,15 +17,15 @@ from csilink.codecs.universal.stream.features import Places, describe, new_descr
 from csilink.codecs.universal.stream.foresight import LIKELIHOOD
 from csilink.codecs.universal.stream.headers import FRESH, LEADING
 from csilink.codecs.universal.stream.memory import UniversalMemory, poses
-from csilink.jit import kernel
-from csilink.lanes import LANES
+from csilink.kernels.jit import kernel
+from csilink.kernels.lanes import LANES
 from csilink_train.config import Data, Streams
-from csilink_train.data.mixture import Mixture
-from csilink_train.data.sources import Setting
 from csilink_train.loop import Stage, on_device
+from csilink_train.mixture import Mixture
 from csilink_train.nets.foresight import StreamContext
 from csilink_train.recipes.universal.coder import CoderStage, draw_budget, relative_size
 from csilink_train.samples import draw_rank
+from csilink_train.sources import Setting
 
 _RANK_SHARES = (0.72, 0.2, 0.03, 0.05)
 # The wavelengths that a UE moves in a step: from standing to far past any use of the last report.

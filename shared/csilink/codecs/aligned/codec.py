@@ -17,8 +17,8 @@ from csilink.codecs.coding.coder import DEFAULT_LAYER_BITS, LEAST_LAYER_BITS, Co
 from csilink.codecs.coding.effort import Search, best_reports, rounds
 from csilink.codecs.columns import orthonormal
 from csilink.codecs.learned import LearnedCodec
+from csilink.codecs.manifest import Manifest
 from csilink.errors import MalformedReportError
-from csilink.formats.manifest import Manifest
 from csilink.poses.beams import BeamPose
 
 MAX_BITS = 1024

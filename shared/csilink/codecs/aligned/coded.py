@@ -6,8 +6,8 @@ from csilink.channel.eigen import MAX_RANK
 from csilink.codecs.coding.coder import Coder
 from csilink.codecs.coding.effort import Search
 from csilink.codecs.network import Network
-from csilink.jit import kernel
-from csilink.lanes import planar
+from csilink.kernels.jit import kernel
+from csilink.kernels.lanes import planar
 
 
 class CodedForm:

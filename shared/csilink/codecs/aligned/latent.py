@@ -3,14 +3,14 @@
 import numpy as np
 
 from csilink.bits import pack, unpack
-from csilink.channel.metrics import layer_sgcs
 from csilink.codecs.coding.delays import Delays, transform
 from csilink.codecs.coding.effort import Search
 from csilink.codecs.coding.gradient import first_target
 from csilink.codecs.network import Network
 from csilink.codecs.quantiser import dequantise, quantise
-from csilink.jit import kernel
-from csilink.lanes import planar
+from csilink.kernels.jit import kernel
+from csilink.kernels.lanes import planar
+from csilink.metrics import layer_sgcs
 
 VALUE_BITS = 2
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from csilink.codecs.coding.context import Context
 from csilink.codecs.coding.rings import SECTORS, SIZES
-from csilink.lanes import LANES, padded
+from csilink.kernels.lanes import LANES, padded
 
 
 def stored_context(tables: Mapping[str, np.ndarray]) -> Context:

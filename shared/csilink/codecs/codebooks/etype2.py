@@ -13,7 +13,7 @@ from csilink.codecs.codebooks.etype2_fields import Indices, Layout
 from csilink.codecs.codebooks.etype2_fit import Search, fit
 from csilink.codecs.codebooks.etype2_levels import Layers, Waves, reconstruct_all
 from csilink.codecs.columns import unit
-from csilink.lanes import interleaved, padded, planar
+from csilink.kernels.lanes import interleaved, padded, planar
 from csilink.panel import Panel
 from csilink.poses.beams import BeamGrid
 

@@ -12,7 +12,7 @@ import numpy as np
 from csilink.codecs.codebooks.etype2_fields import ABSENT, PHASES, TOP_AMPLITUDE, TOP_REFERENCE
 from csilink.codecs.codebooks.etype2_levels import Layers, Waves, quantise, reconstruct
 from csilink.codecs.coding.gradient import align, gradient_step, score
-from csilink.jit import kernel
+from csilink.kernels.jit import kernel
 
 # A start is a row to align the phases on, and a delay of so many fractions of a tap.
 _DELAY_OVERSAMPLING = 4

@@ -20,8 +20,8 @@ from csilink.codecs.codebooks.etype2_fields import (
     TOP_REFERENCE,
     Layout,
 )
-from csilink.jit import kernel
-from csilink.lanes import LANES, conj, load, planar, spread, store
+from csilink.kernels.jit import kernel
+from csilink.kernels.lanes import LANES, conj, load, planar, spread, store
 
 _REFERENCE_STEPS, _AMPLITUDE_STEPS = 4, 2  # to an octave
 _REFERENCES = 2 ** ((np.arange(TOP_REFERENCE + 1) - TOP_REFERENCE) / _REFERENCE_STEPS)

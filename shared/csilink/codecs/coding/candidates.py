@@ -9,8 +9,8 @@ The tuned constants only steer the UE's search, and mean nothing to a decoder.
 import numpy as np
 
 from csilink.codecs.coding.delays import Delays
-from csilink.jit import subroutine
-from csilink.lanes import LANES, load, power, rough_log2, spread, sqrt, store, total
+from csilink.kernels.jit import subroutine
+from csilink.kernels.lanes import LANES, load, power, rough_log2, spread, sqrt, store, total
 
 LEAST_MULTIPLIER, MOST_MULTIPLIER = 1e-6, 0.1
 MULTIPLIER_PER_STEP = 0.125  # λ / Δ²

@@ -15,8 +15,8 @@ import numpy as np
 
 from csilink.codecs.coding.intervals import Distribution
 from csilink.codecs.coding.rings import ANCHOR, SECTORS, SIZES
-from csilink.jit import kernel, subroutine
-from csilink.lanes import LANES, load, spread, store, total
+from csilink.kernels.jit import kernel, subroutine
+from csilink.kernels.lanes import LANES, load, spread, store, total
 
 # Fixed-point scales, as powers of two. A gain times an embedding has GAINED_BITS.
 STATE_BITS, GAINED_BITS, HEAD_BITS, LOGIT_BITS = 8, 12, 7, 4

@@ -8,8 +8,8 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from csilink.jit import kernel, subroutine
-from csilink.lanes import LANES, interleaved, load, planar, power, spread, store, total
+from csilink.kernels.jit import kernel, subroutine
+from csilink.kernels.lanes import LANES, interleaved, load, planar, power, spread, store, total
 
 
 class Delays(NamedTuple):

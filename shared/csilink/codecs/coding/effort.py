@@ -4,8 +4,8 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from csilink.channel.metrics import layer_sgcs
 from csilink.codecs.coding.search import ROUND
+from csilink.metrics import layer_sgcs
 
 # Reports times entrants times ports and layers that are held at once.
 _MOST_HELD = 1 << 14

@@ -7,8 +7,8 @@ joint optimisation of the paper's eq. 21. Arrays are one report's grids of subba
 
 import numpy as np
 
-from csilink.jit import kernel, subroutine
-from csilink.lanes import LANES, conj, load, power, spread, sqrt, store, total
+from csilink.kernels.jit import kernel, subroutine
+from csilink.kernels.lanes import LANES, conj, load, power, spread, sqrt, store, total
 
 # Keeps the step finite in a subband that decodes to little.
 _DAMPING = 0.05

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from csilink.codecs.coding.rings import ANCHOR, DETAILS, SECTORS, SIZES
-from csilink.jit import kernel, subroutine
+from csilink.kernels.jit import kernel, subroutine
 
 PROBABILITY_BITS = 15
 # Times the sum of six probabilities, a width still fits in 63 bits.

@@ -15,8 +15,8 @@ from csilink.codecs.coding.candidates import CANDIDATE, MULTIPLIER_PER_STEP, OUT
 from csilink.codecs.coding.context import ONWARD, Context, Memory
 from csilink.codecs.coding.intervals import Distribution
 from csilink.codecs.coding.rings import ANCHOR, FIRST_RING, MAX_RING, SECTORS, SIZE_OF_RING, SIZES
-from csilink.jit import kernel, subroutine
-from csilink.lanes import LANES, greatest, load, store
+from csilink.kernels.jit import kernel, subroutine
+from csilink.kernels.lanes import LANES, greatest, load, store
 
 NONE = -1
 # A path as far as one candidate: its interval; its layer's step, which is 0 until the anchor, and

@@ -9,7 +9,7 @@ from csilink.codecs.coding import intervals
 from csilink.codecs.coding.context import ONWARD, Context, Memory
 from csilink.codecs.coding.intervals import Distribution
 from csilink.codecs.coding.rings import SIZES, next_history, point_value
-from csilink.jit import kernel, subroutine
+from csilink.kernels.jit import kernel, subroutine
 
 # What the context model learns from, at each place: the size plus one (0 for a zero), the sector,
 # and the bucket of bits left that was in force.

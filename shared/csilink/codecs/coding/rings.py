@@ -11,7 +11,7 @@ then meets other points, which gains what a trellis would.
 
 import numpy as np
 
-from csilink.jit import kernel
+from csilink.kernels.jit import kernel
 
 SECTORS = 6
 FIRST_RING = np.array(

@@ -24,8 +24,8 @@ from csilink.codecs.coding.quantiser import (
     standing,
 )
 from csilink.codecs.coding.rings import point_value
-from csilink.jit import kernel, subroutine
-from csilink.lanes import LANES, load, planar, power, spread, sqrt, store
+from csilink.kernels.jit import kernel, subroutine
+from csilink.kernels.lanes import LANES, load, planar, power, spread, sqrt, store
 
 # `soft` passes only shrink the target. Then come `passes` of the real quantiser with so many
 # `paths`, and all that again for each of `shakes` of each layer, from the best target so far.

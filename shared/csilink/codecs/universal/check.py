@@ -14,7 +14,7 @@ from csilink.codecs.universal.stream import features
 from csilink.codecs.universal.stream.foresight import OUTPUTS, UNITS, Weights
 from csilink.codecs.universal.stream.headers import CHANGES
 from csilink.errors import ModelError
-from csilink.lanes import LANES
+from csilink.kernels.lanes import LANES
 
 
 def check_tables(tables: Mapping[str, np.ndarray]) -> None:

@@ -20,7 +20,7 @@ from csilink.codecs.coding.context import (
 from csilink.codecs.coding.rings import SECTORS
 from csilink.codecs.universal.grid import FEATURE_BITS, Grid, signed
 from csilink.codecs.universal.pose import STATES
-from csilink.lanes import LANES
+from csilink.kernels.lanes import LANES
 
 WEIGHT_BITS = 12
 EMBED_BITS, GAIN_BITS = 7, 5

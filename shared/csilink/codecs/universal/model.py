@@ -11,6 +11,7 @@ from csilink.channel.subbands import MAX_SUBBANDS
 from csilink.codecs.base import Budget, Codec, pairing_id
 from csilink.codecs.coding.coder import DEFAULT_LAYER_BITS, LEAST_LAYER_BITS
 from csilink.codecs.learned import LearnedModel
+from csilink.codecs.manifest import Manifest, unpack_tables
 from csilink.codecs.memory import Memory
 from csilink.codecs.universal import patches
 from csilink.codecs.universal.binding import Binding
@@ -18,7 +19,6 @@ from csilink.codecs.universal.check import check_stream, check_tables
 from csilink.codecs.universal.single import Single
 from csilink.codecs.universal.stream.memory import UniversalMemory
 from csilink.errors import ModelError
-from csilink.formats.manifest import Manifest, unpack_tables
 from csilink.panel import Panel
 
 MAX_BITS = 2048

@@ -10,7 +10,7 @@ import numpy as np
 
 from csilink.codecs.universal.generator import by_place
 from csilink.codecs.universal.grid import FEATURE_BITS, FEATURES, PATCH_OFFSETS, Grid
-from csilink.jit import kernel
+from csilink.kernels.jit import kernel
 
 OUTPUTS = 2 * len(PATCH_OFFSETS)
 # The last five: ln of the layer's norm and of its count of coefficients, each less 2; whether the

@@ -10,8 +10,8 @@ import numpy as np
 
 from csilink.bits import field_width
 from csilink.codecs.universal.basis import COLUMNS, ROWS, axis_matrix
-from csilink.jit import kernel, subroutine
-from csilink.lanes import LANES, load, padded, spread, store
+from csilink.kernels.jit import kernel, subroutine
+from csilink.kernels.lanes import LANES, load, padded, spread, store
 from csilink.panel import Panel
 from csilink.poses.beams import BeamGrid, steering
 

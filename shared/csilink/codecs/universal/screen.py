@@ -12,8 +12,8 @@ from csilink.codecs.coding.delays import Delays, transform
 from csilink.codecs.coding.effort import Search
 from csilink.codecs.coding.gradient import first_target
 from csilink.codecs.universal.pose import Pose, Turn, polarise, to_beams, to_planar
-from csilink.jit import kernel, subroutine
-from csilink.lanes import LANES, greatest, load, padded, power, spread, total
+from csilink.kernels.jit import kernel, subroutine
+from csilink.kernels.lanes import LANES, greatest, load, padded, power, spread, total
 
 # With two polarisations, about this many states of each beam are screened.
 _STATES_A_BEAM = 3

@@ -33,7 +33,7 @@ from csilink.codecs.universal.stream.state import (
     squared,
     times_conjugate,
 )  # fmt: skip
-from csilink.jit import kernel, subroutine
+from csilink.kernels.jit import kernel, subroutine
 
 FEATURE_BITS = 7
 # The features of a whole layer, then those of every place, then those of a place with a past.

@@ -21,8 +21,8 @@ from csilink.codecs.universal.stream.features import (
     new_description,
 )  # fmt: skip
 from csilink.codecs.universal.stream.state import LAST, LEVEL, scaled
-from csilink.jit import kernel, subroutine
-from csilink.lanes import LANES, load, store
+from csilink.kernels.jit import kernel, subroutine
+from csilink.kernels.lanes import LANES, load, store
 
 UNITS = 2 * LANES
 WEIGHT_BITS = 10

@@ -6,7 +6,6 @@ from typing import NamedTuple
 import numpy as np
 
 from csilink.bits import from_text, to_text
-from csilink.channel.metrics import layer_sgcs, mean_present
 from csilink.codecs.coding.candidates import MULTIPLIER_PER_STEP
 from csilink.codecs.coding.coder import Coder
 from csilink.codecs.coding.effort import rounds
@@ -28,7 +27,8 @@ from csilink.codecs.universal.stream.headers import (
     UNSURE,
 )  # fmt: skip
 from csilink.codecs.universal.stream.state import POSE, RESTLESS, STEP, STEPS, VALUE_BITS
-from csilink.lanes import LANES, padded
+from csilink.kernels.lanes import LANES, padded
+from csilink.metrics import layer_sgcs, mean_present
 
 # By effort. The entrants are the steps around the one that suits the budget.
 ROUNDS = (

@@ -8,7 +8,7 @@ or in layer 0 to the UE.
 import numpy as np
 
 from csilink.codecs.coding.rings import POINT_BITS
-from csilink.jit import kernel, subroutine
+from csilink.kernels.jit import kernel, subroutine
 
 FIELDS = 16
 # A unit of coefficient is 2**VALUE_BITS, and a correlation of 1 is 2**RATIO_BITS.

@@ -1,0 +1,109 @@
+"""Drops of TR 38.901's urban macro, urban micro and rural macro models, from Sionna, as rays."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from sionna.phy import config
+from sionna.phy.channel import gen_single_sector_topology
+from sionna.phy.channel.tr38901 import PanelArray, RMa, UMa, UMi
+from tqdm import tqdm
+
+from csilink_data.rays import PHASE_STEPS, Rays
+
+# The line of sight, the most that any scenario has, and the later parts of the two strongest.
+CLUSTERS = 1 + 24 + 4
+RAYS = 20
+# Table 7.5-5: the rays of the strongest clusters that come late, and by how many spreads.
+_SUB_CLUSTERS = (([8, 9, 10, 11, 16, 17], 1.28), ([12, 13, 14, 15], 2.56))
+_BATCH = 256
+
+
+class Scenario(NamedTuple):
+    """`version` picks the report's tables. Those of 19.2 have far narrower departure angles."""
+
+    name: str
+    site_distance_m: float
+    carrier_hz: float = 2e9
+    version: str = "16.1"
+
+
+def drop(scenario: Scenario, links: int, seed: int) -> Rays:
+    """Drop UEs in one sector, whose panel stands upright."""
+    config.seed = seed
+    model, rng, parts = _model(scenario), np.random.default_rng(seed), []
+    for _ in tqdm(range(0, links, _BATCH), desc=scenario.name, unit_scale=_BATCH, leave=False):
+        topology = gen_single_sector_topology(
+            _BATCH, 1, scenario.name, isd=scenario.site_distance_m
+        )
+        model.set_topology(*topology)
+        parts.append(sample_rays(model, rng))
+    rays = Rays.concatenate(parts)[:links]
+    rays.site[:] = np.arange(links)
+    return rays
+
+
+def sample_rays(model: Any, rng: np.random.Generator) -> Rays:
+    """Steps 4 to 10 of clause 7.5, for a Sionna model whose topology has one link a batch entry.
+
+    Sionna's own call would go on to sum the rays for one array, which takes far longer.
+    """
+    scenario, large_scale = model._scenario, model.sample_lsp()
+    found = model._ray_sampler(large_scale)
+
+    def each(tensor: Any) -> np.ndarray:
+        return tensor.cpu().numpy()[:, 0, 0]
+
+    power, delay_ns = each(found.powers), each(found.delays) * 1e9
+    links, count = power.shape
+    link, diffuse = np.arange(links)[:, None], slice(1, 1 + count)
+    rician = np.where(each(scenario.los), each(large_scale.k_factor), 0)
+
+    # Azimuth and zenith of departure and of arrival; amplitude; and its share that crosses over.
+    table = np.zeros((6, links, CLUSTERS, RAYS))
+    for row, name in enumerate(("aod", "zod", "aoa", "zoa")):
+        table[row, :, 0] = np.radians(each(getattr(scenario, f"los_{name}")))[:, None]
+        table[row, :, diffuse] = each(getattr(found, name))
+    table[4, :, 0, 0] = np.sqrt(rician / (1 + rician))
+    table[4, :, diffuse] = np.sqrt(power / (1 + rician[:, None]) / RAYS)[..., None]
+    table[5, :, diffuse] = each(found.xpr) ** -0.5
+    table[0] -= scenario.bs_orientations.cpu().numpy()[:, :1, :1]
+    table[0] = (table[0] + np.pi) % (2 * np.pi) - np.pi
+    delays = np.zeros((links, CLUSTERS))
+    delays[:, diffuse] = np.where(power > 0, delay_ns, 0)
+
+    strongest, spread_ns = 1 + np.argsort(-power)[:, :2], each(scenario.get_param("cDS"))
+    for number, (late, spreads) in enumerate(_SUB_CLUSTERS):
+        own = slice(CLUSTERS - 4 + 2 * number, CLUSTERS - 2 + 2 * number)
+        is_late = np.isin(np.arange(RAYS), late)
+        table[:, :, own] = table[:, link, strongest]
+        table[4, :, own] *= is_late
+        table[4, link, strongest] *= ~is_late
+        delays[:, own] = delays[link, strongest] + spreads * spread_ns[:, None]
+
+    amplitude = table[4, ..., None, None] * np.where(np.eye(2), 1, table[5, ..., None, None])
+    phase = rng.integers(PHASE_STEPS, size=amplitude.shape, dtype=np.uint8)
+    phase[:, 0, :, 1, 1] = phase[:, 0, :, 0, 0] + np.uint8(PHASE_STEPS // 2)
+    gain_db = 10 * np.log10(each(large_scale.sf)) - each(large_scale.pathloss)
+    aod, zod, aoa, zoa = table[:4].astype(np.float16)
+    return Rays(
+        np.arange(links),
+        gain_db.astype(np.float32),
+        np.asarray(rng.uniform(-np.pi, np.pi, links), np.float32),
+        delays.astype(np.float32),
+        aod,
+        zod,
+        aoa,
+        zoa,
+        amplitude.astype(np.float16),
+        phase,
+    )
+
+
+def _model(scenario: Scenario) -> Any:
+    element = PanelArray(1, 1, "single", "V", "omni", scenario.carrier_hz)
+    kind = {"uma": UMa, "umi": UMi, "rma": RMa}[scenario.name]
+    # Rural buildings have one model of their walls' loss, and so no choice.
+    walls = [] if kind is RMa else ["low"]
+    return kind(
+        scenario.carrier_hz, *walls, element, element, "downlink", spec_version=scenario.version
+    )

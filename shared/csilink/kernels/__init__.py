@@ -1,0 +1,1 @@
+"""How inner loops are compiled and kept, and SIMD values for them."""

@@ -1,0 +1,1 @@
+"""From noisy estimates of a channel to what it is, and what it will be."""

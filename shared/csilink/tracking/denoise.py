@@ -1,0 +1,120 @@
+"""Take the noise out of a channel estimate, by a Wiener gain on each of its beams and taps."""
+
+import numpy as np
+
+from csilink.kernels.jit import kernel
+from csilink.panel import Panel
+from csilink.tracking.klt import Bases
+
+# How far a coefficient's power strays from the product of its beam's and its tap's, as a share.
+_SPREAD = 1.3
+# A power so many standard deviations over that of noise alone is believed, whatever the product.
+_CERTAIN = 3.0
+# Powers that are only estimated call for more caution than Wiener's: the noise counts this often.
+CAUTION = 1.3
+# Bases fitted to the estimate spread even equal powers, by this many times their own variance.
+_CHANCE = 1.5
+# No power is taken to be under this share of the noise's, so that no live channel becomes zero.
+_FLOOR = 1e-3
+
+
+def denoise(channels: np.ndarray, panel: Panel, snr_db: float | np.ndarray) -> np.ndarray:
+    """The likely true channels, in the estimates' own units. All-zero ones stay so.
+
+    channels: finite complex64 (report, frequency, rx, tx), in the panel's port order.
+    snr_db: the true channel's mean power in an entry over the noise's; one, or one for each report.
+    """
+    if not len(channels):
+        return channels
+    unit, amplitudes = normalised(channels)
+    bases = Bases.of(unit, panel)
+    coefficients = bases.analyse(unit)
+    _shrink(coefficients, noise_share(snr_db, len(channels)), amplitudes)
+    return bases.synthesise(coefficients).reshape(channels.shape)
+
+
+def noise_share(snr_db: float | np.ndarray, count: int) -> np.ndarray:
+    """The noise's share of each estimate's power."""
+    return np.full(count, 1 / (1 + 10 ** (np.asarray(snr_db, float) / 10)))
+
+
+def normalised(channels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each channel at a mean power of 1 an entry, and the root of the power that it had."""
+    unit = np.array(channels, np.complex64, order="C")
+    return unit, _normalise(unit.view(np.float32).reshape(len(unit), -1))
+
+
+@kernel
+def _normalise(parts: np.ndarray) -> np.ndarray:
+    amplitudes = np.empty(len(parts))
+    for link in range(len(parts)):
+        # In float64, since the square of a weak link's entries is too small for float32.
+        energy = 0.0
+        for part in range(parts.shape[1]):
+            energy += np.float64(parts[link, part]) ** 2
+        amplitudes[link] = np.sqrt(2 * energy / parts.shape[1])
+        scale = 1 / amplitudes[link] if energy else 0.0
+        for part in range(parts.shape[1]):
+            parts[link, part] *= scale
+    return amplitudes
+
+
+@kernel
+def _shrink(coefficients: np.ndarray, noise: np.ndarray, scales: np.ndarray) -> None:
+    """c ← scale · c · S / (S + N), with S the power of c that all branches share."""
+    links, taps, branches, beams = coefficients.shape
+    powers = np.empty((taps, beams))
+    for link in range(links):
+        powers.fill(0)
+        for tap in range(taps):
+            for branch in range(branches):
+                for beam in range(beams):
+                    value = coefficients[link, tap, branch, beam]
+                    powers[tap, beam] += (value.real**2 + value.imag**2) / (branches * noise[link])
+        signal_powers(powers, branches)
+        for tap in range(taps):
+            for beam in range(beams):
+                powers[tap, beam] *= scales[link] / (powers[tap, beam] + CAUTION)
+            for branch in range(branches):
+                for beam in range(beams):
+                    coefficients[link, tap, branch, beam] *= np.float32(powers[tap, beam])
+
+
+@kernel
+def signal_powers(powers: np.ndarray, samples: float) -> None:
+    """Turn powers (tap, beam), each the mean of `samples` with unit noise, into the signal's.
+
+    The estimate is linear between the measured excess and the product of its tap's and its beam's,
+    weighted by the inverse of each one's variance.
+    """
+    taps, beams = powers.shape
+    by_tap, by_beam, mean = np.zeros(taps), np.zeros(beams), 0.0
+    for tap in range(taps):
+        for beam in range(beams):
+            by_tap[tap] += (powers[tap, beam] - 1) / beams
+            by_beam[beam] += (powers[tap, beam] - 1) / taps
+        by_tap[tap] = max(by_tap[tap], _FLOOR)
+        mean += by_tap[tap] / taps
+    flat = _flatness(by_tap, beams * samples) * _flatness(by_beam, taps * samples)
+    for tap in range(taps):
+        for beam in range(beams):
+            product = by_tap[tap] * max(by_beam[beam], _FLOOR) / mean
+            excess = powers[tap, beam] - 1
+            doubt = max(
+                _SPREAD * product, excess - _CERTAIN / np.sqrt(samples) - _CERTAIN / samples
+            )
+            trust = doubt**2 / (doubt**2 + (1 + product) ** 2 / samples)
+            own = max(product + trust * (excess - product), _FLOOR * min(product, 1))
+            powers[tap, beam] = own + flat * (mean - own)
+
+
+@kernel
+def _flatness(excesses: np.ndarray, samples: float) -> float:
+    """The share of these powers' variance that chance explains: 1 if scattering is all around."""
+    count, mean, variance = len(excesses), 0.0, 0.0
+    for excess in excesses:
+        mean += excess / count
+    for excess in excesses:
+        variance += (excess - mean) ** 2 / count
+    chance = _CHANCE * (1 + max(mean, 0.0)) ** 2 / samples
+    return chance / variance if variance > chance else 1.0
