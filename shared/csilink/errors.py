@@ -84,6 +84,11 @@ def quote(value: object) -> str:
     return _repr.repr(value)
 
 
+def counted(count: int, noun: str) -> str:
+    """A count and its noun, whose plural is regular: "1 channel", "2,048 channels"."""
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
 def explain(error: ValidationError) -> str:
     """The first fault that pydantic found, on one line and without the input."""
     faults = error.errors()
