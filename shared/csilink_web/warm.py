@@ -13,7 +13,6 @@ import numpy as np
 
 from csilink import Decoder, Encoder
 from csilink.codecs.base import Codec, are_too_many
-from csilink.tracking.predict import Predictor
 from csilink_web.cost import Costs
 from csilink_web.work import Lane
 
@@ -96,10 +95,9 @@ def warm_up(codec: Codec) -> Costs:
 
 def warm_predictor(codec: Codec) -> None:
     """Its kernels are the same for every codec."""
-    channels = noise(codec, rx=1)
-    predictor = Predictor(channels.shape, codec.panel)
+    sender = Encoder(codec).stream(ahead=0.5, denoise_snr_db=0)
     for _ in range(2):
-        predictor.step(channels, 0.0, [0.5])
+        sender.encode(noise(codec, rx=1))
 
 
 def noise(codec: Codec, rx: int) -> np.ndarray:
