@@ -50,9 +50,6 @@ class Bases(NamedTuple):
             taps = np.zeros((links, frequencies, frequencies), np.complex64)
         return cls(taps, np.zeros((links, panel.elements, panel.elements), np.complex64))
 
-    def part(self, links: np.ndarray) -> "Bases":
-        return Bases(None if self.taps is None else self.taps[links], self.beams[links])
-
     def analyse(self, channels: np.ndarray) -> np.ndarray:
         return self.to_taps(self.to_beams(channels))
 
