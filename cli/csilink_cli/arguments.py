@@ -197,7 +197,7 @@ class Simulate(Command, Reading, Coding):
         None
     )
     step_ms: Annotated[
-        int | None, number(1, 320, "between channels (default: 1, or for a file the period)")
+        int | None, number(1, 320, "between channels; a file needs it (default without one: 1)")
     ] = None
     subband_khz: Annotated[float, number(180, 100_000, "how wide each is")] = 720.0
     snr_db: Annotated[float | None, number(-50, 80, "of the median link (default: 10)")] = None

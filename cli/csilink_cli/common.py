@@ -9,7 +9,7 @@ from tqdm import tqdm
 from csilink import read_channels
 from csilink.channel.channels import Channels
 from csilink.codecs.base import Model
-from csilink.errors import FileError
+from csilink.errors import FileError, OptionError
 from csilink.evaluation.api import shared_geometry
 from csilink.formats.files import check_writable
 from csilink_cli.options import Reading
@@ -22,6 +22,14 @@ def open_channels(
     panel, only = shared_geometry(list(models), args.panel)
     options: dict[str, Any] = {**args.reading, "panel": panel, "model_subbands": only, **changes}
     return read_channels(file, **options)
+
+
+def refuse_file_options(args: Reading, source: str) -> None:
+    """The reader's options would go unheard where no file of channels is read."""
+    for name, value in args.reading.items():
+        if name not in ("panel", "subbands") and value is not None and value is not False:
+            option = name.replace("_", "-")
+            raise OptionError(f"--{option} is for a file of channels, and not for {source}.")
 
 
 def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path | str | None]) -> None:

@@ -10,8 +10,6 @@ from csilink_data import sets
 from csilink_data.paths import UE_PANEL, Paths
 from csilink_data.rays import Rays, wavelengths
 
-# The carriers at which the cities were traced, and the other sets drawn.
-_TRACED_HZ, _DRAWN_HZ = 2.6e9, 2e9
 _CHUNK_CHANNELS, _CHUNK_FREQUENCIES = 1024, 1 << 15
 
 
@@ -34,7 +32,7 @@ def moving_channels(
         antennas = antennas if panel.polarisations == 2 else antennas._replace(ue=UE_PANEL)
     if not isinstance(links, Rays):
         raise OptionError(f"{name} keeps no rays, so its UEs cannot move. Those of uma can.")
-    travelled = wavelengths(kmh, seconds, _TRACED_HZ if traced else _DRAWN_HZ)
+    travelled = wavelengths(kmh, seconds, sets.TRACED_HZ if traced else sets.DRAWN_HZ)
     stretch = max(1, min(_CHUNK_CHANNELS, _CHUNK_FREQUENCIES // len(frequencies)))
     together = max(1, stretch // len(seconds))
     for start in range(0, len(links), together):

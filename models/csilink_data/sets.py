@@ -43,6 +43,8 @@ DROPPED = {
 }
 DELAY_LINES = tuple(f"cdl-{profile}" for profile in "abcde")
 NAMES = (*TRACED, *DROPPED, "uma-train", "indoor", *DELAY_LINES)
+# The carriers at which the cities are traced, and the other sets drawn.
+TRACED_HZ, DRAWN_HZ = 2.6e9, 2e9
 # The nominal one of table 7.7.3-1.
 DELAY_SPREAD_NS = 100.0
 _TEST_LINKS, _TEST_SEED = 1000, 1

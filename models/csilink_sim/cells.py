@@ -19,7 +19,7 @@ from csilink_sim.feedback import Moment
 from csilink_sim.links import Links
 from csilink_sim.scheduler import Scheduler
 from csilink_sim.schemes import Scheme
-from csilink_sim.settings import Settings
+from csilink_sim.settings import RunSettings
 
 # The outer loop's step after a NACK falls from the first to the last while the cell warms up.
 _FIRST_STEP_DB, _LAST_STEP_DB = 4.0, 0.5
@@ -33,7 +33,7 @@ class Drops:
 
     links: Links
     numbers: range
-    settings: Settings
+    settings: RunSettings
     scale: float
     snr: np.ndarray
 

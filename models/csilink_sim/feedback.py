@@ -14,7 +14,7 @@ from csilink.codecs.base import Codec
 from csilink.link import Csi
 from csilink.plan import Plan
 from csilink.streams.loopback import Loopback
-from csilink_sim.settings import Settings
+from csilink_sim.settings import RunSettings
 
 
 class Moment(NamedTuple):
@@ -40,7 +40,7 @@ class Feedback(Protocol):
 class Streamed:
     """Both ends of a stream. The BS's NACKs reach the UEs when it first needs the reports."""
 
-    def __init__(self, codec: Codec, bits: int, geometry: Geometry, settings: Settings) -> None:
+    def __init__(self, codec: Codec, bits: int, geometry: Geometry, settings: RunSettings) -> None:
         self._codec, self._budget, self._geometry, self._settings = codec, bits, geometry, settings
         self._link = Loopback(codec, settings.late_periods)
 
@@ -66,7 +66,7 @@ class Streamed:
 class Exact:
     """Eigenvectors as they are, with none lost: the true ones, or those that the codecs get."""
 
-    def __init__(self, true: bool, geometry: Geometry, settings: Settings) -> None:
+    def __init__(self, true: bool, geometry: Geometry, settings: RunSettings) -> None:
         self._true = true
 
     def periods(self) -> int:

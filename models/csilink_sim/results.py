@@ -2,7 +2,7 @@
 
 from pydantic import BaseModel
 
-from csilink_sim.settings import Settings
+from csilink_sim.settings import RunSettings
 
 
 class Figure(BaseModel):
@@ -12,7 +12,7 @@ class Figure(BaseModel):
     ci95: tuple[float, float]
 
 
-class Result(BaseModel):
+class Throughput(BaseModel):
     """cell_mbps: the sum over a cell's UEs. ue_p5_mbps: the 5th percentile of all UEs.
 
     uplink_bps: of one UE; None for a bound. ranks: the share of ranks 1 to 4 among those reported.
@@ -32,7 +32,7 @@ class Result(BaseModel):
     layers: float
 
 
-class Gain(BaseModel):
+class ThroughputGain(BaseModel):
     """Cell throughput over a family of codebooks at the same uplink bits, paired by drop.
 
     Where the family cannot do with so few, `reference_bps` is its least.
@@ -55,7 +55,9 @@ class Match(BaseModel):
     bound: str | None
 
 
-class Summary(BaseModel):
+class Simulation(BaseModel):
+    """`assumed` says, in sentences, what the channels were taken to be."""
+
     format: int = 1
     channels: str
     panel: str
@@ -64,9 +66,10 @@ class Summary(BaseModel):
     median_snr_db: float
     warm_up_ms: int
     counted_ms: int
-    settings: Settings
-    results: list[Result]
-    gains: list[Gain]
+    settings: RunSettings
+    assumed: list[str] = []
+    results: list[Throughput]
+    gains: list[ThroughputGain]
     matches: list[Match]
 
     def __str__(self) -> str:

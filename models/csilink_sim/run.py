@@ -6,14 +6,14 @@ from collections.abc import Sequence
 import numpy as np
 from tqdm import tqdm
 
-from csilink.errors import ChannelError, OptionError
+from csilink.errors import ChannelError, OptionError, counted
 from csilink.registry import ModelLike, load_model
-from csilink_sim.cells import Drops, run
+from csilink_sim.assumptions import assumptions
 from csilink_sim.counts import Counts
 from csilink_sim.links import Links
-from csilink_sim.results import Summary
+from csilink_sim.results import Simulation
 from csilink_sim.schemes import line_up
-from csilink_sim.settings import Settings
+from csilink_sim.settings import CellSettings, RunSettings
 from csilink_sim.summary import compare, result
 
 # Drops run side by side up to so many channel entries, since the predictor keeps dozens of each.
@@ -22,17 +22,21 @@ _BATCH_ENTRIES = 1 << 19
 
 def simulate(
     links: Links,
-    settings: Settings,
+    cell: CellSettings | None = None,
     models: Sequence[ModelLike | None] = (None,),
     bits: Sequence[int] = (),
     baselines: bool = True,
-) -> Summary:
-    """Each run of `ues` links is a drop. The first third of the time is a warm-up."""
+) -> Simulation:
+    """Run each model at each of `bits`, beside the codebooks and the bounds.
+
+    Each run of `cell.ues` links is a drop. The first third of the time is a warm-up.
+    """
+    settings = RunSettings.of(cell or CellSettings.checked(), links.step_ms, links.subband_khz)
     drops, duration_ms = links.ues // settings.ues, links.steps * settings.step_ms
     if drops < 2:
         raise OptionError(
-            f"An interval needs two drops of {settings.ues} UEs, but there are {links.ues}. "
-            "Give fewer UEs a drop (--ues)."
+            f"An interval needs two drops of {counted(settings.ues, 'UE')}, and the channels have "
+            f"{counted(links.ues, 'link')}. Give fewer UEs a drop (--ues)."
         )
     warm_up_ms = duration_ms // settings.period_ms // 3 * settings.period_ms
     if warm_up_ms <= settings.delay_ms:
@@ -48,6 +52,9 @@ def simulate(
     gain = 1 / (settings.noise_power or median / 10 ** (settings.snr_db / 10))
     entries = settings.ues * math.prod(links.read(range(1), range(1)).shape)
     step, parts = max(1, _BATCH_ENTRIES // entries), []
+    # Only now, since this starts Sionna.
+    from csilink_sim.cells import Drops, run
+
     with tqdm(
         total=drops * duration_ms,
         desc="Simulating",
@@ -68,7 +75,7 @@ def simulate(
         for scheme, *sums in zip(schemes, *counts, strict=True)
     ]
     gains, matches = compare(results, counts.bits.sum(axis=2))
-    return Summary(
+    return Simulation(
         channels=links.name,
         panel=str(links.geometry.panel),
         subbands=links.geometry.subbands,
@@ -77,6 +84,7 @@ def simulate(
         warm_up_ms=warm_up_ms,
         counted_ms=counted_ms,
         settings=settings,
+        assumed=assumptions(links, settings, powers),
         results=results,
         gains=gains,
         matches=matches,

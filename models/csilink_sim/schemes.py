@@ -14,7 +14,7 @@ from csilink.codecs.codebooks.names import codebook_names
 from csilink.formats.per_report import largest
 from csilink.registry import load_model
 from csilink_sim.feedback import Exact, Feedback, Streamed
-from csilink_sim.settings import Settings
+from csilink_sim.settings import RunSettings
 
 Role = Literal["model", "baseline", "bound"]
 DEFAULT_BITS = 32, 64, 128
@@ -31,7 +31,7 @@ class Scheme(NamedTuple):
     family: str
     role: Role
     budget: int | None
-    start: Callable[[Geometry, Settings], Feedback]
+    start: Callable[[Geometry, RunSettings], Feedback]
     instant: bool = False
 
 
@@ -49,7 +49,7 @@ def line_up(
     budgets: Sequence[int],
     baselines: bool,
     geometry: Geometry,
-    settings: Settings,
+    settings: RunSettings,
 ) -> list[Scheme]:
     """A codebook gets its own most bits, unless `budgets` are given and no model is learned."""
 

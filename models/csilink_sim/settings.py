@@ -2,19 +2,23 @@
 
 from typing import Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
+from csilink.errors import OptionError, explain
 from csilink.streams.ledger import LATEST_NACK
 
+_USUAL_DELAY_MS = 5
 
-class Settings(BaseModel):
-    """snr_db: of the median link, as for a CQI. The others lie around it by their path loss.
 
+class CellSettings(BaseModel):
+    """The cell and its feedback.
+
+    ues: in a drop.
+    snr_db: of the median link, as for a CQI. The others lie around it by their path loss.
     noise_power: stands in for it, in the channels' own units at unit transmit power.
     max_rank: 4 for one UE a slot; 1 for several, since other UEs make better use of a layer.
     pilot_db: how far the SNR of a link's estimates lies over its own.
-    step_ms: from one given channel to the next. A channel holds until then.
-    delay_ms: from an estimate to the first slot that uses its report.
+    delay_ms: from an estimate to the first slot that uses its report; or 5, in whole steps.
     """
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
@@ -28,13 +32,36 @@ class Settings(BaseModel):
     noise_power: float | None = Field(None, ge=1e-30, le=1e30)
     pilot_db: float = Field(6, ge=-50, le=100)
     period_ms: int = Field(5, ge=1, le=320)
-    delay_ms: int = Field(5, ge=0)
-    step_ms: int = Field(1, ge=1)
+    delay_ms: int | None = Field(None, ge=0)
     loss: float = Field(0, ge=0, le=1)
     predict: bool = True
     effort: int = Field(0, ge=0, le=2)
-    subband_khz: float = Field(720, ge=180, le=100_000)
     seed: int = Field(0, ge=0)
+
+    @classmethod
+    def checked(cls, **fields: object) -> Self:
+        """With a wrong field as an `OptionError`."""
+        try:
+            return cls.model_validate(fields)
+        except ValidationError as error:
+            raise OptionError(f"{explain(error).removeprefix('Value error, ')}.") from None
+
+
+class RunSettings(CellSettings):
+    """A cell's settings on the grid of its links, whose channels each hold for `step_ms`."""
+
+    delay_ms: int = Field(ge=0)
+    step_ms: int = Field(ge=1)
+    subband_khz: float = Field(ge=180, le=100_000)
+
+    @classmethod
+    def of(cls, cell: CellSettings, step_ms: int, subband_khz: float) -> Self:
+        if cell.noise_power is not None and "snr_db" in cell.model_fields_set:
+            raise OptionError("Give --snr-db or --noise-power, and not both.")
+        fields = cell.model_dump() | {"step_ms": step_ms, "subband_khz": subband_khz}
+        if cell.delay_ms is None:
+            fields["delay_ms"] = -(-_USUAL_DELAY_MS // step_ms) * step_ms
+        return cls.checked(**fields)
 
     @model_validator(mode="after")
     def _in_whole_steps(self) -> Self:

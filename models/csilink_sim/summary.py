@@ -7,20 +7,20 @@ import numpy as np
 from scipy import stats
 
 from csilink_sim.counts import Counts
-from csilink_sim.results import Figure, Gain, Match, Result
+from csilink_sim.results import Figure, Match, Throughput, ThroughputGain
 from csilink_sim.schemes import Scheme
 
 _RESAMPLES = 1000
 
 
-def result(scheme: Scheme, counts: Counts, counted_ms: int, period_ms: int) -> Result:
+def result(scheme: Scheme, counts: Counts, counted_ms: int, period_ms: int) -> Throughput:
     """`counts` are this scheme's alone: (drop, ...)."""
     mbps, ranks = counts.bits / counted_ms / 1000, counts.ranks.sum(axis=0)[1:]
     # The same drops are drawn for every scheme.
     drawn = np.random.default_rng(0).integers(len(mbps), size=(_RESAMPLES, len(mbps)))
     low, high = np.percentile([np.percentile(mbps[some], 5) for some in drawn], [2.5, 97.5])
     bits = counts.uplink_bits.sum() / counts.reports.sum()
-    return Result(
+    return Throughput(
         scheme=scheme.name,
         family=scheme.family,
         role=scheme.role,
@@ -35,7 +35,9 @@ def result(scheme: Scheme, counts: Counts, counted_ms: int, period_ms: int) -> R
     )
 
 
-def compare(results: Sequence[Result], by_drop: np.ndarray) -> tuple[list[Gain], list[Match]]:
+def compare(
+    results: Sequence[Throughput], by_drop: np.ndarray
+) -> tuple[list[ThroughputGain], list[Match]]:
     """by_drop: (scheme, drop), in any unit. Curves are straight between points, in log bits."""
     bps, means = np.array([one.uplink_bps or 1 for one in results]), by_drop.mean(axis=1)
     curves: dict[str, dict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
@@ -56,7 +58,7 @@ def compare(results: Sequence[Result], by_drop: np.ndarray) -> tuple[list[Gain],
             if theirs.any() and at <= max(spent):
                 percent = _gain(by_drop[row], theirs)
                 gains.append(
-                    Gain(
+                    ThroughputGain(
                         scheme=one.scheme,
                         budget=one.budget,
                         over=family,

@@ -4,26 +4,28 @@ from collections import defaultdict
 
 from matplotlib.figure import Figure as Picture
 
+from csilink.errors import counted
 from csilink.evaluation.plot import log_x_axis
 from csilink.formats.tables import tabulate
-from csilink_sim.results import Figure, Result, Summary
+from csilink_sim.results import Figure, Simulation, Throughput
 
 _MODES = {"su": "one UE a slot", "mu": "multi-user zero-forcing"}
 _BOUNDS = {"at most": "<=", "over": ">", None: ""}
 
 
-def title(summary: Summary) -> str:
-    settings = summary.settings
+def title(simulation: Simulation) -> str:
+    settings = simulation.settings
     return (
-        f"{summary.channels}, panel {summary.panel}, {summary.subbands} subbands, "
-        f"{_MODES[settings.mode]}, median SNR {summary.median_snr_db:.0f} dB\n"
-        f"{summary.drops} drops of {settings.ues} UEs, {summary.counted_ms} ms after "
-        f"{summary.warm_up_ms} of warm-up; period {settings.period_ms} ms, delay "
+        f"{simulation.channels}, panel {simulation.panel}, "
+        f"{counted(simulation.subbands, 'subband')}, "
+        f"{_MODES[settings.mode]}, median SNR {simulation.median_snr_db:.0f} dB\n"
+        f"{simulation.drops} drops of {counted(settings.ues, 'UE')}, {simulation.counted_ms} ms "
+        f"after {simulation.warm_up_ms} of warm-up; period {settings.period_ms} ms, delay "
         f"{settings.delay_ms} ms, {100 * settings.loss:g}% of reports lost"
     )
 
 
-def render(summary: Summary) -> str:
+def render(simulation: Simulation) -> str:
     gains = [
         {
             "throughput of": f"{gain.scheme}@{gain.budget}",
@@ -31,7 +33,7 @@ def render(summary: Summary) -> str:
             "at kbit/s": f"{gain.reference_bps / 1000:.1f}",
             "gain %": _interval(gain.percent, "+.1f"),
         }
-        for gain in summary.gains
+        for gain in simulation.gains
     ]
     matches = [
         {
@@ -40,21 +42,22 @@ def render(summary: Summary) -> str:
             "model": match.model,
             "needs": f"{_BOUNDS[match.bound]}{match.model_bps / 1000:.1f}",
         }
-        for match in summary.matches
+        for match in simulation.matches
     ]
-    rows = [_cells(one, summary) for one in summary.results]
+    rows = [_cells(one, simulation) for one in simulation.results]
     notes = (
         "bits are one UE's in a period, with rank and CQI. p5 is the 5th percentile of UEs.\n"
-        "Intervals are 95% over drops, and paired for gains."
+        "Intervals are 95% over drops, and paired for gains.\n"
+        "Gains flatter the model: each codebook runs at this period, and not at its own best."
     )
-    return "\n\n".join(
-        [title(summary), *map(tabulate, filter(None, (rows, gains, matches))), notes]
-    )
+    assumed = "\n- ".join(["Assumed:", *simulation.assumed])
+    tables = map(tabulate, filter(None, (rows, gains, matches)))
+    return "\n\n".join([title(simulation), assumed, *tables, notes])
 
 
-def draw(summary: Summary) -> Picture:
+def draw(simulation: Simulation) -> Picture:
     families = defaultdict(list)
-    for one in sorted(summary.results, key=lambda one: one.uplink_bps or 0):
+    for one in sorted(simulation.results, key=lambda one: one.uplink_bps or 0):
         families[one.family].append(one)
     picture = Picture(figsize=(11, 4.6), layout="constrained")
     labels = {"cell_mbps": "Cell throughput, Mbit/s", "ue_p5_mbps": "5th percentile of UEs, Mbit/s"}
@@ -74,12 +77,12 @@ def draw(summary: Summary) -> Picture:
         axes.set(xlabel="Uplink kbit/s of one UE", ylabel=label, ylim=(0, None))
         axes.grid(alpha=0.3)
     axes.legend(fontsize="small")
-    picture.suptitle(title(summary), fontsize="medium", parse_math=False)
+    picture.suptitle(title(simulation), fontsize="medium", parse_math=False)
     return picture
 
 
-def _cells(one: Result, summary: Summary) -> dict[str, str]:
-    bps, settings = one.uplink_bps, summary.settings
+def _cells(one: Throughput, simulation: Simulation) -> dict[str, str]:
+    bps, settings = one.uplink_bps, simulation.settings
     low, high = one.ue_p5_mbps.ci95
     return {
         "scheme": one.scheme,

@@ -9,7 +9,7 @@ from csilink.link import Csi
 from csilink.panel import Panel
 from csilink_sim.air import heard_sinr, zero_forcing
 from csilink_sim.feedback import exact_csi
-from csilink_sim.results import Figure, Result
+from csilink_sim.results import Figure, Throughput
 from csilink_sim.scheduler import Scheduler
 from csilink_sim.summary import compare
 from tests.channels import noise, plain_sinr
@@ -82,7 +82,7 @@ def test_gains_and_matches_follow_curves_in_log_bits():
         none = Figure(value=0, ci95=(0, 0))
         figures = {"cell_mbps": none, "ue_p5_mbps": none, "ue_mean_mbps": 0, "bler": 0, "layers": 0}
         names = {"scheme": f"{role} {bps}", "family": role, "role": role}
-        return Result(**names, **figures, budget=None, uplink_bps=bps, ranks=[])
+        return Throughput(**names, **figures, budget=None, uplink_bps=bps, ranks=[])
 
     rows = [row("model", 25), row("model", 200), *(row("baseline", bps) for bps in (100, 400))]
     gains, matches = compare(rows, np.outer([90, 150, 110, 130], [1, 2, 3]))

@@ -8,6 +8,7 @@ import pytest
 from csilink import Decoder, Encoder
 from csilink.adaptation.cqi import BETA, EFFICIENCY, THRESHOLD_DB
 from csilink.channel.noise import unit_power
+from csilink_sim import CellSettings, Links, simulate
 from tests import channels
 from tests.moving import moving
 
@@ -90,6 +91,7 @@ def test_a_file_keeps_its_path_loss_and_its_port_order(cli, cli_error, tmp_path)
     np.save(tmp_path / "h.npy", 1e-6 * links)
     np.save(tmp_path / "shuffled.npy", 1e-6 * links[..., order.argsort()])
     options = "--panel", "8x2-dualpol", "--ues", 4, "--bits", 64, "--no-baselines", "--json"
+    options += "--step-ms", 5
 
     def run(name, *more):
         return rows(cli("simulate", tmp_path / name, *options, *more))["universal", 64]
@@ -103,12 +105,27 @@ def test_a_file_keeps_its_path_loss_and_its_port_order(cli, cli_error, tmp_path)
         run("h.npy", "--noise-power", 1e-11)["cell_mbps"]["value"]
         < 0.6 * usual["cell_mbps"]["value"]
     )
-    for wrong, cause in [
-        (("--ues", 8), "two drops"),
-        (("--delay-ms", 3), "multiples of the step"),
-        (("--delay-ms", 40), "too short"),
-        (("--drops", 4), "the file has 12"),
-        (("--kmh", 3), "cannot go with"),
-        (("--noise-power", "nan"), "noise_power"),
-    ]:
-        assert cause in cli_error("simulate", tmp_path / "h.npy", *options, *wrong)
+
+
+def test_a_file_ages_by_its_step_and_the_output_says_what_was_assumed(cli, tmp_path):
+    links = moving(24, 3, 13).copy()
+    links /= np.sqrt(np.mean(abs(links) ** 2, axis=(1, 2, 3, 4), keepdims=True))
+    links[0], links[1] = 0, 0.1 * links[1]
+    np.save(tmp_path / "h.npy", links)
+    options = "--panel", "8x2-dualpol", "--ues", 4, "--bits", 64, "--no-baselines"
+    printed = cli("simulate", tmp_path / "h.npy", *options, "--step-ms", 5)
+    for assumed in (
+        "24 channels, 5 ms apart",
+        "does not age until the next",
+        "720 kHz wide, so the band has 9.36 MHz",
+        "first 12 of 13 links",
+        "get nothing: 1 here",
+        "median link 10 dB",
+        "span 20 dB",
+        "6 dB more SNR",
+    ):
+        assert assumed in printed
+    given = Links.of_channels(links, panel="8x2-dualpol", step_ms=2, subband_khz=360)
+    found = simulate(given, CellSettings(ues=4, period_ms=4), bits=[64], baselines=False)
+    assert (found.warm_up_ms + found.counted_ms, found.settings.delay_ms) == (48, 6)
+    assert "4.68 MHz" in found.assumed[1]

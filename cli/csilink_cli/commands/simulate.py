@@ -2,26 +2,19 @@
 
 from pathlib import Path
 
-from pydantic import ValidationError
-
-from csilink.channel.observation import fit
 from csilink.channel.subbands import DEFAULT_SUBBANDS
-from csilink.channel.timeline import Timeline
 from csilink.codecs.base import Model
-from csilink.errors import OptionError, explain
+from csilink.errors import OptionError, counted
 from csilink.evaluation.api import shared_geometry
 from csilink.formats.pictures import check_picture, save_picture
 from csilink.registry import load_model
 from csilink_cli.arguments import Simulate
-from csilink_cli.common import check_outputs, model_folders, open_channels
-from csilink_data import clusters, sets
-from csilink_data.rays import Rays
-from csilink_sim.links import Links
-from csilink_sim.run import simulate
-from csilink_sim.settings import Settings
+from csilink_cli.common import check_outputs, model_folders, open_channels, refuse_file_options
+from csilink_data import clusters
+from csilink_sim import CellSettings, Links, simulate
 from csilink_sim.table import draw
 
-_DROPS, _PERIODS, _KMH, _DELAY_MS = 8, 60, 3.0, 5
+_DROPS, _PERIODS, _KMH = 8, 60, 3.0
 
 
 def run(args: Simulate) -> None:
@@ -29,68 +22,60 @@ def run(args: Simulate) -> None:
     if args.plot:
         check_picture(args.plot)
     models = [load_model(model) for model in args.model or [None]]
-    settings = _settings(args, args.step_ms or (args.period_ms if args.file else 1))
-    if args.file:
-        links = _of_file(args, args.file, models, settings)
-    else:
-        links = _of_scene(args, models, settings)
+    given = {
+        name: value
+        for name, value in vars(args).items()
+        if name in CellSettings.model_fields and value is not None
+    }
+    cell = CellSettings.checked(**given, predict=not args.no_predict)
+    links = _of_file(args, args.file, models) if args.file else _of_scene(args, models)
     bits = [bits for given in args.bits for bits in given]
-    summary = simulate(links, settings, models, bits, not args.no_baselines)
-    print(summary.model_dump_json(indent=2) if args.json else summary)
+    simulation = simulate(links, cell, models, bits, not args.no_baselines)
+    print(simulation.model_dump_json(indent=2) if args.json else simulation)
     if args.plot:
-        save_picture(draw(summary), args.plot)
+        save_picture(draw(simulation), args.plot)
 
 
-def _settings(args: Simulate, step_ms: int) -> Settings:
-    if args.snr_db is not None and args.noise_power is not None:
-        raise OptionError("Give --snr-db or --noise-power, and not both.")
-    given = {name: value for name, value in vars(args).items() if value is not None}
-    usual = {"delay_ms": -(-_DELAY_MS // step_ms) * step_ms, "step_ms": step_ms}
-    try:
-        return Settings.model_validate(
-            usual
-            | {name: given[name] for name in Settings.model_fields if name in given}
-            | {"predict": not args.no_predict}
-        )
-    except ValidationError as error:
-        raise OptionError(f"{explain(error).removeprefix('Value error, ')}.") from None
-
-
-def _of_scene(args: Simulate, models: list[Model], settings: Settings) -> Links:
-    if args.key or args.layout or args.shape or args.axes or args.ports or args.subband_size:
-        raise OptionError(
-            "--key, --layout, --shape, --axes, --ports and --subband-size are for a file."
-        )
+def _of_scene(args: Simulate, models: list[Model]) -> Links:
+    refuse_file_options(args, "a scene")
     panel, only = shared_geometry(models, args.panel)
-    scene, panel = args.scene or "uma", panel or clusters.PANEL
-    rays = sets.make(scene, ues=(args.drops or _DROPS) * args.ues, seed=args.seed, moving=True)
-    assert isinstance(rays, Rays)
-    return Links.of_rays(
-        scene,
-        rays,
-        sets.antennas(scene, panel),
-        args.subbands or only or DEFAULT_SUBBANDS,
-        args.subband_khz,
-        _KMH if args.kmh is None else args.kmh,
-        (args.ms or _PERIODS * args.period_ms) // settings.step_ms,
-        settings.step_ms,
+    return Links.of_scene(
+        args.scene or "uma",
+        panel=panel or clusters.PANEL,
+        ues=(args.drops or _DROPS) * args.ues,
+        kmh=_KMH if args.kmh is None else args.kmh,
+        ms=args.ms or _PERIODS * args.period_ms,
+        step_ms=args.step_ms or 1,
+        subbands=args.subbands or only or DEFAULT_SUBBANDS,
+        subband_khz=args.subband_khz,
+        seed=args.seed,
     )
 
 
-def _of_file(args: Simulate, file: Path, models: list[Model], settings: Settings) -> Links:
+def _of_file(args: Simulate, file: Path, models: list[Model]) -> Links:
     if args.kmh is not None or args.scene:
         raise OptionError(f"--scene and --kmh make channels, and cannot go with {file}.")
-    timeline = Timeline.of(open_channels(file, args, models, stream=True))
-    links = Links.of_timeline(
-        file.name, timeline, fit(timeline.channels, *shared_geometry(models, args.panel))
+    if args.step_ms is None:
+        raise OptionError(
+            f"{file} does not say how far apart in time its channels are, and that decides how "
+            "they age. Give --step-ms."
+        )
+    panel, only = shared_geometry(models, args.panel)
+    links = Links.of_channels(
+        open_channels(file, args, models, stream=True),
+        panel=panel,
+        step_ms=args.step_ms,
+        subband_khz=args.subband_khz,
+        model_subbands=only,
+        name=file.name,
     )
     return links._replace(
-        ues=_first(links.ues, args.drops and args.drops * args.ues, "links"),
-        steps=_first(links.steps, (args.ms and args.ms // settings.step_ms) or None, "steps"),
+        ues=_first(links.ues, args.drops and args.drops * args.ues, "link"),
+        steps=_first(links.steps, args.ms and args.ms // args.step_ms, "step"),
     )
 
 
-def _first(held: int, wanted: int | None, what: str) -> int:
+def _first(held: int, wanted: int | None, noun: str) -> int:
     if wanted and wanted > held:
-        raise OptionError(f"That takes {wanted:,} {what}, and the file has {held:,}.")
-    return wanted or held
+        raise OptionError(f"That takes {counted(wanted, noun)}, and the file has {held:,}.")
+    return held if wanted is None else wanted
