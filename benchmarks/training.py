@@ -11,7 +11,7 @@ from csilink.registry import load_codec
 from csilink_train.config import Config
 from csilink_train.loop import make_optimisers, take_step
 from csilink_train.recipes.aligned.autoencoder import AutoencoderStage
-from csilink_train.recipes.aligned.coder import CoderStage
+from csilink_train.recipes.aligned.coder import AlignedCoderStage
 from csilink_train.recipes.paper import PaperStage
 from csilink_train.run import load_samples
 
@@ -21,7 +21,7 @@ def run() -> None:
     paper, urban = Config.load("paper"), Config.load("urban-8x4")
     codec, samples = load_codec("urban-8x4"), load_samples(urban)
     basis = codec.tables_as(Basis)
-    coder = CoderStage(urban.recipe, samples, basis)
+    coder = AlignedCoderStage(urban.recipe, samples, basis)
     coder.context.restore(codec.tables)
     rows = []
     for stage, schedule in (

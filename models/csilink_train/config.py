@@ -88,8 +88,8 @@ class Autoencoder(Section):
     schedule: Schedule
 
 
-class Coder(Section):
-    """The context model's state, and the polishing network."""
+class CoderSizes(Section):
+    """The context model's state, and the post-filter."""
 
     state: PositiveInt = 128
     width: PositiveInt = 256
@@ -98,13 +98,13 @@ class Coder(Section):
 
 
 class AlignedRecipe(Section):
-    """`coefficients` is how many of the strongest places the networks see and predict."""
+    """`coefficients` is how many of the first scan positions the networks see and predict."""
 
     kind: Literal["aligned"]
     coefficients: PositiveInt = 192
     basis: Schedule
     autoencoder: Autoencoder
-    coder: Coder
+    coder: CoderSizes
 
 
 class Streams(Section):
@@ -121,7 +121,7 @@ class Streams(Section):
 class UniversalRecipe(Section):
     """`state` counts the context model's units, and `hidden` those of its generator.
 
-    `width` and `layers` are the polisher's. A schedule's `batch` counts groups, which have one
+    `width` and `layers` are the post-filter's. A schedule's `batch` counts groups, which have one
     geometry and rank, and `links` links at rank 1 on 32 ports.
     """
 

@@ -9,7 +9,7 @@ from csilink.codecs.aligned.basis import Basis
 from csilink.codecs.aligned.tables import stored_context
 from csilink.codecs.coding import intervals, rings
 from csilink.codecs.coding.coder import Coder
-from csilink.codecs.coding.effort import rounds
+from csilink.codecs.coding.search import Round, rounds
 from csilink.codecs.columns import orthonormal
 from csilink.kernels.lanes import planar
 from csilink.registry import load_codec
@@ -27,7 +27,7 @@ both_kinds = pytest.mark.parametrize("model", ["macro-8x2-dualpol", "universal"]
 
 
 @both_kinds
-def test_the_places_are_an_orthonormal_basis(model):
+def test_the_scan_positions_are_an_orthonormal_basis(model):
     waves = coder_of(model).delays.to_subbands(np.eye(416, dtype=np.complex64)[:, None])
     waves = waves.reshape(416, 416) / np.sqrt(13)
     np.testing.assert_allclose(waves @ waves.conj().T, np.eye(416), atol=1e-4)
@@ -84,7 +84,7 @@ def test_the_bs_reads_the_very_report_that_the_ue_scored(model, seed, rank, bits
 
 @both_kinds
 def test_values_that_are_not_numbers_give_no_other_callers_bits(model, rng):
-    coder, plan = coder_of(model), rounds((1, 1, 2, 2, 0))
+    coder, plan = coder_of(model), rounds(Round(candidates=1, soft_passes=1, passes=2, paths=2))
     headers = np.zeros((1, 1, len(coder.context.header_weights)), np.int64)
     grids = planar(orthonormal(noise(rng, 1, 2, 13, 32)).mT)[:, None]
     assert coder.search(grids, headers, 90, plan)[0].any()

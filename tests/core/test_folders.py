@@ -49,7 +49,7 @@ def test_a_short_missing_or_mistyped_table_is_refused(rewritten, name, damage):
     [
         ("taps", 4, "outside 0 to 3"),
         ("rows", 1 << 31, "outside 0 to 3"),
-        ("rows", TABLES["rows"][0] ^ 1, "a place twice"),
+        ("rows", TABLES["rows"][0] ^ 1, "a scan position twice"),
         ("sigmoid", 0, "outside 1 to 32767"),
         ("spatial", np.nan, "NaN"),
         ("delay", 2, "not unitary"),
@@ -70,7 +70,7 @@ def test_a_value_out_of_range_is_refused(rewritten, name, value, cause):
         ({"files": {"encoder.onnx": b"no network"}}, "encoder.onnx"),
         ({"files": {"encoder.onnx": None}}, "lacks the file encoder.onnx"),
         ({"files": {"tables.npz": b"PK\3\4"}}, "tables cannot be read"),
-        ({"parameters": {"coefficients": 17}}, "16 places"),
+        ({"parameters": {"coefficients": 17}}, "16 scan positions"),
         ({"parameters": {"coefficients": 7}}, "encoder.onnx"),
         ({"parameters": {"latent_lengths": []}}, "latent_lengths"),
         ({"parameters": {"coded_from": "soon"}}, "coded_from"),

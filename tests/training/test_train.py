@@ -23,7 +23,7 @@ from csilink_train.config import SHIPPED, Config
 from csilink_train.mixture import Mixture
 from csilink_train.nets.context import StoredContext
 from csilink_train.nets.generator import PosedContext
-from csilink_train.nets.neighbours import tell_neighbours
+from csilink_train.nets.neighbours import add_to_neighbours
 from csilink_train.nets.rates import code_length
 from csilink_train.run import load_samples
 from tests import channels
@@ -171,7 +171,7 @@ def test_the_neighbours_term_has_the_gradient_of_a_plain_scatter(rng, causal):
         for offset, (other, turned) in enumerate(zip(*divmod(neighbours[place], 2), strict=True)):
             if other > place or not causal:
                 plain[report, other] += gain * embed[(sector + 3 * turned) % 6, offset]
-    own = tell_neighbours(gains, embed, sent, neighbours, 5, causal)
+    own = add_to_neighbours(gains, embed, sent, neighbours, 5, causal)
     gradients = [torch.autograd.grad(one.sin().sum(), (gains, embed)) for one in (plain, own)]
     torch.testing.assert_close(*gradients)
 

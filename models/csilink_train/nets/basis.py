@@ -32,7 +32,7 @@ class TrainableBasis(nn.Module):
         return torch.view_as_real(aligned @ delay.conj()).square().sum(-1) / len(self.delays)
 
     def fixed(self, importance: Tensor) -> Basis:
-        """The basis as it stands, with places in the order of `importance`, (row, tap)."""
+        """The basis as it stands, with positions in the order of `importance`, (row, tap)."""
         spatial, delay = (matrix.detach().cpu().numpy() for matrix in self.matrices())
         order = np.argsort(-importance.cpu().numpy().ravel(), kind="stable")
         rows, taps = np.divmod(order.astype(np.uint32), np.uint32(delay.shape[2]))
@@ -44,14 +44,14 @@ class Synthesis(nn.Module):
 
     def __init__(self, basis: Basis) -> None:
         super().__init__()
-        places = basis.rows.astype(np.int64) * len(basis.delay) + basis.taps
-        self.places = nn.Buffer(torch.from_numpy(places), persistent=False)
+        positions = basis.rows.astype(np.int64) * len(basis.delay) + basis.taps
+        self.positions = nn.Buffer(torch.from_numpy(positions), persistent=False)
         self.delay = nn.Buffer(torch.from_numpy(basis.delay.T.copy()), persistent=False)
 
     def forward(self, parts: Tensor) -> Tensor:
         coefficients = as_complex(parts).T
-        grid = coefficients.new_zeros(len(self.places), len(parts))
-        grid = grid.index_copy(0, self.places[: len(coefficients)], coefficients)
+        grid = coefficients.new_zeros(len(self.positions), len(parts))
+        grid = grid.index_copy(0, self.positions[: len(coefficients)], coefficients)
         rows = self.delay @ grid.unflatten(0, self.delay.shape[:2])
         return rows.permute(2, 1, 0).contiguous()
 

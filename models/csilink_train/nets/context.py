@@ -14,7 +14,7 @@ from csilink.codecs.coding.intervals import PROBABILITY_BITS
 from csilink.codecs.coding.rings import FIRST_RING, SECTORS, SIZES
 
 _STORED_GAIN_BITS = 7
-# A place's biases have far to go, so they move this many times as fast as its weights.
+# A position's biases have far to go, so they move this many times as fast as its weights.
 _BIAS_SPEED = 8.0
 
 
@@ -24,7 +24,7 @@ def integers(weights: Tensor, bits: int) -> np.ndarray:
 
 
 class SharedTables(nn.Module):
-    """The tables of `Context` that do not depend on the place."""
+    """The tables of `Context` that do not depend on the position."""
 
     def __init__(self, units: int, gain_bits: int) -> None:
         super().__init__()
@@ -56,29 +56,31 @@ class SharedTables(nn.Module):
 
 
 class StoredContext(SharedTables):
-    """Weights for each place of one geometry. `embed` has a part that all sectors share."""
+    """Weights for each position of one geometry. `embed` has a part that all sectors share."""
 
-    def __init__(self, places: int, units: int) -> None:
+    def __init__(self, positions: int, units: int) -> None:
         super().__init__(units, _STORED_GAIN_BITS)
-        self.place_embed = nn.Parameter(0.05 * torch.randn(2, places, 1, 2 * units))
-        self.sector_embed = nn.Parameter(0.02 * torch.randn(2, places, SECTORS + 1, 2 * units))
-        self.flag_heads = nn.Parameter(torch.zeros(2, places, units))
-        self.place_heads = nn.Parameter(torch.zeros(2, places, SECTORS + 1, units))
+        self.place_embed = nn.Parameter(0.05 * torch.randn(2, positions, 1, 2 * units))
+        self.sector_embed = nn.Parameter(0.02 * torch.randn(2, positions, SECTORS + 1, 2 * units))
+        self.flag_heads = nn.Parameter(torch.zeros(2, positions, units))
+        self.place_heads = nn.Parameter(torch.zeros(2, positions, SECTORS + 1, units))
         self.speeds = nn.Buffer(torch.tensor([_BIAS_SPEED] + [1] * (units - 1)))
         # The first reports are written with these: few coefficients, and early.
-        early = 1 - 1.3 * torch.log1p(torch.arange(places) / 2)
+        early = 1 - 1.3 * torch.log1p(torch.arange(positions) / 2)
         self.flag_heads.data[..., 0] = early / _BIAS_SPEED
         self.place_heads.data[:, :, :SECTORS, 0] = -2 / _BIAS_SPEED
 
     def flag_heads_of(self, kind: int) -> Tensor:
         return self.flag_heads[kind] * self.speeds
 
-    def embed_at(self, kind: int, place: Tensor, sector: Tensor) -> Tensor:
-        own = embedding(place * (SECTORS + 1) + sector, self.sector_embed[kind].flatten(0, 1))
-        return own + embedding(place, self.place_embed[kind, :, 0])
+    def embed_at(self, kind: int, position: Tensor, sector: Tensor) -> Tensor:
+        own = embedding(position * (SECTORS + 1) + sector, self.sector_embed[kind].flatten(0, 1))
+        return own + embedding(position, self.place_embed[kind, :, 0])
 
-    def place_logits(self, kind: int, place: Tensor, active: Tensor) -> Tensor:
-        heads = embedding(place, self.place_heads[kind].flatten(1)).unflatten(1, (SECTORS + 1, -1))
+    def position_logits(self, kind: int, position: Tensor, active: Tensor) -> Tensor:
+        heads = embedding(position, self.place_heads[kind].flatten(1)).unflatten(
+            1, (SECTORS + 1, -1)
+        )
         return (heads * (active * self.speeds)[:, None]).sum(-1)
 
     def rounded(self) -> dict[str, np.ndarray]:

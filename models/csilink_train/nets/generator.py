@@ -66,26 +66,26 @@ class GeneratedContext(SharedTables):
         bound: Binding,
         cells: Tensor,
         symbols: Tensor,
-        heard: Tensor,
+        embedded: Tensor,
         own_start: Tensor | None = None,
     ) -> Tensor:
-        """`cells` is that network's output, and `heard` the header's embedding.
+        """`cells` is that network's output, and `embedded` the header's embedding.
 
-        `own_start` (report, layer, place, channel) is added to the local channels.
+        `own_start` (report, layer, position, channel) is added to the local channels.
         """
         grid, heads, layers = bound.grid, self.cells.heads, range(symbols.shape[1])
-        told = self.offsets.heads["embed"](self.offsets(grid.features(grid.context_offsets())))
+        by_offset = self.offsets.heads["embed"](self.offsets(grid.features(grid.context_offsets())))
         kinds = layers[:KINDS]
         usual = [heads[f"local_start{kind}"](cells) for kind in kinds]
         own = [0] * len(layers) if own_start is None else own_start.unbind(1)
         local = Local(
             bound.coder.context.neighbours,
-            told.unflatten(1, (3, LANES))[..., fixed.CHANNELS].permute(1, 2, 0, 3),
+            by_offset.unflatten(1, (3, LANES))[..., fixed.CHANNELS].permute(1, 2, 0, 3),
             self.neighbour_gain,
             [usual[min(layer, 1)] + own[layer] for layer in layers],
             [heads[f"local_heads{kind}"](cells).unflatten(1, (2, LANES)) for kind in kinds],
         )
-        return code_length(_Tables(self, cells), symbols, heard, local)
+        return code_length(_Tables(self, cells), symbols, embedded, local)
 
     def scales(self) -> dict[str, int]:
         generated = {n: fixed.WEIGHT_BITS for n, _ in self.named_parameters() if "." in n}
@@ -93,26 +93,26 @@ class GeneratedContext(SharedTables):
 
 
 class PosedContext(GeneratedContext):
-    """The context of single reports, which also learns their poses and the order of the places."""
+    """The context of single reports, which also learns their poses and the scan order."""
 
     def __init__(self, units: int, hidden: int) -> None:
         super().__init__(units, hidden, posed=True)
 
     def forward(self, bound: Binding, header: Tensor, symbols: Tensor) -> tuple[Tensor, Tensor]:
-        """The nats of each report, and those of guessing its coefficients' places from nothing."""
+        """The nats of each report, and those of a blind guess at which coefficients it sends."""
         cells = self.cells(bound.features)
-        nats = heard = cells.new_zeros(())
+        nats = embedded = cells.new_zeros(())
         for field, features in enumerate(fixed.pose_features(bound.grid, bound.pose.shape)):
             values, inputs = header[:, field], self.poses(features)
             logits = self.poses.heads[f"logit{field}"](inputs).flatten()
             weights = 1 + (fixed.POSE_RANGE - 1) * logits[: bound.pose.shape[field]].sigmoid()
             nats = nats - (weights / weights.sum()).log()[values]
             embed = self.poses.heads[f"embed{field}"](inputs)
-            heard = heard + embedding(values, embed.view(-1, self.start.shape[2]))
+            embedded = embedded + embedding(values, embed.view(-1, self.start.shape[2]))
         often = (symbols[..., 0] > 0).float().mean(dim=(0, 1))
         importance = self.cells.heads["importance"](cells)[:, 0]
         guessing = binary_cross_entropy_with_logits(importance, often, reduction="sum")
-        return nats + self.body_nats(bound, cells, symbols, heard), guessing
+        return nats + self.body_nats(bound, cells, symbols, embedded), guessing
 
 
 class _Tables:
@@ -127,13 +127,13 @@ class _Tables:
     def flag_heads_of(self, kind: int) -> Tensor:
         return self._heads[f"flag_head{kind}"](self._cells)
 
-    def embed_at(self, kind: int, place: Tensor, sector: Tensor) -> Tensor:
-        return (self._harmonics[sector, :, None] * self._at(f"embed{kind}", place)).sum(1)
+    def embed_at(self, kind: int, position: Tensor, sector: Tensor) -> Tensor:
+        return (self._harmonics[sector, :, None] * self._at(f"embed{kind}", position)).sum(1)
 
-    def place_logits(self, kind: int, place: Tensor, active: Tensor) -> Tensor:
-        logits = (self._at(f"place_heads{kind}", place) * active[:, None]).sum(-1)
+    def position_logits(self, kind: int, position: Tensor, active: Tensor) -> Tensor:
+        logits = (self._at(f"place_heads{kind}", position) * active[:, None]).sum(-1)
         return torch.cat([logits[:, 1:] @ self._harmonics[:SECTORS, 1:].T, logits[:, :1]], dim=1)
 
-    def _at(self, head: str, place: Tensor) -> Tensor:
-        used, index = place.unique(return_inverse=True)
+    def _at(self, head: str, position: Tensor) -> Tensor:
+        used, index = position.unique(return_inverse=True)
         return embedding(index, self._heads[head](self._cells[used]).float()).unflatten(1, (3, -1))

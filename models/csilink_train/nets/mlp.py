@@ -65,10 +65,10 @@ class LatentDecoder(nn.Module):
         return parts + self.beam
 
 
-class Polisher(nn.Module):
+class DensePostFilter(nn.Module):
     """Guesses what the quantiser dropped, in steps of the quantiser.
 
-    Its input is `csilink.codecs.aligned.coded.polisher_input`.
+    Its input is `csilink.codecs.aligned.coded.post_filter_input`.
     """
 
     def __init__(self, parts: int, width: int, blocks: int) -> None:
@@ -81,7 +81,7 @@ class Polisher(nn.Module):
         return correction
 
 
-class PatchPolisher(nn.Sequential):
+class PatchPostFilter(nn.Sequential):
     """The same for any geometry, from and for one patch of `csilink.codecs.universal.patches`."""
 
     def __init__(self, width: int, layers: int) -> None:

@@ -13,11 +13,11 @@ from csilink.kernels.lanes import LANES, load, spread, store
 
 
 class _Convolution(torch.autograd.Function):
-    """local[report, place + offset] = Σ gain · embed[sector, offset], over the coefficients sent.
+    """local[report, position + offset] = Σ gain · embed[sector, offset], over what was sent.
 
-    gains: (coefficient, channel); embed: (sector, offset, channel); sent: (report, place, sector)
-    of each coefficient. A link of `neighbours` is twice a place, plus 1 where the sign flips. If
-    `causal`, only later places hear.
+    gains: (coefficient, channel); embed: (sector, offset, channel); sent: each coefficient's
+    (report, position, sector). A link of `neighbours` is twice a position, plus 1 where the sign
+    flips. If `causal`, only later positions are added to.
     PyTorch's own scatter takes twenty times as long.
     """
 
@@ -45,7 +45,7 @@ class _Convolution(torch.autograd.Function):
         return of_gains, of_embed, None, None, None, None
 
 
-tell_neighbours: Callable[..., Tensor] = _Convolution.apply
+add_to_neighbours: Callable[..., Tensor] = _Convolution.apply
 
 
 def _array(tensor: Tensor) -> np.ndarray:
@@ -61,13 +61,13 @@ def _forward(
     causal: bool,
     local: np.ndarray,
 ) -> None:
-    for index, (report, place, sector) in enumerate(sent):
-        for offset, link in enumerate(neighbours[place]):
-            if causal and link >> 1 <= place:
+    for index, (report, position, sector) in enumerate(sent):
+        for offset, link in enumerate(neighbours[position]):
+            if causal and link >> 1 <= position:
                 continue
-            told = load(embed, (sector + SECTORS // 2 * (link & 1)) % SECTORS, offset, 0)
-            heard = load(local, report, link >> 1, 0) + load(gains, index, 0) * told
-            store(heard, local, report, link >> 1, 0)
+            term = load(embed, (sector + SECTORS // 2 * (link & 1)) % SECTORS, offset, 0)
+            summed = load(local, report, link >> 1, 0) + load(gains, index, 0) * term
+            store(summed, local, report, link >> 1, 0)
 
 
 @kernel
@@ -81,10 +81,10 @@ def _backward(
     of_gains: np.ndarray,
     of_embed: np.ndarray,
 ) -> None:
-    for index, (report, place, sector) in enumerate(sent):
+    for index, (report, position, sector) in enumerate(sent):
         of_gain = spread(0.0)
-        for offset, link in enumerate(neighbours[place]):
-            if causal and link >> 1 <= place:
+        for offset, link in enumerate(neighbours[position]):
+            if causal and link >> 1 <= position:
                 continue
             seen = (sector + SECTORS // 2 * (link & 1)) % SECTORS
             gradient = load(of_local, report, link >> 1, 0)

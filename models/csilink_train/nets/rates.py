@@ -13,7 +13,7 @@ from torch.nn.functional import cross_entropy, embedding, logsigmoid, pad
 
 from csilink.codecs.coding.context import CEILING, FLAG, LOCAL_UNITS, ONWARD, SIZE
 from csilink.codecs.coding.rings import ANCHOR, SECTORS, SIZES
-from csilink_train.nets.neighbours import tell_neighbours
+from csilink_train.nets.neighbours import add_to_neighbours
 
 
 class Local(NamedTuple):
@@ -36,29 +36,29 @@ class Tables(Protocol):
     size_heads: nn.Parameter
 
     def flag_heads_of(self, kind: int) -> Tensor: ...
-    def embed_at(self, kind: int, place: Tensor, sector: Tensor) -> Tensor: ...
-    def place_logits(self, kind: int, place: Tensor, active: Tensor) -> Tensor:
+    def embed_at(self, kind: int, position: Tensor, sector: Tensor) -> Tensor: ...
+    def position_logits(self, kind: int, position: Tensor, active: Tensor) -> Tensor:
         """`place_heads` times the active units: (coefficient, sector or last for the size)."""
 
 
 def code_length(
     tables: Tables, symbols: Tensor, onward: Tensor | float = 0.0, local: Local | None = None
 ) -> Tensor:
-    """The nats of each report. symbols: (report, layer, place, 3), as `Reading` has them.
+    """The nats of each report. symbols: (report, layer, position, 3), as `Parsed` has them.
 
     `onward` is what the header adds to the state, (report, unit).
     """
-    reports, rank, places, _ = symbols.shape
+    reports, rank, positions, _ = symbols.shape
     nats = torch.zeros(reports, device=symbols.device)
-    heard_before = nats.new_zeros(())
+    of_earlier = nats.new_zeros(())
     for layer in range(rank):
         kind, to_come = min(layer, 1), rank - 1 - layer
         sizes, sectors, buckets = symbols[:, layer].unbind(-1)
         sent = sizes > 0
-        report, place = sent.nonzero(as_tuple=True)
-        size, sector = sizes[report, place].long() - 1, sectors[report, place].long()
+        report, position = sent.nonzero(as_tuple=True)
+        size, sector = sizes[report, position].long() - 1, sectors[report, position].long()
         sized = (sector == ANCHOR) * SIZES + size
-        embed = tables.embed_at(kind, place, sector) * _rows(tables.gain[:, None], size)
+        embed = tables.embed_at(kind, position, sector) * _rows(tables.gain[:, None], size)
         own, later = (embed + _rows(tables.size_embed[kind], sized)).chunk(2, dim=1)
 
         # The state changes only after a coefficient that is sent, so it is found once a run.
@@ -73,24 +73,28 @@ def code_length(
         onward = onward + later.new_zeros(reports, later.shape[1]).index_add(0, report, later)
 
         flags = (active @ tables.flag_heads_of(kind).T).gather(0, run).float()
-        active = _rows(active, run[report, place])
-        logits = tables.place_logits(kind, place, active).float()
+        active = _rows(active, run[report, position])
+        logits = tables.position_logits(kind, position, active).float()
         if local:
             gains, where = (
                 _rows(local.gain, size),
-                torch.stack([report, place, sector], 1).cpu().numpy(),
+                torch.stack([report, position, sector], 1).cpu().numpy(),
             )
-            told = tell_neighbours(gains, local.embed[kind], where, local.neighbours, reports, True)
-            heard = told + local.start[layer] + heard_before
+            terms = add_to_neighbours(
+                gains, local.embed[kind], where, local.neighbours, reports, True
+            )
+            channels = terms + local.start[layer] + of_earlier
             if to_come:
-                told = tell_neighbours(
+                terms = add_to_neighbours(
                     gains, local.embed[ONWARD], where, local.neighbours, reports, False
                 )
-                heard_before = heard_before + told
-            flags = flags + (heard.clamp(0, CEILING) * local.heads[kind][:, FLAG]).sum(-1)
-            heard = _rows(heard, report * places + place)
-            by_size = heard.clamp(0, CEILING) * _rows(local.heads[kind][:, SIZE], place)
-            logits = logits + torch.cat([heard[:, LOCAL_UNITS:], by_size.sum(1, keepdim=True)], 1)
+                of_earlier = of_earlier + terms
+            flags = flags + (channels.clamp(0, CEILING) * local.heads[kind][:, FLAG]).sum(-1)
+            channels = _rows(channels, report * positions + position)
+            by_size = channels.clamp(0, CEILING) * _rows(local.heads[kind][:, SIZE], position)
+            logits = logits + torch.cat(
+                [channels[:, LOCAL_UNITS:], by_size.sum(1, keepdim=True)], 1
+            )
 
         # Zeros after a report's last coefficient cost nothing.
         counted = sent.flip(1).cumsum(1).flip(1) + to_come > 0

@@ -16,7 +16,7 @@ from csilink_train.samples import Samples
 _KNEE = 0.03
 
 
-class BasisStage(Stage):
+class AlignedBasisStage(Stage):
     name = "basis"
     measure = "sparsity"
     network: TrainableBasis

@@ -1,4 +1,4 @@
-"""Train the context model and the polisher on the reports that the coder itself writes."""
+"""Train the context model and the post-filter on the reports that the coder itself writes."""
 
 from collections.abc import Sequence
 
@@ -10,7 +10,7 @@ from torch.nn.functional import pad
 from csilink.channel.eigen import MAX_RANK
 from csilink.codecs.aligned.basis import Basis
 from csilink.codecs.aligned.codec import MAX_BITS, QUICK
-from csilink.codecs.aligned.coded import polisher_input
+from csilink.codecs.aligned.coded import post_filter_input
 from csilink.codecs.aligned.tables import stored_context
 from csilink.codecs.coding.coder import LEAST_LAYER_BITS, Coder
 from csilink.kernels.lanes import planar
@@ -19,7 +19,7 @@ from csilink_train.config import AlignedRecipe
 from csilink_train.loop import DEVICE, Stage, half_precision
 from csilink_train.nets.basis import Synthesis
 from csilink_train.nets.context import StoredContext
-from csilink_train.nets.mlp import Polisher
+from csilink_train.nets.mlp import DensePostFilter
 from csilink_train.nets.ops import as_real, orthogonalised_sgcs
 from csilink_train.nets.rates import code_length
 from csilink_train.samples import Draw, Samples, draw_rank
@@ -29,7 +29,7 @@ _RANK_SHARES = (0.6, 0.2, 0.08, 0.12)
 _GROUP = 32
 
 
-class CoderStage(Stage):
+class AlignedCoderStage(Stage):
     """Each round codes new channels with the model so far, then fits the model to those reports."""
 
     name = "coder"
@@ -39,9 +39,9 @@ class CoderStage(Stage):
         self._count = min(recipe.coefficients, len(basis.rows))
         self._rank = min(MAX_RANK, samples.panel.ports)
         self.context = StoredContext(len(basis.rows), recipe.coder.state)
-        self.polisher = Polisher(2 * self._count, recipe.coder.width, recipe.coder.blocks)
+        self.post_filter = DensePostFilter(2 * self._count, recipe.coder.width, recipe.coder.blocks)
         self._synthesis = Synthesis(basis).to(DEVICE)
-        self.network = nn.ModuleList([self.context, self.polisher])
+        self.network = nn.ModuleList([self.context, self.post_filter])
         self._held_out = samples.validation(self._rank)
 
     def draw(self, rng: np.random.Generator) -> Sequence[np.ndarray]:
@@ -61,17 +61,17 @@ class CoderStage(Stage):
         return float(self._scores(ranks, *rest).mean())
 
     def example(self) -> Tensor:
-        """Real inputs of the polisher."""
+        """Real inputs of the post-filter."""
         few = self._held_out[:_GROUP]
         return torch.from_numpy(self._play(Draw(few, few), np.random.default_rng(0))[3][:, 0])
 
     def _scores(self, ranks: Tensor, values: Tensor, features: Tensor, true: Tensor) -> Tensor:
-        """The SGCS of every layer that was sent, after polishing and Gram-Schmidt."""
+        """The SGCS of every layer that was sent, after the post-filter and Gram-Schmidt."""
         scores = []
         for rank in ranks.unique():
             alike = np.s_[ranks == rank, :rank]
             with half_precision():
-                corrections = self.polisher(features[alike].flatten(0, 1))
+                corrections = self.post_filter(features[alike].flatten(0, 1))
             parts = as_real(values[alike]).flatten(0, 1)
             parts = parts + pad(corrections, (0, parts.shape[1] - corrections.shape[1]))
             beams = self._synthesis(parts).view_as(true[alike])
@@ -81,11 +81,13 @@ class CoderStage(Stage):
     def _play(self, draw: Draw, rng: np.random.Generator) -> Sequence[np.ndarray]:
         """Code and read back each link, at a rank and a budget drawn at random."""
         coder = Coder(stored_context(self.context.rounded()), self._basis.delays())
-        links, places = len(draw.seen), len(self._basis.rows)
+        links, positions = len(draw.seen), len(self._basis.rows)
         ranks, true = np.zeros(links, np.int64), np.zeros_like(draw.true)
-        symbols = np.zeros((links, self._rank, places, 3), np.int8)
-        values = np.zeros((links, self._rank, places), np.complex64)
-        features = np.zeros((links, *polisher_input(values[:1], self._count).shape[1:]), np.float32)
+        symbols = np.zeros((links, self._rank, positions, 3), np.int8)
+        values = np.zeros((links, self._rank, positions), np.complex64)
+        features = np.zeros(
+            (links, *post_filter_input(values[:1], self._count).shape[1:]), np.float32
+        )
         for start in range(0, links, _GROUP):
             rank = draw_rank(_RANK_SHARES, self._samples.panel, rng)
             group = np.s_[start : start + _GROUP, :rank]
@@ -97,9 +99,9 @@ class CoderStage(Stage):
             bits = coder.search(
                 grids, headers, _budget(rank, MAX_BITS - self._pose.bits, rng), QUICK.rounds
             )[0][:, 0]
-            reading = coder.read(bits, rank)
-            values[group], symbols[group] = reading.values, reading.symbols[..., None].view(np.int8)
-            features[group], ranks[group[0]] = polisher_input(reading.values, self._count), rank
+            parsed = coder.read(bits, rank)
+            values[group], symbols[group] = parsed.values, parsed.symbols[..., None].view(np.int8)
+            features[group], ranks[group[0]] = post_filter_input(parsed.values, self._count), rank
         return [ranks, symbols, values, features, true]
 
 

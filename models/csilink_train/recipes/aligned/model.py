@@ -14,8 +14,8 @@ from csilink_train.config import AlignedRecipe, Config
 from csilink_train.export import export, restore
 from csilink_train.loop import Trainer
 from csilink_train.recipes.aligned.autoencoder import AutoencoderStage
-from csilink_train.recipes.aligned.basis import BasisStage
-from csilink_train.recipes.aligned.coder import CoderStage
+from csilink_train.recipes.aligned.basis import AlignedBasisStage
+from csilink_train.recipes.aligned.coder import AlignedCoderStage
 from csilink_train.recipes.trained import Trained, manifest
 from csilink_train.samples import Samples
 
@@ -35,7 +35,7 @@ def train(
     if start:
         basis = start.tables_as(Basis)
     else:
-        sparsity = BasisStage(samples)
+        sparsity = AlignedBasisStage(samples)
         trainer.fit(sparsity, recipe.basis, share=0.08)
         basis = sparsity.result()
 
@@ -47,17 +47,17 @@ def train(
     trainer.fit(short, recipe.autoencoder.schedule, share=0.25)
 
     torch.manual_seed(config.seed)
-    long = CoderStage(recipe, samples, basis)
+    long = AlignedCoderStage(recipe, samples, basis)
     if start:
         long.context.restore(start.tables)
-        restore(long.polisher, start.contents["polisher.onnx"])
+        restore(long.post_filter, start.contents["polisher.onnx"])
     trainer.fit(long, recipe.coder.schedule)
 
     parts = torch.from_numpy(short.held_out[0][:64])
     contents = {
         "encoder.onnx": export(short.encoder, parts),
         "decoder.onnx": export(short.decoder, short.encoder(parts).detach()),
-        "polisher.onnx": export(long.polisher, long.example()),
+        "polisher.onnx": export(long.post_filter, long.example()),
         "tables.npz": pack_tables(basis._asdict() | long.context.rounded()),
     }
     lengths = sorted(set(recipe.autoencoder.lengths))

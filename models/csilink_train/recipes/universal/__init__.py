@@ -1,1 +1,1 @@
-"""Train the universal model: its basis, then its generated context model and polisher."""
+"""Train the universal model: its basis, then its generated context model and post-filter."""

@@ -38,7 +38,7 @@ class Turns(nn.Module):
         return torch.linalg.solve(identity + skew, identity - skew).to(torch.complex64)
 
 
-class BasisStage(Stage):
+class UniversalBasisStage(Stage):
     """A sample is a group of one geometry: (link, polarisation, column, row, subband)."""
 
     name = "basis"

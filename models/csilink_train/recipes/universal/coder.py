@@ -1,4 +1,4 @@
-"""Train the generator and the polisher on the reports that the coder itself writes."""
+"""Train the generator and the post-filter on the reports that the coder itself writes."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
@@ -10,12 +10,12 @@ from torch import Tensor, nn
 from csilink.codecs.coding.coder import LEAST_LAYER_BITS
 from csilink.codecs.universal.binding import Binding
 from csilink.codecs.universal.model import MAX_BITS
-from csilink.codecs.universal.single import Polisher, Single
+from csilink.codecs.universal.single import PostFilter, SingleCoder
 from csilink.kernels.lanes import interleaved
 from csilink_train.config import Data, UniversalRecipe
 from csilink_train.loop import Stage, on_device
 from csilink_train.nets.generator import PosedContext
-from csilink_train.nets.mlp import PatchPolisher
+from csilink_train.nets.mlp import PatchPostFilter
 from csilink_train.nets.ops import as_complex, orthogonalised_sgcs
 from csilink_train.samples import Draw, draw_rank
 from csilink_train.sources import Setting, Source
@@ -24,7 +24,7 @@ _RANK_SHARES = (0.56, 0.24, 0.06, 0.14)
 # A geometry is bound once for so many groups, and a group has so many budgets.
 _GROUPS, _BUDGETS = 4, 4
 _USUAL_CELLS = 32 * 13
-# The order of the places matters less than their probabilities, and shares their network.
+# The scan order matters less than the probabilities, and shares their network.
 _ORDER_WEIGHT = 0.1
 
 
@@ -39,7 +39,7 @@ class Group(NamedTuple):
     true: Tensor  # (report, layer, beam, subband)
 
 
-class CoderStage(Stage):
+class UniversalCoderStage(Stage):
     """Each round codes new channels with the model so far, then fits the model to those reports.
 
     A sample is a `Group`.
@@ -52,8 +52,8 @@ class CoderStage(Stage):
     ) -> None:
         self._source, self._turns, self._links, self._data = source, turns, recipe.links, data
         self.context = PosedContext(recipe.state, recipe.hidden)
-        self.polisher = PatchPolisher(recipe.width, recipe.layers)
-        self.network = nn.ModuleList([self.context, self.polisher])
+        self.post_filter = PatchPostFilter(recipe.width, recipe.layers)
+        self.network = nn.ModuleList([self.context, self.post_filter])
         self._held_out = list(
             self._channels(data.validation_links, 1, np.random.default_rng(0), True)
         )
@@ -61,9 +61,9 @@ class CoderStage(Stage):
     def tables(self) -> dict[str, np.ndarray]:
         return self.context.rounded() | {"turns": self._turns}
 
-    def polish(self, inputs: np.ndarray) -> np.ndarray:
+    def run_post_filter(self, inputs: np.ndarray) -> np.ndarray:
         with torch.no_grad():
-            return self.polisher(torch.from_numpy(inputs).to(self.context.gain)).cpu().numpy()
+            return self.post_filter(torch.from_numpy(inputs).to(self.context.gain)).cpu().numpy()
 
     def draw(self, rng: np.random.Generator) -> Sequence[np.ndarray]:
         self._groups = self._play(
@@ -87,7 +87,7 @@ class CoderStage(Stage):
         return float(np.mean([self._scores(group).mean().item() for group in groups]))
 
     def example(self) -> Tensor:
-        """Real inputs of the polisher."""
+        """Real inputs of the post-filter."""
         (group,) = self._play(self._held_out[:1], np.random.default_rng(0))
         return torch.from_numpy(group.bound.patches.gather(group.values))
 
@@ -109,19 +109,19 @@ class CoderStage(Stage):
         tables, groups = self.tables(), []
         for setting, draws in channels:
             bound = Binding(tables, *setting)
-            groups += [_coded(bound, self.polish, draw, rng) for draw in draws]
+            groups += [_coded(bound, self.run_post_filter, draw, rng) for draw in draws]
         return groups
 
     def _scores(self, group: Group) -> Tensor:
-        """The SGCS of every layer that was sent, after polishing: as `Patches.correct` does it."""
-        bound, (reports, rank, places) = group.bound, group.values.shape
-        outputs = self.polisher(on_device(bound.patches.gather(group.values)))
-        layer, place = np.nonzero(values := group.values.reshape(-1, places))
-        sent, links = values[layer, place], bound.patches.neighbours[place]
+        """The SGCS of every sent layer, post-filtered as `Patches.correct` does it."""
+        bound, (reports, rank, positions) = group.bound, group.values.shape
+        outputs = self.post_filter(on_device(bound.patches.gather(group.values)))
+        layer, position = np.nonzero(values := group.values.reshape(-1, positions))
+        sent, links = values[layer, position], bound.patches.neighbours[position]
         weights = (1 - 2 * (links & 1)) * (sent / np.sqrt(abs(sent)))[:, None]
-        cells = layer[:, None] * (places + 1) + np.append(bound.order, places)[links >> 1]
-        grid = np.zeros((len(values), places + 1), np.complex64)
-        grid[layer, bound.order[place]] = sent
+        cells = layer[:, None] * (positions + 1) + np.append(bound.order, positions)[links >> 1]
+        grid = np.zeros((len(values), positions + 1), np.complex64)
+        grid[layer, bound.order[position]] = sent
         corrections = as_complex(outputs) * on_device(weights.astype(np.complex64))
         taps = (
             on_device(grid)
@@ -129,19 +129,19 @@ class CoderStage(Stage):
             .index_add(0, on_device(cells).flatten(), corrections.flatten())
         )
         waves = on_device(bound.waves.astype(np.complex64))
-        taps = taps.view(reports, rank, -1)[..., :places].reshape(group.true.shape)
+        taps = taps.view(reports, rank, -1)[..., :positions].reshape(group.true.shape)
         beams = torch.cat([taps[:, :, :1] @ waves[0], taps[:, :, 1:] @ waves[1]], dim=2)
         return orthogonalised_sgcs(group.true.mT, beams.mT)
 
 
-def _coded(bound: Binding, polisher: Polisher, draw: Draw, rng: np.random.Generator) -> Group:
+def _coded(bound: Binding, post_filter: PostFilter, draw: Draw, rng: np.random.Generator) -> Group:
     """Code and read back each link, at one of a few budgets drawn at random."""
-    rank, single = draw.seen.shape[1], Single(bound, polisher)
+    rank, single = draw.seen.shape[1], SingleCoder(bound, post_filter)
     budgets = [bound.pose.bits + draw_budget(bound.grid.cells, rank, rng) for _ in range(_BUDGETS)]
-    readings = []
+    parts = []
     for seen, length in zip(np.split(draw.seen, _BUDGETS), budgets, strict=True):
-        readings.append(single.read(single.best(seen, length, effort=0), rank))
-    header, values, symbols = map(np.concatenate, zip(*readings, strict=True))
+        parts.append(single.read(single.best(seen, length, effort=0), rank))
+    header, values, symbols = map(np.concatenate, zip(*parts, strict=True))
     true = interleaved(bound.pose.apply(draw.true, header), bound.grid.subbands)
     bits = np.repeat(np.array(budgets, np.float32), len(header) // _BUDGETS)
     arrays = bits, header, symbols[..., None].view(np.int8), true

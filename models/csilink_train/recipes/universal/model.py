@@ -10,8 +10,8 @@ from csilink_train.export import export, restore
 from csilink_train.loop import Trainer
 from csilink_train.mixture import Mixture
 from csilink_train.recipes.trained import Trained, manifest
-from csilink_train.recipes.universal.basis import BasisStage
-from csilink_train.recipes.universal.coder import CoderStage
+from csilink_train.recipes.universal.basis import UniversalBasisStage
+from csilink_train.recipes.universal.coder import UniversalCoderStage
 from csilink_train.recipes.universal.stream import StreamStage
 from csilink_train.sources import Source
 
@@ -28,20 +28,20 @@ def train(
         turns = start.tables["turns"]
     else:
         torch.manual_seed(config.seed)
-        sparsity = BasisStage(recipe, source, config.data)
+        sparsity = UniversalBasisStage(recipe, source, config.data)
         trainer.fit(sparsity, recipe.basis, share=0.1)
         turns = sparsity.result()
 
     torch.manual_seed(config.seed)
-    coder = CoderStage(recipe, source, turns, config.data)
+    coder = UniversalCoderStage(recipe, source, turns, config.data)
     if start:
         coder.context.restore(start.tables)
-        restore(coder.polisher, start.contents["polisher.onnx"])
+        restore(coder.post_filter, start.contents["polisher.onnx"])
     trainer.fit(
         coder, recipe.coder, share=0.8 if recipe.streams and isinstance(source, Mixture) else 1
     )
     contents = {
-        "polisher.onnx": export(coder.polisher, coder.example()),
+        "polisher.onnx": export(coder.post_filter, coder.example()),
         "tables.npz": pack_tables(coder.tables()),
     }
     if recipe.streams and isinstance(source, Mixture):

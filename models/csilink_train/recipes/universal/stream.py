@@ -11,19 +11,19 @@ from torch.nn.functional import binary_cross_entropy_with_logits, embedding
 from csilink.codecs.coding.delays import Delays, transform
 from csilink.codecs.coding.gradient import gradient_step, score
 from csilink.codecs.universal.binding import Binding
-from csilink.codecs.universal.single import Single
+from csilink.codecs.universal.single import SingleCoder
 from csilink.codecs.universal.stream import features, state
-from csilink.codecs.universal.stream.features import Places, describe, new_description
-from csilink.codecs.universal.stream.foresight import LIKELIHOOD
+from csilink.codecs.universal.stream.features import Scan, describe, new_description
 from csilink.codecs.universal.stream.headers import FRESH, LEADING
-from csilink.codecs.universal.stream.memory import UniversalMemory, poses
+from csilink.codecs.universal.stream.memory import UniversalMemory
+from csilink.codecs.universal.stream.temporal_prior import LIKELIHOOD
 from csilink.kernels.jit import kernel
 from csilink.kernels.lanes import LANES
 from csilink_train.config import Data, Streams
 from csilink_train.loop import Stage, on_device
 from csilink_train.mixture import Mixture
-from csilink_train.nets.foresight import StreamContext
-from csilink_train.recipes.universal.coder import CoderStage, draw_budget, relative_size
+from csilink_train.nets.temporal_prior import StreamContext
+from csilink_train.recipes.universal.coder import UniversalCoderStage, draw_budget, relative_size
 from csilink_train.samples import draw_rank
 from csilink_train.sources import Setting
 
@@ -38,7 +38,7 @@ _BUDGET_SHARE = 0.6
 _KNEE, _GUESS_WEIGHT = 1.0, 0.2
 
 
-class Run(NamedTuple):
+class Episode(NamedTuple):
     """Some UEs of one geometry and rank over time."""
 
     setting: Setting
@@ -55,31 +55,33 @@ class Predicted(NamedTuple):
     changes: np.ndarray
     steps: np.ndarray
     symbols: np.ndarray
-    targets: np.ndarray  # complex (report, layer, place)
+    targets: np.ndarray  # complex (report, layer, position)
 
 
 class StreamStage(Stage):
-    """A sample is a group of predicted reports of one run."""
+    """A sample is a group of predicted reports of one episode."""
 
     name = "stream"
     network: StreamContext
 
-    def __init__(self, sizes: Streams, mixture: Mixture, coder: CoderStage, data: Data) -> None:
+    def __init__(
+        self, sizes: Streams, mixture: Mixture, coder: UniversalCoderStage, data: Data
+    ) -> None:
         self._sizes, self._mixture, self._data = sizes, mixture, data
-        self._tables, self._polish = coder.tables(), coder.polish
+        self._tables, self._post_filter = coder.tables(), coder.run_post_filter
         self.network = StreamContext(sizes.state, sizes.hidden)
-        self._held_out = list(self._runs(data.validation_links, np.random.default_rng(0), True))
+        self._held_out = list(self._episodes(data.validation_links, np.random.default_rng(0), True))
 
     def draw(self, rng: np.random.Generator) -> Sequence[np.ndarray]:
-        self._groups: list[tuple[Binding, Places, Predicted]] = []
-        for run in self._runs(self._data.links_per_round, rng, False):
-            bound, memory = self._bind(run.setting)
-            reports = list(self._play(bound, memory, run, rng, []))
+        self._groups: list[tuple[Binding, Scan, Predicted]] = []
+        for episode in self._episodes(self._data.links_per_round, rng, False):
+            bound, memory = self._bind(episode.setting)
+            reports = list(self._play(bound, memory, episode, rng, []))
             if reports:
                 whole = Predicted(*map(np.concatenate, zip(*reports, strict=True)))
                 for picks in np.array_split(rng.permutation(len(whole.ages)), self._sizes.groups):
                     group = Predicted(*(array[picks] for array in whole))
-                    self._groups += [(bound, memory.places, group)] if len(picks) else []
+                    self._groups += [(bound, memory.scan, group)] if len(picks) else []
         return [np.arange(len(self._groups))]
 
     def loss(self, batch: Sequence[Tensor], progress: float) -> Tensor:
@@ -87,28 +89,28 @@ class StreamStage(Stage):
 
     def validate(self) -> float:
         rng, scores = np.random.default_rng(0), list[float]()
-        for run in self._held_out:
-            list(self._play(*self._bind(run.setting), run, rng, scores))
+        for episode in self._held_out:
+            list(self._play(*self._bind(episode.setting), episode, rng, scores))
         return float(np.mean(scores))
 
-    def _loss(self, bound: Binding, places: Places, group: Predicted) -> Tensor:
+    def _loss(self, bound: Binding, scan: Scan, group: Predicted) -> Tensor:
         """The nats of the reports, and about those that the prediction's errors will take."""
         net, rank = self.network, group.targets.shape[1]
-        inputs, where, terms = _describe_all(
-            places, group.states, group.ages, group.bits // rank, rank
-        )
+        known = state.of_positions(group.states[:, :rank])["rms"] > 0
+        inputs, terms = _describe_all(scan, group.states, group.ages, group.bits // rank, known)
         outputs = net.foresight(on_device(inputs))
         symbols, changes = (
             on_device(group.symbols[..., None].view(np.int8)),
             on_device(group.changes),
         )
-        heard, cells = embedding(changes, net.change_embed), net.cells(bound.features)
-        nats = net.body_nats(bound, cells, symbols, heard, outputs[..., :LANES])
+        embedded, cells = embedding(changes, net.change_embed), net.cells(bound.features)
+        nats = net.body_nats(bound, cells, symbols, embedded, outputs[..., :LANES])
         guessing = binary_cross_entropy_with_logits(
             outputs[..., LIKELIHOOD], (symbols[..., 0] > 0).float(), reduction="none"
         )
         nats = nats + net.change_nats(changes) + _GUESS_WEIGHT * guessing.sum(dim=(1, 2))
 
+        where = np.flatnonzero(known)
         report = where // group.targets[0].size
         moved = (group.targets - state.last_values(group.states[:, :rank])).ravel()[where]
         weights = embedding(on_device(where), outputs.flatten(0, 2))[:, LANES:LIKELIHOOD, None]
@@ -117,7 +119,9 @@ class StreamStage(Stage):
         nats = nats.index_add(0, on_device(report), torch.log1p(_KNEE * ratios))
         return (nats / on_device(group.bits) ** 0.75).mean()
 
-    def _runs(self, reports: int, rng: np.random.Generator, held_out: bool) -> Iterator[Run]:
+    def _episodes(
+        self, reports: int, rng: np.random.Generator, held_out: bool
+    ) -> Iterator[Episode]:
         while reports > 0:
             setting = self._mixture.setting(rng)
             rank = draw_rank(_RANK_SHARES, setting.panel, rng)
@@ -127,46 +131,48 @@ class StreamStage(Stage):
             speeds = _SLOWEST * (_FASTEST / _SLOWEST) ** rng.random((shape[0], 1))
             vectors = self._mixture.moving(setting, rank, speeds * ages.cumsum(1), rng, held_out)
             reports -= ages.size
-            yield Run(setting, np.ascontiguousarray(vectors.swapaxes(0, 1)), ages.T.copy())
+            yield Episode(setting, np.ascontiguousarray(vectors.swapaxes(0, 1)), ages.T.copy())
 
     def _bind(self, setting: Setting) -> tuple[Binding, UniversalMemory]:
         bound = Binding(self._tables, *setting)
-        return bound, UniversalMemory(Single(bound, self._polish), self.network.rounded(), "")
+        return bound, UniversalMemory(
+            SingleCoder(bound, self._post_filter), self.network.rounded(), ""
+        )
 
     def _play(
         self,
         bound: Binding,
         memory: UniversalMemory,
-        run: Run,
+        episode: Episode,
         rng: np.random.Generator,
         scores: list[float],
     ) -> Iterator[Predicted]:
-        """Code a run step by step, and add the SGCS of its reports to `scores`."""
-        rank, length = run.vectors.shape[2], 0
-        for vectors, ages in zip(run.vectors, run.ages, strict=True):
+        """Code an episode step by step, and add the SGCS of its reports to `scores`."""
+        rank, length = episode.vectors.shape[2], 0
+        for vectors, ages in zip(episode.vectors, episode.ages, strict=True):
             first = not length
             if first or rng.random() < _NEW_BUDGETS:
                 length = bound.pose.bits + draw_budget(bound.grid.cells, rank, rng, _BUDGET_SHARE)
             if first:
                 states = memory.restart(vectors, length, 0, rank)[1]
                 continue
-            step = memory.foresee(states, ages, rank, length)
+            reference = memory.reference(states, ages, rank, length)
             states = np.empty_like(states)
-            for ues, mode, reading, after in memory.follow(
-                memory.write_bits(vectors, length, 0, step), step
+            for ues, mode, parsed, after in memory.follow(
+                memory.write_bits(vectors, length, 0, reference), reference
             ):
                 states[ues], grids = after, bound.coder.delays.to_grids(state.last_values(after))
-                truths = bound.pose.apply(vectors[ues], poses(after))
+                truths = bound.pose.apply(vectors[ues], state.poses(after))
                 targets, found = _targets(bound.coder.delays, truths, grids)
                 scores.extend(found / (rank * bound.grid.subbands))
                 if mode != FRESH:
                     yield Predicted(
-                        step.states[ues],
+                        reference.states[ues],
                         ages[ues],
                         np.full(len(ues), length),
-                        reading.header[:, LEADING],
+                        parsed.header[:, LEADING],
                         state.steps(after),
-                        reading.symbols,
+                        parsed.symbols,
                         targets,
                     )
 
@@ -182,9 +188,9 @@ def _targets(
         scores[report] = score(truths[report], grids[report], taps)
         gradient_step(truths[report], grids[report], taps)
         transform(delays.analysis, grids[report], 0.0, taps)
-        for layer, place in np.ndindex(targets.shape[1:]):
-            beam, tap = delays.beams[place], delays.taps[place]
-            targets[report, layer, place] = complex(
+        for layer, position in np.ndindex(targets.shape[1:]):
+            beam, tap = delays.beams[position], delays.taps[position]
+            targets[report, layer, position] = complex(
                 taps[layer, beam, 0, tap], taps[layer, beam, 1, tap]
             )
     return targets, scores
@@ -192,30 +198,26 @@ def _targets(
 
 @kernel
 def _describe_all(
-    places: Places, states: np.ndarray, ages: np.ndarray, layer_bits: np.ndarray, rank: int
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The inputs (report, layer, place, feature); and where places have a past, and their terms."""
-    seen, shape = new_description(places), (len(states), rank, len(places.beams))
+    scan: Scan, states: np.ndarray, ages: np.ndarray, layer_bits: np.ndarray, known: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The inputs (report, layer, position, feature), and the terms where a past is `known`."""
+    seen, shape = new_description(scan), known.shape
     inputs, count = np.zeros((*shape, features.FEATURES), np.float32), 0
-    where = np.flatnonzero(states[:, :rank, :-1, state.LEVEL])
-    terms = np.empty((len(where), features.TERMS, 2), np.float32)
+    terms = np.empty((known.sum(), features.TERMS, 2), np.float32)
     for report, layer in np.ndindex(shape[:2]):
-        describe(places, states[report], layer, ages[report], layer_bits[report], seen)
-        for place in range(shape[2]):
-            row, has_past = (
-                inputs[report, layer, place],
-                states[report, layer, place, state.LEVEL] > 0,
-            )
+        describe(scan, states[report], layer, ages[report], layer_bits[report], seen)
+        for position in range(shape[2]):
+            row, has_past = (inputs[report, layer, position], known[report, layer, position])
             for index in range(features.OF_LAYER):
                 row[index] = seen.layer[index] * 2.0**-features.FEATURE_BITS
-            for index in range(features.OF_PLACE + features.OF_PAST * has_past):
+            for index in range(features.OF_POSITION + features.OF_PAST * has_past):
                 row[features.OF_LAYER + index] = (
-                    seen.places[place, index] * 2.0**-features.FEATURE_BITS
+                    seen.positions[position, index] * 2.0**-features.FEATURE_BITS
                 )
             if has_past:
                 for term, part in np.ndindex(terms.shape[1:]):
                     terms[count, term, part] = (
-                        seen.terms[place, term, part] * 2.0**-state.VALUE_BITS
+                        seen.terms[position, term, part] * 2.0**-state.VALUE_BITS
                     )
                 count += 1
-    return inputs, where, terms
+    return inputs, terms

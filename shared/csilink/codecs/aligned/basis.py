@@ -1,7 +1,7 @@
 """A learned unitary basis in which beam-aligned eigenvectors are sparse.
 
 It is the DFT over ports and subbands, bent by training: one matrix turns ports into beams, and
-each beam has its own matrix from subbands to taps. Coefficients are listed strongest place first.
+each beam has its own matrix from subbands to taps. The strongest coefficients are scanned first.
 """
 
 from typing import NamedTuple
@@ -12,10 +12,10 @@ from csilink.codecs.coding.delays import Delays
 
 
 class Basis(NamedTuple):
-    """spatial: complex64 (tx, beam); delay: complex64 (tap, subband, beam); taps, rows: (place,).
+    """complex64 spatial (tx, beam) and delay (tap, subband, beam); taps, rows: (position,).
 
     The coefficient of tap t and beam b is Σₖ conj(delay[t, k, b]) · (vₖ @ spatial)[b] / √subbands.
-    `rows` holds each place's beam.
+    `rows` holds each position's beam.
     """
 
     spatial: np.ndarray

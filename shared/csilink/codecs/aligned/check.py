@@ -15,18 +15,20 @@ from csilink.errors import ModelError
 _UNITARY_TOLERANCE = 1e-2
 
 
-class Parameters(BaseModel):
+class AlignedParameters(BaseModel):
     coefficients: PositiveInt
     latent_lengths: Annotated[list[Annotated[int, Field(ge=1, le=512)]], Field(min_length=1)]
     coded_from: NonNegativeInt
 
 
 def check_tables(
-    tables: Mapping[str, np.ndarray], parameters: Parameters, ports: int, subbands: int
+    tables: Mapping[str, np.ndarray], parameters: AlignedParameters, ports: int, subbands: int
 ) -> None:
-    places, lengths = ports * subbands, parameters.latent_lengths
-    if parameters.coefficients > places:
-        raise ModelError(f"It has {places} places for {parameters.coefficients} coefficients.")
+    positions, lengths = ports * subbands, parameters.latent_lengths
+    if parameters.coefficients > positions:
+        raise ModelError(
+            f"It has {positions} scan positions for {parameters.coefficients} coefficients."
+        )
     if lengths != sorted(lengths):
         raise ModelError("Its latent_lengths do not rise.")
     _check_basis(tables, ports, subbands)
@@ -36,7 +38,7 @@ def check_tables(
         "flag_heads": (units,),
         "place_heads": (SECTORS + 1, units),
     }.items():
-        require_table(tables, name, np.int16, (KINDS, places, *shape))
+        require_table(tables, name, np.int16, (KINDS, positions, *shape))
 
 
 def _check_basis(tables: Mapping[str, np.ndarray], ports: int, subbands: int) -> None:
@@ -49,4 +51,4 @@ def _check_basis(tables: Mapping[str, np.ndarray], ports: int, subbands: int) ->
     taps = require_table(tables, "taps", np.uint32, (ports * subbands,), (0, subbands - 1))
     rows = require_table(tables, "rows", np.uint32, (ports * subbands,), (0, ports - 1))
     if len(np.unique(taps * ports + rows)) != len(taps):
-        raise ModelError("Its tables taps and rows name a place twice.")
+        raise ModelError("Its tables taps and rows name a scan position twice.")

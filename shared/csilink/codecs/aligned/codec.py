@@ -7,14 +7,15 @@ import numpy as np
 from csilink.bits import from_text, pack, refuse, to_text, unpack
 from csilink.channel.eigen import MAX_RANK
 from csilink.codecs.aligned.basis import Basis
-from csilink.codecs.aligned.check import Parameters, check_tables
+from csilink.codecs.aligned.check import AlignedParameters, check_tables
 from csilink.codecs.aligned.coded import CodedForm
 from csilink.codecs.aligned.latent import VALUE_BITS, LatentForm
 from csilink.codecs.aligned.tables import stored_context
 from csilink.codecs.base import Budget
 from csilink.codecs.checks import require_parameters
 from csilink.codecs.coding.coder import DEFAULT_LAYER_BITS, LEAST_LAYER_BITS, Coder
-from csilink.codecs.coding.effort import Search, best_reports, rounds
+from csilink.codecs.coding.effort import SearchPlan, best_reports
+from csilink.codecs.coding.search import Round, rounds
 from csilink.codecs.columns import orthonormal
 from csilink.codecs.learned import LearnedCodec
 from csilink.codecs.manifest import Manifest
@@ -22,7 +23,7 @@ from csilink.errors import MalformedReportError
 from csilink.poses.beams import BeamPose
 
 MAX_BITS = 1024
-QUICK = Search(screened=1, rounds=rounds((1, 3, 2, 2, 0)))
+QUICK = SearchPlan(screened=1, rounds=rounds(Round(candidates=1, soft_passes=3, passes=2, paths=2)))
 
 
 class AlignedCodec(LearnedCodec):
@@ -30,7 +31,7 @@ class AlignedCodec(LearnedCodec):
 
     def __init__(self, manifest: Manifest, contents: Mapping[str, bytes]) -> None:
         super().__init__(manifest, contents)
-        parameters = require_parameters(manifest.parameters, Parameters)
+        parameters = require_parameters(manifest.parameters, AlignedParameters)
         check_tables(self.tables, parameters, self.panel.ports, self.subbands)
         self.max_rank = min(MAX_RANK, self.panel.ports)
         self._pose = BeamPose(self.panel)
@@ -40,9 +41,9 @@ class AlignedCodec(LearnedCodec):
         parts, latent = (2 * count,), (max(lengths),)
         encoder = self.network("encoder.onnx", parts, latent, limit=1)
         decoder = self.network("decoder.onnx", latent, parts)
-        polisher = self.network("polisher.onnx", (2 * count + MAX_RANK + 1,), parts)
+        post_filter = self.network("polisher.onnx", (2 * count + MAX_RANK + 1,), parts)
         self._latent = LatentForm(coder.delays, encoder, decoder, count, max(lengths))
-        self._coded = CodedForm(coder, polisher, count)
+        self._coded = CodedForm(coder, post_filter, count)
         self.coded_from = parameters.coded_from
         self.short_lengths = [VALUE_BITS * values + self._pose.bits for values in lengths]
 
@@ -75,9 +76,9 @@ class AlignedCodec(LearnedCodec):
         return self._latent if rank == 1 and bits < self.coded_from else self._coded
 
     def write_bits(
-        self, vectors: np.ndarray, length: int, search: Search
+        self, vectors: np.ndarray, length: int, search: SearchPlan
     ) -> tuple[np.ndarray, np.ndarray]:
-        poses = self._pose.choose(vectors, search.entrants)
+        poses = self._pose.choose(vectors, search.candidates)
         form = self._form(length, vectors.shape[1])
         posed = self._pose.apply(vectors.repeat(poses.shape[1], axis=0), poses.ravel())
         beams = self._basis.to_beams(posed).reshape(*poses.shape, *vectors.shape[1:])

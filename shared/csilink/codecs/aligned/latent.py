@@ -4,7 +4,7 @@ import numpy as np
 
 from csilink.bits import pack, unpack
 from csilink.codecs.coding.delays import Delays, transform
-from csilink.codecs.coding.effort import Search
+from csilink.codecs.coding.effort import SearchPlan
 from csilink.codecs.coding.gradient import first_target
 from csilink.codecs.network import Network
 from csilink.codecs.quantiser import dequantise, quantise
@@ -24,8 +24,10 @@ class LatentForm:
         self._delays, self._encoder, self._decoder = delays, encoder, decoder
         self._count, self._values = count, values
 
-    def encode(self, beams: np.ndarray, bits: int, search: Search) -> tuple[np.ndarray, np.ndarray]:
-        """The encoder's answer for each (report, entrant), greedily improved; if so, its SGCS."""
+    def encode(
+        self, beams: np.ndarray, bits: int, search: SearchPlan
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The encoder's answer for each (report, candidate), greedily improved; if so, its SGCS."""
         shape, beams = beams.shape[:2], beams.reshape(-1, *beams.shape[2:])
         parts = leading_parts(self._delays, beams, self._count)
         cells = quantise(self._encoder(parts)[:, : bits // VALUE_BITS], VALUE_BITS)
@@ -72,5 +74,5 @@ def _leading_parts(delays: Delays, grids: np.ndarray, parts: np.ndarray) -> None
         first_target(grids[report], aligned)
         transform(delays.analysis, aligned, 0.0, taps)
         for index in range(parts.shape[1]):
-            place, part = divmod(index, 2)
-            parts[report, index] = taps[0, delays.beams[place], part, delays.taps[place]]
+            position, part = divmod(index, 2)
+            parts[report, index] = taps[0, delays.beams[position], part, delays.taps[position]]

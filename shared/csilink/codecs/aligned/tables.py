@@ -11,7 +11,7 @@ from csilink.kernels.lanes import LANES, padded
 
 def stored_context(tables: Mapping[str, np.ndarray]) -> Context:
     """These models have no header and no neighbours. Units are filled out with idle ones."""
-    kinds, places, units = tables["flag_heads"].shape
+    kinds, positions, units = tables["flag_heads"].shape
 
     def filled(name: str) -> np.ndarray:
         *outer, length = tables[name].shape
@@ -25,11 +25,11 @@ def stored_context(tables: Mapping[str, np.ndarray]) -> Context:
         header_embed=np.zeros((0, 0, padded(units)), np.int16),
         dithers=np.zeros(1),
         gain=tables["gain"],
-        neighbours=np.zeros((places, 0), np.int16),
+        neighbours=np.zeros((positions, 0), np.int16),
         neighbour_embed=np.zeros((3, SECTORS, 0, LANES), np.int16),
         neighbour_gain=np.zeros((SIZES, LANES), np.int16),
-        local_start=np.zeros((kinds, places, LANES), np.int16),
-        local_heads=np.zeros((kinds, places, 2, LANES), np.int16),
+        local_start=np.zeros((kinds, positions, LANES), np.int16),
+        local_heads=np.zeros((kinds, positions, 2, LANES), np.int16),
         sigmoid=tables["sigmoid"],
         **{name: filled(name) for name in by_unit},
     )

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from csilink.codecs.coding.candidates import prior_rates
 from csilink.codecs.coding.context import Context
 from csilink.codecs.coding.delays import Delays
 from csilink.codecs.coding.gradient import first_targets
-from csilink.codecs.coding.reader import Reading, read
-from csilink.codecs.coding.search import Entrants, Prediction, search
+from csilink.codecs.coding.rate_model import prior_rates
+from csilink.codecs.coding.reader import Parsed, read
+from csilink.codecs.coding.search import Candidates, Prediction, search
 
 DEFAULT_LAYER_BITS, LEAST_LAYER_BITS = 45, 12
 # Of the types of a real one, so that one compiled search serves both.
@@ -31,13 +31,13 @@ class Coder:
         rounds: np.ndarray,
         past: Prediction = _NO_PAST,
     ) -> tuple[np.ndarray, np.ndarray]:
-        """From (report, entrant, ...): each one's bits, and its SGCS summed over all it holds."""
+        """From (report, candidate, ...): each one's bits, and its SGCS summed over all it holds."""
         bits, losses = np.zeros((*grids.shape[:2], length), np.uint8), np.ones(grids.shape[:2])
-        entrants = Entrants(grids, first_targets(grids, past.grids), headers, bits, losses)
-        search(self.context, self.delays, self.prior, rounds, entrants, past)
+        candidates = Candidates(grids, first_targets(grids, past.grids), headers, bits, losses)
+        search(self.context, self.delays, self.prior, rounds, candidates, past)
         return bits, -losses
 
     def read(
         self, bits: np.ndarray, rank: int, local_start: np.ndarray = _NO_PAST.local_start
-    ) -> Reading:
+    ) -> Parsed:
         return read(self.context, bits, rank, local_start)

@@ -1,9 +1,9 @@
 """The context model: the probabilities of each coefficient, given all that came before it.
 
 Two things are remembered. A *state* of some dozens of units sums an embedding of every
-coefficient so far, and each place has 16 *local* channels that sum what its neighbours send it:
+coefficient so far, and each position has 16 *local* channels that sum what its neighbours send it:
 
-    logit = head[place] · ReLU(state + bits_left) + local_head[place] · ReLU(local[place])
+    logit = head[position] · ReLU(state + bits_left) + local_head[position] · ReLU(local[position])
 
 All of it is integer arithmetic. If two machines rounded one probability differently, the rest of
 the report would be noise.
@@ -46,36 +46,36 @@ class Context(NamedTuple):
     header_embed: np.ndarray  # (field, value, unit)
     start: np.ndarray  # (rank - 1, layer, unit)
     bits_left: np.ndarray  # (layers to come, bucket, unit)
-    embed: np.ndarray  # (kind, place, sector or ANCHOR, 2 unit)
+    embed: np.ndarray  # (kind, position, sector or ANCHOR, 2 unit)
     gain: np.ndarray  # (size,)
     size_embed: np.ndarray  # (kind, is anchor, size, 2 unit)
-    flag_heads: np.ndarray  # (kind, place, unit)
-    place_heads: np.ndarray  # (kind, place, sector or last for the size, unit)
+    flag_heads: np.ndarray  # (kind, position, unit)
+    place_heads: np.ndarray  # (kind, position, sector or last for the size, unit)
     size_heads: np.ndarray  # (kind, is anchor, size, unit)
-    neighbours: np.ndarray  # (place, offset): twice the place, plus 1 if its sign is turned
+    neighbours: np.ndarray  # (position, offset): twice the position, plus 1 if its sign is turned
     neighbour_embed: np.ndarray  # (kind or ONWARD, sector, offset, channel)
     neighbour_gain: np.ndarray  # (size, channel)
-    local_heads: np.ndarray  # (kind, place, FLAG or SIZE, channel)
+    local_heads: np.ndarray  # (kind, position, FLAG or SIZE, channel)
     sigmoid: np.ndarray  # (logit,)
     dithers: np.ndarray  # float64, by the history modulo their number
-    local_start: np.ndarray  # (kind or layer, place, channel)
+    local_start: np.ndarray  # (kind or layer, position, channel)
 
 
-class Memory(NamedTuple):
+class ContextMemory(NamedTuple):
     """What the model holds while it goes through a report, once for each path. All int32."""
 
     state: np.ndarray  # (path, 2 unit)
     active: np.ndarray  # (path, unit)
-    local: np.ndarray  # (path, place, channel)
+    local: np.ndarray  # (path, position, channel)
 
 
 @kernel
-def new_memory(context: Context, paths: int) -> Memory:
-    _, places, units = context.flag_heads.shape
-    return Memory(
+def new_memory(context: Context, paths: int) -> ContextMemory:
+    _, positions, units = context.flag_heads.shape
+    return ContextMemory(
         np.empty((paths, 2 * units), np.int32),
         np.empty((paths, units), np.int32),
-        np.empty((paths, places, LANES), np.int32),
+        np.empty((paths, positions, LANES), np.int32),
     )
 
 
@@ -87,57 +87,73 @@ def starting_from(context: Context, local_starts: np.ndarray, report: int) -> Co
 
 
 @subroutine
-def begin_report(context: Context, memory: Memory, header: np.ndarray) -> None:
+def begin_report(context: Context, memory: ContextMemory, header: np.ndarray) -> None:
     """On path 0."""
     units = memory.active.shape[1]
     for unit in range(0, units, LANES):
-        heard = spread(0)
+        summed = spread(0)
         for field in range(len(header)):
-            heard += load(context.header_embed, field, header[field], unit)
-        store(heard, memory.state, 0, units + unit)
+            summed += load(context.header_embed, field, header[field], unit)
+        store(summed, memory.state, 0, units + unit)
 
 
 @subroutine
-def begin_layer(context: Context, memory: Memory, path: int, rank: int, layer: int) -> None:
-    """After this, the earlier layers' coefficients must `tell_neighbours` again, as ONWARD."""
+def begin_layer(context: Context, memory: ContextMemory, path: int, rank: int, layer: int) -> None:
+    """After this, the earlier layers' coefficients must `add_to_neighbours` again, as ONWARD."""
     units = memory.active.shape[1]
     for unit in range(0, units, LANES):
         onward = load(memory.state, path, units + unit)
         store(onward + load(context.start, rank - 1, layer, unit), memory.state, path, unit)
     own = min(layer, len(context.local_start) - 1)
-    for place in range(memory.local.shape[1]):
-        store(load(context.local_start, own, place, 0), memory.local, path, place, 0)
+    for position in range(memory.local.shape[1]):
+        store(load(context.local_start, own, position, 0), memory.local, path, position, 0)
 
 
 @subroutine
 def absorb(
-    context: Context, memory: Memory, path: int, kind: int, place: int, size: int, sector: int
+    context: Context,
+    memory: ContextMemory,
+    path: int,
+    kind: int,
+    position: int,
+    size: int,
+    sector: int,
 ) -> None:
-    """state += gain[size] · embed[place, sector] + size_embed[size]."""
+    """state += gain[size] · embed[position, sector] + size_embed[size]."""
     gain, anchor = context.gain[size], int(sector == ANCHOR)
     for unit in range(0, memory.state.shape[1], LANES):
-        gained = gain * load(context.embed, kind, place, sector, unit) >> GAINED_BITS - STATE_BITS
-        heard = gained + load(context.size_embed, kind, anchor, size, unit)
-        store(load(memory.state, path, unit) + heard, memory.state, path, unit)
-    tell_neighbours(context, memory, path, kind, place, size, sector)
+        gained = (
+            gain * load(context.embed, kind, position, sector, unit) >> GAINED_BITS - STATE_BITS
+        )
+        summed = gained + load(context.size_embed, kind, anchor, size, unit)
+        store(load(memory.state, path, unit) + summed, memory.state, path, unit)
+    add_to_neighbours(context, memory, path, kind, position, size, sector)
 
 
 @subroutine
-def tell_neighbours(
-    context: Context, memory: Memory, path: int, kind: int, place: int, size: int, sector: int
+def add_to_neighbours(
+    context: Context,
+    memory: ContextMemory,
+    path: int,
+    kind: int,
+    position: int,
+    size: int,
+    sector: int,
 ) -> None:
-    """local[place + offset] += neighbour_gain[size] · neighbour_embed[sector, offset]."""
+    """local[position + offset] += neighbour_gain[size] · neighbour_embed[sector, offset]."""
     gain = load(context.neighbour_gain, size, 0)
     same, opposite = sector % SECTORS, (sector + SECTORS // 2) % SECTORS
     for offset in range(context.neighbours.shape[1]):
-        link = context.neighbours[np.uint64(place), np.uint64(offset)]
-        told = load(context.neighbour_embed, kind, opposite if link & 1 else same, offset, 0)
-        heard = load(memory.local, path, link >> 1, 0) + (gain * told >> GAINED_BITS - STATE_BITS)
-        store(heard, memory.local, path, link >> 1, 0)
+        link = context.neighbours[np.uint64(position), np.uint64(offset)]
+        term = load(context.neighbour_embed, kind, opposite if link & 1 else same, offset, 0)
+        summed = load(memory.local, path, link >> 1, 0) + (gain * term >> GAINED_BITS - STATE_BITS)
+        store(summed, memory.local, path, link >> 1, 0)
 
 
 @subroutine
-def activate(context: Context, memory: Memory, path: int, to_come: int, bits_left: int) -> int:
+def activate(
+    context: Context, memory: ContextMemory, path: int, to_come: int, bits_left: int
+) -> int:
     """The state's clipped ReLU, with unit 0 held at 1 for the biases. Returns the bucket."""
     bucket = _BUCKETS[min(bits_left, len(_BUCKETS) - 1)]
     for unit in range(0, memory.active.shape[1], LANES):
@@ -148,30 +164,32 @@ def activate(context: Context, memory: Memory, path: int, to_come: int, bits_lef
 
 
 @subroutine
-def flag_probability(context: Context, memory: Memory, path: int, kind: int, place: int) -> int:
+def flag_probability(
+    context: Context, memory: ContextMemory, path: int, kind: int, position: int
+) -> int:
     """That a coefficient is not zero."""
-    products = _local_products(context, memory, path, kind, place, FLAG)
+    products = _local_products(context, memory, path, kind, position, FLAG)
     for unit in range(0, memory.active.shape[1], LANES):
-        products += load(context.flag_heads, kind, place, unit) * load(memory.active, path, unit)
+        products += load(context.flag_heads, kind, position, unit) * load(memory.active, path, unit)
     return _probability(context, _logit(products))
 
 
 @subroutine
 def distribute(
     context: Context,
-    memory: Memory,
+    memory: ContextMemory,
     path: int,
     kind: int,
-    place: int,
+    position: int,
     anchor: bool,
     sizes: int,
     into: Distribution,
 ) -> None:
     """The distribution of a coefficient that is not zero, for its first `sizes` sizes."""
     units = memory.active.shape[1]
-    products = _local_products(context, memory, path, kind, place, SIZE)
+    products = _local_products(context, memory, path, kind, position, SIZE)
     for unit in range(0, units, LANES):
-        head = load(context.place_heads, kind, place, SECTORS, unit)
+        head = load(context.place_heads, kind, position, SECTORS, unit)
         products += head * load(memory.active, path, unit)
     shared = _logit(products)
     for size in range(min(sizes, SIZES - 1)):
@@ -183,19 +201,19 @@ def distribute(
     for sector in range(0 if anchor else SECTORS):
         products = spread(0)
         for unit in range(0, units, LANES):
-            head = load(context.place_heads, kind, place, sector, unit)
+            head = load(context.place_heads, kind, position, sector, unit)
             products += head * load(memory.active, path, unit)
-        local = memory.local[path, place, LOCAL_UNITS + sector] >> STATE_BITS - LOGIT_BITS
+        local = memory.local[path, position, LOCAL_UNITS + sector] >> STATE_BITS - LOGIT_BITS
         weight = _probability(context, _logit(products) + local)
         into.sectors[sector + 1] = into.sectors[sector] + weight
 
 
 @subroutine
 def _local_products(
-    context: Context, memory: Memory, path: int, kind: int, place: int, head: int
+    context: Context, memory: ContextMemory, path: int, kind: int, position: int, head: int
 ) -> np.ndarray:
-    active = min(max(load(memory.local, path, place, 0), 0), CEILING << STATE_BITS)
-    return load(context.local_heads, kind, place, head, 0) * active
+    active = min(max(load(memory.local, path, position, 0), 0), CEILING << STATE_BITS)
+    return load(context.local_heads, kind, position, head, 0) * active
 
 
 @subroutine

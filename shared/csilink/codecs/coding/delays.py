@@ -1,7 +1,7 @@
 """Between a layer's subbands and its delay taps.
 
 A *grid* is one report as planar float32 (layer, beam, 2, padded subbands or taps), where the beams
-are any orthonormal basis of the ports. The coder visits its cells in a fixed order, as *places*.
+are any orthonormal basis of the ports. The coder visits its cells by *scan position*.
 """
 
 from typing import NamedTuple, Self
@@ -17,8 +17,8 @@ class Delays(NamedTuple):
 
     analysis: np.ndarray  # planar (matrix, subband, 2, tap)
     synthesis: np.ndarray  # planar (matrix, tap, 2, subband)
-    beams: np.ndarray  # uint32 (place,)
-    taps: np.ndarray  # uint32 (place,)
+    beams: np.ndarray  # uint32 (position,)
+    taps: np.ndarray  # uint32 (position,)
 
     @classmethod
     def of(cls, waves: np.ndarray, beams: np.ndarray, taps: np.ndarray) -> Self:
@@ -32,7 +32,7 @@ class Delays(NamedTuple):
         return interleaved(self.to_grids(coefficients), self.analysis.shape[1]).mT
 
     def to_grids(self, coefficients: np.ndarray) -> np.ndarray:
-        """Complex (report, layer, first places) to the grids of their subbands."""
+        """Complex (report, layer, first positions) to the grids of their subbands."""
         shape = len(self.beams) // self.analysis.shape[1], *self.analysis.shape[2:]
         grids = np.zeros((*coefficients.shape[:2], *shape), np.float32)
         _synthesise_all(self, np.ascontiguousarray(coefficients), grids)
@@ -58,18 +58,18 @@ def transform(matrices: np.ndarray, grid: np.ndarray, floor: float, out: np.ndar
 
 
 @subroutine
-def add_wave(delays: Delays, layer: int, place: int, value: complex, grid: np.ndarray) -> None:
+def add_wave(delays: Delays, layer: int, position: int, value: complex, grid: np.ndarray) -> None:
     """Add one coefficient to a grid of subbands."""
-    beam = delays.beams[place]
+    beam = delays.beams[position]
     matrix = min(np.int64(beam), len(delays.synthesis) - 1)
     for start in range(0, grid.shape[3], LANES):
-        wave = load(delays.synthesis, matrix, delays.taps[place], start)
+        wave = load(delays.synthesis, matrix, delays.taps[position], start)
         store(load(grid, layer, beam, start) + value * wave, grid, layer, beam, start)
 
 
 @kernel
 def _synthesise_all(delays: Delays, coefficients: np.ndarray, grids: np.ndarray) -> None:
-    for report, layer, place in np.ndindex(coefficients.shape):
-        value = complex(coefficients[report, layer, place])
+    for report, layer, position in np.ndindex(coefficients.shape):
+        value = complex(coefficients[report, layer, position])
         if value != 0:
-            add_wave(delays, layer, place, value, grids[report])
+            add_wave(delays, layer, position, value, grids[report])

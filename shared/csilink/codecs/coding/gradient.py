@@ -19,11 +19,11 @@ _LEAST_OVERLAP = 0.02
 
 @kernel
 def first_targets(truths: np.ndarray, predictions: np.ndarray) -> np.ndarray:
-    """For (report, entrant, ...). Where a report has a prediction, its phases are followed."""
+    """For (report, candidate, ...). Where a report has a prediction, its phases are followed."""
     targets = np.empty_like(truths)
-    for report, entrant in np.ndindex(truths.shape[:2]):
-        target = targets[report, entrant]
-        first_target(truths[report, entrant], target)
+    for report, candidate in np.ndindex(truths.shape[:2]):
+        target = targets[report, candidate]
+        first_target(truths[report, candidate], target)
         if len(predictions):
             follow_phases(predictions[report], target)
     return targets

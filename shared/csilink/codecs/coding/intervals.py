@@ -57,9 +57,9 @@ def split(width: int, below: int, through: int, whole: int) -> tuple[int, int]:
 
 
 @kernel
-def part_at(width: int, position: int, whole: int) -> int:
-    """The greatest weight w for which `split` starts w/whole at or before `position`."""
-    return ((position + 1) * whole - 1) // width
+def part_at(width: int, code: int, whole: int) -> int:
+    """The greatest weight w for which `split` starts w/whole at or before `code`."""
+    return ((code + 1) * whole - 1) // width
 
 
 @kernel
@@ -78,19 +78,19 @@ def span(of: Distribution, width: int, size: int, sector: int, detail: int) -> t
 
 
 @kernel
-def locate(of: Distribution, width: int, position: int, anchor: bool) -> tuple[int, int, int]:
-    """The size, sector and detail whose span holds `position`."""
+def locate(of: Distribution, width: int, code: int, anchor: bool) -> tuple[int, int, int]:
+    """The size, sector and detail whose span holds `code`."""
     size, own = 0, width - share(width, of.larger[0])
-    while position >= own:
-        size, position, width = size + 1, position - own, width - own
+    while code >= own:
+        size, code, width = size + 1, code - own, width - own
         own = width - share(width, of.larger[size])
     if anchor:
         return size, ANCHOR, 0
-    sector, weight = 0, part_at(own, position, of.sectors[SECTORS])
+    sector, weight = 0, part_at(own, code, of.sectors[SECTORS])
     while of.sectors[sector + 1] <= weight:
         sector += 1
     low, width = split(own, of.sectors[sector], of.sectors[sector + 1], of.sectors[SECTORS])
-    return size, sector, part_at(width, position - low, DETAILS[size])
+    return size, sector, part_at(width, code - low, DETAILS[size])
 
 
 @subroutine

@@ -60,6 +60,6 @@ def number_at(ring: int, angle: float, dither: float) -> float:
 
 
 @kernel
-def next_history(history: int, place: int, size: int, sector: int, detail: int) -> int:
+def next_history(history: int, position: int, size: int, sector: int, detail: int) -> int:
     """A hash of the coefficients so far."""
-    return (history + 1 + place + 7 * size + 61 * sector + 373 * detail) * 40503 % 65521
+    return (history + 1 + position + 7 * size + 61 * sector + 373 * detail) * 40503 % 65521

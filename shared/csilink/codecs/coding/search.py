@@ -1,8 +1,8 @@
 """The UE's search for the coded report with the best SGCS.
 
 A channel enters in several forms, such as poses, each of which quantises it differently. A *pass*
-quantises an entrant's target, scores the result, and takes a gradient step from there to the next
-target. Each round of the search gives more passes to fewer entrants.
+quantises a candidate's target, scores the result, and takes a gradient step from there to the next
+target. Each round of the search gives more passes to fewer candidates.
 """
 
 from typing import NamedTuple
@@ -10,27 +10,23 @@ from typing import NamedTuple
 import numpy as np
 
 from csilink.codecs.coding import intervals
-from csilink.codecs.coding.candidates import LEAST_RATE, shortlist, shrink, solve_multiplier
 from csilink.codecs.coding.context import Context, starting_from
 from csilink.codecs.coding.delays import Delays, add_wave, transform
 from csilink.codecs.coding.gradient import align, first_target, follow_phases, gradient_step, score
 from csilink.codecs.coding.quantiser import (
     NONE,
-    Pass,
+    QuantiserPass,
     Tree,
+    count_ahead,
     has_missed,
     new_tree,
     quantise,
-    standing,
 )
+from csilink.codecs.coding.rate_model import LEAST_RATE, shortlist, shrink, solve_multiplier
 from csilink.codecs.coding.rings import point_value
 from csilink.kernels.jit import kernel, subroutine
 from csilink.kernels.lanes import LANES, load, planar, power, spread, sqrt, store
 
-# `soft` passes only shrink the target. Then come `passes` of the real quantiser with so many
-# `paths`, and all that again for each of `shakes` of each layer, from the best target so far.
-# A shake is a restart in other phases.
-ROUND = np.dtype([(name, "i8") for name in ("entrants", "soft", "passes", "paths", "shakes")])
 # κ starts here. A few bits on both sides of its ratio, and bounds, keep an almost empty report
 # from misleading it.
 _FIRST_KAPPA, _KAPPA_BITS, _LEAST_KAPPA, _MOST_KAPPA = 1.35, 4, 0.2, 5
@@ -38,13 +34,33 @@ _FIRST_KAPPA, _KAPPA_BITS, _LEAST_KAPPA, _MOST_KAPPA = 1.35, 4, 0.2, 5
 _FADED_BITS = 0.1
 # A pass that is done again takes so many times its λ.
 _COARSER = 2
-_SHAKE_RADIANS, _REFERENCE_BEAMS, _NOISE_STRIDE = 0.25, 5, 211
+_RESTART_RADIANS, _REFERENCE_BEAMS, _NOISE_STRIDE = 0.25, 5, 211
 # One fixed stream, so that a report depends neither on its neighbours nor on the run.
 _NOISE = planar(np.random.default_rng(0).standard_normal((2048, 2)).view(complex).ravel())
 
 
-class Entrants(NamedTuple):
-    """Arrays of (report, entrant, ...). The search uses up `targets`, and fills the rest."""
+class Round(NamedTuple):
+    """What each of the best so many `candidates` gets.
+
+    `soft_passes` only shrink the target. Then come `passes` of the real quantiser with so many
+    `paths`, and all that again for each of `restarts` of each layer, from the best target so far
+    in other phases.
+    """
+
+    candidates: int
+    soft_passes: int
+    passes: int
+    paths: int
+    restarts: int = 0
+
+
+def rounds(*each: Round) -> np.ndarray:
+    """As records, so that one compiled search serves any number of them."""
+    return np.array(list(each), [(name, np.int64) for name in Round._fields])
+
+
+class Candidates(NamedTuple):
+    """Arrays of (report, candidate, ...). The search uses up `targets`, and fills the rest."""
 
     truths: np.ndarray  # grids of subbands
     targets: np.ndarray  # the same, in the phases to start from
@@ -57,13 +73,13 @@ class Prediction(NamedTuple):
     """What the BS expects of each report, so that only the error is sent. Empty without a past."""
 
     grids: np.ndarray  # (report, ...) of subbands
-    steps: np.ndarray  # (report, entrant): the step that the header names
-    local_start: np.ndarray  # (report, layer, place, channel), in place of the context's
-    prior: np.ndarray  # (report, layer, beam, tap), in place of the geometry's
+    steps: np.ndarray  # (report, candidate): the step that the header names
+    local_start: np.ndarray  # (report, layer, position, channel), in position of the context's
+    prior: np.ndarray  # (report, layer, beam, tap), in position of the geometry's
 
 
 class _Report(NamedTuple):
-    """What a report's entrants share. Without a past, the grid `expected` has no layers."""
+    """What a report's candidates share. Without a past, the grid `expected` has no layers."""
 
     context: Context
     delays: Delays
@@ -72,7 +88,7 @@ class _Report(NamedTuple):
 
 
 class _Kind(NamedTuple):
-    """Of a pass. One with no `paths` is soft. `step` is as in `Pass`."""
+    """Of a pass. One with no `paths` is soft. `step` is as in `QuantiserPass`."""
 
     paths: int
     step: float
@@ -93,11 +109,11 @@ def search(
     delays: Delays,
     usual_prior: np.ndarray,
     rounds: np.ndarray,
-    entrants: Entrants,
+    candidates: Candidates,
     past: Prediction,
 ) -> None:
-    """Fill the entrants' `bits` and `losses`."""
-    truths, targets, headers, bits, all_losses = entrants
+    """Fill the candidates' `bits` and `losses`."""
+    truths, targets, headers, bits, all_losses = candidates
     (reports, count, rank), predicted, most = truths.shape[:3], len(past.grids) > 0, 1
     for each in rounds:
         most = max(most, each["paths"])
@@ -111,38 +127,38 @@ def search(
             past.prior[report] if predicted else usual_prior,
             past.grids[report] if predicted else target[:0],
         )
-        losses, multiplier, kappa, shakes = all_losses[report], 0.0, _FIRST_KAPPA, 0
+        losses, multiplier, kappa, restarts = all_losses[report], 0.0, _FIRST_KAPPA, 0
         for number, each in enumerate(rounds):
-            passes, starts = each["soft"] + each["passes"], 1 + rank * each["shakes"]
-            for entrant in range(count):
-                leading[entrant] = standing(losses, count, entrant) < each["entrants"]
-            for entrant in range(count):
-                at, loss = (report, entrant), losses[entrant : entrant + 1]
-                own = Entrants(truths[at], targets[at], headers[at], bits[at], loss)
+            passes, starts = each["soft_passes"] + each["passes"], 1 + rank * each["restarts"]
+            for candidate in range(count):
+                leading[candidate] = count_ahead(losses, count, candidate) < each["candidates"]
+            for candidate in range(count):
+                at, loss = (report, candidate), losses[candidate : candidate + 1]
+                own = Candidates(truths[at], targets[at], headers[at], bits[at], loss)
                 step = past.steps[at] if predicted else 0.0
-                for start, turn in np.ndindex(starts if leading[entrant] else 0, passes):
-                    if not turn:
+                for start, done in np.ndindex(starts if leading[candidate] else 0, passes):
+                    if not done:
                         _copy(own.targets, target)
-                    if start and not turn:
-                        shakes += 1
-                        _shake(own.truths, start, shakes, target)
-                    last = (number + 1, start + 1, turn + 1) == (len(rounds), starts, passes)
-                    kind = _Kind(0 if turn < each["soft"] else each["paths"], step, last)
+                    if start and not done:
+                        restarts += 1
+                        _restart(own.truths, start, restarts, target)
+                    last = (number + 1, start + 1, done + 1) == (len(rounds), starts, passes)
+                    kind = _Kind(0 if done < each["soft_passes"] else each["paths"], step, last)
                     multiplier, kappa = _pass(shared, own, scratch, kind, multiplier, kappa)
 
 
 @subroutine
 def _pass(
     report: _Report,
-    own: Entrants,
+    own: Candidates,
     scratch: _Scratch,
     kind: _Kind,
     multiplier: float,
     kappa: float,
 ) -> tuple[float, float]:
-    """Move `scratch.target` on, and keep one entrant's best bits. Returns λ and κ for the next.
+    """Move `scratch.target` on, and keep one candidate's best bits. Returns λ and κ for the next.
 
-    An entrant's last pass is done again, in coarser steps, until it misses no vital coefficient.
+    A candidate's last pass is done again, in coarser steps, until it misses no vital coefficient.
     """
     (context, delays, prior, expected), (paths, step, last) = report, kind
     tree, offsets, target, taps, columns = scratch
@@ -154,8 +170,8 @@ def _pass(
     tried, missed = multiplier, True
     while missed:
         if paths:
-            listed = shortlist(delays, taps, prior, tried, kappa, tree.candidates, tree.outlook)
-            job = Pass(len(target), listed, paths, tried, len(offsets), step)
+            listed = shortlist(delays, taps, prior, tried, kappa, tree.shortlist, tree.cost_to_go)
+            job = QuantiserPass(len(target), listed, paths, tried, len(offsets), step)
             path = quantise(context, tree, job, own.headers, offsets)
             kappa = _unwind(delays, tree, path, bits, target, offsets)
             # A step that the header names would not follow λ.
@@ -192,7 +208,7 @@ def appraise(
 
 
 @subroutine
-def _shake(truth: np.ndarray, number: int, seed: int, target: np.ndarray) -> None:
+def _restart(truth: np.ndarray, number: int, seed: int, target: np.ndarray) -> None:
     """Turn each subband of one layer by a random phase.
 
     A later layer has no beam of its own in front, so it may start anew from another.
@@ -204,7 +220,7 @@ def _shake(truth: np.ndarray, number: int, seed: int, target: np.ndarray) -> Non
         return
     for start in range(0, width, LANES):
         noise = load(_NOISE, (seed * _NOISE_STRIDE + start) % (_NOISE.shape[1] - LANES))
-        turn = 1 + _SHAKE_RADIANS * noise
+        turn = 1 + _RESTART_RADIANS * noise
         turn = turn / sqrt(power(turn))
         for beam in range(beams):
             store(load(target, layer, beam, start) * turn, target, layer, beam, start)
@@ -240,12 +256,12 @@ def _unwind(
     before, modelled = last["before"], 0.0
     while before != NONE:
         node = tree.sent[before]
-        candidate, before = tree.candidates[node["candidate"]], node["before"]
+        coefficient, before = tree.shortlist[node["coefficient"]], node["before"]
         # A layer's own phase is free, and is left as its anchor sets it.
         point = point_value(node["size"], node["sector"], node["detail"], node["dither"])
-        add_wave(delays, candidate["layer"], candidate["place"], node["step"] * point, grid)
+        add_wave(delays, coefficient["layer"], coefficient["position"], node["step"] * point, grid)
         offsets[node["unread"]] += node["offset"]
-        modelled += candidate["rate"]
+        modelled += coefficient["rate"]
     spent = bits - np.log2(last["width"]) - last["unread"]
     kappa = (spent + _KAPPA_BITS) / (modelled + _KAPPA_BITS)
     return float(min(max(kappa, _LEAST_KAPPA), _MOST_KAPPA))

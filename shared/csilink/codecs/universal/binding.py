@@ -27,6 +27,6 @@ class Binding:
         self.patches = Patches(self.grid, self.order, self.features)
 
     def columns(self, coefficients: np.ndarray, poses: np.ndarray) -> np.ndarray:
-        """Complex64 (report, layer, place) to the unit columns of a precoder."""
+        """Complex64 (report, layer, position) to the unit columns of a precoder."""
         grids = self.coder.delays.to_grids(coefficients)
         return orthonormal(self.pose.undo(grids, poses, self.grid.subbands))

@@ -11,8 +11,8 @@ from csilink.codecs.universal.basis import TURNS_SHAPE
 from csilink.codecs.universal.generator import head_sizes
 from csilink.codecs.universal.grid import FEATURES
 from csilink.codecs.universal.stream import features
-from csilink.codecs.universal.stream.foresight import OUTPUTS, UNITS, Weights
 from csilink.codecs.universal.stream.headers import CHANGES
+from csilink.codecs.universal.stream.temporal_prior import OUTPUTS, UNITS, Weights
 from csilink.errors import ModelError
 from csilink.kernels.lanes import LANES
 

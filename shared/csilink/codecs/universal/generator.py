@@ -43,7 +43,7 @@ STORED = "start", "bits_left", "gain", "size_embed", "size_heads", "neighbour_ga
 def head_sizes(units: int, posed: bool) -> dict[str, dict[str, int]]:
     """The outputs of each head of each network. A digit is a kind of layer, or a pose's field.
 
-    A context that is not `posed` serves streams, whose poses and order of places are given.
+    A context that is not `posed` serves streams, whose poses and order of positions are given.
     """
     by_kind = {"embed": 3 * 2 * units, "flag_head": units, "place_heads": 3 * units}
     by_kind |= {"local_start": LANES, "local_heads": 2 * LANES}
@@ -66,16 +66,16 @@ def pose_features(grid: Grid, shape: tuple[int, ...]) -> list[np.ndarray]:
 
 
 def scan_order(tables: Mapping[str, np.ndarray], grid: Grid) -> np.ndarray:
-    """The cell at each place: those that are sent most often come first."""
+    """The cell at each scan position: those that are sent most often come first."""
     outputs = _Network(tables, "cells", grid.features(grid.coordinates()))
     return np.argsort(-outputs("importance", _IMPORTANCE_BITS)[:, 0].astype(int), kind="stable")
 
 
-def by_place(neighbours: np.ndarray, order: np.ndarray) -> np.ndarray:
-    """`Grid.neighbours`, with places for cells on both sides."""
-    places = np.append(np.argsort(order), len(order)).astype(np.int16)
+def by_position(neighbours: np.ndarray, order: np.ndarray) -> np.ndarray:
+    """`Grid.neighbours`, with positions for cells on both sides."""
+    positions = np.append(np.argsort(order), len(order)).astype(np.int16)
     links = neighbours[order].astype(np.int16)
-    return 2 * places[links >> 1] + (links & 1)
+    return 2 * positions[links >> 1] + (links & 1)
 
 
 def generate(
@@ -94,15 +94,15 @@ def generate(
     units = tables["start"].shape[2]
     place_heads = np.zeros((SECTORS + 1, 3))
     place_heads[:SECTORS, 1:], place_heads[SECTORS, 0] = HARMONICS[:SECTORS, 1:], 1
-    told = _Network(tables, "offsets", grid.features(offsets))("embed", EMBED_BITS, 3, LANES)
+    by_offset = _Network(tables, "offsets", grid.features(offsets))("embed", EMBED_BITS, 3, LANES)
     return Context(
         *header,
         embed=kinds("embed", EMBED_BITS, 3, 2 * units, mix=HARMONICS),
         flag_heads=kinds("flag_head", HEAD_BITS),
         place_heads=kinds("place_heads", HEAD_BITS, 3, units, mix=place_heads),
         dithers=DITHERS,
-        neighbours=by_place(grid.neighbours(offsets), order),
-        neighbour_embed=np.ascontiguousarray(told[..., CHANNELS].transpose(1, 2, 0, 3)),
+        neighbours=by_position(grid.neighbours(offsets), order),
+        neighbour_embed=np.ascontiguousarray(by_offset[..., CHANNELS].transpose(1, 2, 0, 3)),
         local_start=kinds("local_start", STATE_BITS),
         local_heads=kinds("local_heads", HEAD_BITS, 2, LANES),
         **{name: tables[name] for name in STORED},

@@ -28,7 +28,7 @@ def _box(*reach: int) -> set[tuple[int, ...]]:
 CONTEXT_OFFSETS = np.array(
     sorted((_box(1, 0, 0, 9) | _box(1, 4, 2, 0) | _box(1, 1, 1, 2)) - {(0,) * 4})
 )
-# The cells that the polisher sees and corrects around a coefficient.
+# The cells that the post-filter sees and corrects around a coefficient.
 PATCH_OFFSETS = np.array(sorted(
     _box(0, 0, 0, 4) | _box(0, 4, 0, 0) | _box(0, 0, 2, 0) | _box(0, 1, 0, 2) | _box(0, 1, 1, 0)
     | _box(0, 0, 1, 1) | _box(1, 1, 0, 0) | _box(1, 0, 1, 0) | _box(1, 0, 0, 1)

@@ -16,7 +16,7 @@ from csilink.codecs.memory import Memory
 from csilink.codecs.universal import patches
 from csilink.codecs.universal.binding import Binding
 from csilink.codecs.universal.check import check_stream, check_tables
-from csilink.codecs.universal.single import Single
+from csilink.codecs.universal.single import SingleCoder
 from csilink.codecs.universal.stream.memory import UniversalMemory
 from csilink.errors import ModelError
 from csilink.panel import Panel
@@ -35,7 +35,7 @@ class UniversalModel(LearnedModel):
         if self.subbands and self.subbands > MAX_SUBBANDS:
             raise ModelError(f"It states {self.subbands} subbands, and can take {MAX_SUBBANDS}.")
         check_tables(self.tables)
-        self.polisher = self.network("polisher.onnx", (patches.INPUTS,), (patches.OUTPUTS,))
+        self.post_filter = self.network("polisher.onnx", (patches.INPUTS,), (patches.OUTPUTS,))
         self.stream_tables = None
         if STREAM_FILE in contents:
             self.stream_tables = unpack_tables(contents[STREAM_FILE])
@@ -49,7 +49,11 @@ class UniversalCodec(Codec):
     learned = True
 
     def __init__(self, model: UniversalModel, binding: Binding) -> None:
-        self._model, self.binding, self._single = model, binding, Single(binding, model.polisher)
+        self._model, self.binding, self._single = (
+            model,
+            binding,
+            SingleCoder(binding, model.post_filter),
+        )
         self.max_rank = min(MAX_RANK, binding.grid.ports)
         self.table_bytes = _CELL_BYTES * binding.grid.cells
 

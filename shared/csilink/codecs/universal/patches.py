@@ -1,6 +1,6 @@
-"""What the polisher sees and gives: a patch of cells around each coefficient that was sent.
+"""What the post-filter sees and gives: a patch of cells around each coefficient that was sent.
 
-An off-grid path leaks the same way wherever it lies, so one small network serves every place of
+An off-grid path leaks the same way wherever it lies, so one small network serves every position of
 every geometry. A patch is seen in its centre's own phase.
 """
 
@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from csilink.codecs.universal.generator import by_place
+from csilink.codecs.universal.generator import by_position
 from csilink.codecs.universal.grid import FEATURE_BITS, FEATURES, PATCH_OFFSETS, Grid
 from csilink.kernels.jit import kernel
 
@@ -20,15 +20,15 @@ INPUTS = OUTPUTS + FEATURES + 5
 
 class Patches:
     def __init__(self, grid: Grid, order: np.ndarray, features: np.ndarray) -> None:
-        self.neighbours = by_place(grid.neighbours(PATCH_OFFSETS), order)
+        self.neighbours = by_position(grid.neighbours(PATCH_OFFSETS), order)
         self._features = (features / (1 << FEATURE_BITS)).astype(np.float32)
 
     def gather(self, values: np.ndarray) -> np.ndarray:
-        """Coefficients (report, layer, place) to float32 (coefficient that is not zero, input)."""
+        """Coefficients (report, layer, position) to float32 (nonzero coefficient, input)."""
         return _gather(self.neighbours, self._features, values, int(np.count_nonzero(values)))
 
     def correct(self, values: np.ndarray, outputs: np.ndarray) -> np.ndarray:
-        """The coefficients, with the polisher's output for each patch added."""
+        """The coefficients, with the post-filter's output for each patch added."""
         return _correct(self.neighbours, values, outputs.view(np.complex64))
 
 
@@ -37,22 +37,22 @@ def _gather(
     neighbours: np.ndarray, features: np.ndarray, values: np.ndarray, sent: int
 ) -> np.ndarray:
     """The patch as c / √|c|; the centre's features; and how fine the layer is, and which."""
-    reports, rank, places = values.shape
+    reports, rank, positions = values.shape
     inputs, count = np.zeros((sent, INPUTS), np.float32), 0
     for report, layer in np.ndindex(reports, rank):
         own, first, energy = values[report, layer], count, 0.0
-        for place in range(places):
-            if own[place] == 0:
+        for position in range(positions):
+            if own[position] == 0:
                 continue
-            row, size, count = inputs[count], _size(own[place]), count + 1
-            for offset, link in enumerate(neighbours[place]):
-                value = own[link >> 1] if link >> 1 < places else np.complex64(0)
+            row, size, count = inputs[count], _size(own[position]), count + 1
+            for offset, link in enumerate(neighbours[position]):
+                value = own[link >> 1] if link >> 1 < positions else np.complex64(0)
                 if value != 0:
                     scale = (1 - 2 * (link & 1)) / (size * np.sqrt(_size(value)))
-                    seen = value * own[place].conjugate() * scale
+                    seen = value * own[position].conjugate() * scale
                     row[2 * offset], row[2 * offset + 1] = seen.real, seen.imag
             for feature in range(FEATURES):
-                row[OUTPUTS + feature] = features[place, feature]
+                row[OUTPUTS + feature] = features[position, feature]
             row[-1], energy = np.log(size), energy + size * size
         for row in inputs[first:count]:
             row[-5], row[-4] = np.log(energy) / 2 - 2, np.log(count - first) - 2
@@ -62,13 +62,13 @@ def _gather(
 
 @kernel
 def _correct(neighbours: np.ndarray, values: np.ndarray, outputs: np.ndarray) -> np.ndarray:
-    """c[place + offset] += output[offset] · c[place] / √|c[place]|."""
+    """c[position + offset] += output[offset] · c[position] / √|c[position]|."""
     corrected, count = values.copy(), 0
-    for report, layer, place in np.ndindex(values.shape):
-        value = values[report, layer, place]
+    for report, layer, position in np.ndindex(values.shape):
+        value = values[report, layer, position]
         if value != 0:
             weight = value / np.sqrt(_size(value))
-            for offset, link in enumerate(neighbours[place]):
+            for offset, link in enumerate(neighbours[position]):
                 if link >> 1 < values.shape[2]:
                     sign = 1 - 2 * (link & 1)
                     corrected[report, layer, link >> 1] += sign * weight * outputs[count, offset]

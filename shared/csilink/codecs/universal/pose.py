@@ -30,7 +30,7 @@ def _states() -> np.ndarray:
 STATES = _states()
 
 
-class Turn(NamedTuple):
+class Rotation(NamedTuple):
     """Into a pose, or out of it: complex64 matrices (to, from) along each axis of the ports."""
 
     states: np.ndarray
@@ -52,7 +52,7 @@ class Pose:
         back = states.conj().mT, *axes, *beams
         forth = states, *(matrix.conj().T for matrix in axes), *(beam.conj() for beam in beams)
         self.back, self.forth = (
-            Turn(*(np.ascontiguousarray(matrix, np.complex64) for matrix in way))
+            Rotation(*(np.ascontiguousarray(matrix, np.complex64) for matrix in way))
             for way in (back, forth)
         )
 
@@ -71,23 +71,23 @@ class Pose:
 
 
 @kernel
-def _apply(turn: Turn, vectors: np.ndarray, poses: np.ndarray, grids: np.ndarray) -> None:
+def _apply(rotation: Rotation, vectors: np.ndarray, poses: np.ndarray, grids: np.ndarray) -> None:
     ports, spare, beams = np.zeros_like(grids[0]), np.empty_like(grids[0]), np.empty_like(grids[0])
     for report, (column, row, state) in enumerate(poses):
         to_planar(vectors[report], ports)
-        to_beams(turn, column, row, ports, spare, beams)
-        polarise(turn, state, beams, grids[report])
+        to_beams(rotation, column, row, ports, spare, beams)
+        polarise(rotation, state, beams, grids[report])
 
 
 @kernel
-def _undo(turn: Turn, grids: np.ndarray, poses: np.ndarray, vectors: np.ndarray) -> None:
+def _undo(rotation: Rotation, grids: np.ndarray, poses: np.ndarray, vectors: np.ndarray) -> None:
     spare = np.empty_like(grids[0])
     for report, (column, row, state) in enumerate(poses):
         grid = grids[report]
-        polarise(turn, state, grid, spare)
-        _mix(turn.columns, len(turn.rows), spare, grid)
-        _mix(turn.rows, 1, grid, spare)
-        _steer(turn, column, row, spare, grid)
+        polarise(rotation, state, grid, spare)
+        _mix(rotation.columns, len(rotation.rows), spare, grid)
+        _mix(rotation.rows, 1, grid, spare)
+        _steer(rotation, column, row, spare, grid)
         for layer, subband, port in np.ndindex(vectors.shape[1:]):
             value = complex(grid[layer, port, 0, subband], grid[layer, port, 1, subband])
             vectors[report, layer, subband, port] = value
@@ -108,26 +108,26 @@ def to_planar(vectors: np.ndarray, grid: np.ndarray) -> None:
 
 @subroutine
 def to_beams(
-    turn: Turn, column: int, row: int, ports: np.ndarray, spare: np.ndarray, out: np.ndarray
+    rotation: Rotation, column: int, row: int, ports: np.ndarray, spare: np.ndarray, out: np.ndarray
 ) -> None:
     """out = (columns ⊗ rows) · diag(beam)* · ports, for each polarisation."""
-    _steer(turn, column, row, ports, out)
-    _mix(turn.rows, 1, out, spare)
-    _mix(turn.columns, len(turn.rows), spare, out)
+    _steer(rotation, column, row, ports, out)
+    _mix(rotation.rows, 1, out, spare)
+    _mix(rotation.columns, len(rotation.rows), spare, out)
 
 
 @subroutine
-def polarise(turn: Turn, state: int, grid: np.ndarray, out: np.ndarray) -> None:
-    _mix(turn.states[state], len(turn.rows) * len(turn.columns), grid, out)
+def polarise(rotation: Rotation, state: int, grid: np.ndarray, out: np.ndarray) -> None:
+    _mix(rotation.states[state], len(rotation.rows) * len(rotation.columns), grid, out)
 
 
 @subroutine
-def _steer(turn: Turn, column: int, row: int, grid: np.ndarray, out: np.ndarray) -> None:
+def _steer(rotation: Rotation, column: int, row: int, grid: np.ndarray, out: np.ndarray) -> None:
     for layer in range(len(grid)):
         port = 0
         while port < grid.shape[1]:
-            for across in turn.column_beams[column]:
-                for up in turn.row_beams[row]:
+            for across in rotation.column_beams[column]:
+                for up in rotation.row_beams[row]:
                     for start in range(0, grid.shape[3], LANES):
                         store(across * up * load(grid, layer, port, start), out, layer, port, start)
                     port += 1

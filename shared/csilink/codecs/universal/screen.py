@@ -6,12 +6,12 @@ way, and a good one saves several times the bits that it costs to name it.
 
 import numpy as np
 
-from csilink.codecs.coding.candidates import LEAST_RATE, saving, solve_multiplier
 from csilink.codecs.coding.coder import Coder
 from csilink.codecs.coding.delays import Delays, transform
-from csilink.codecs.coding.effort import Search
+from csilink.codecs.coding.effort import SearchPlan
 from csilink.codecs.coding.gradient import first_target
-from csilink.codecs.universal.pose import Pose, Turn, polarise, to_beams, to_planar
+from csilink.codecs.coding.rate_model import LEAST_RATE, saving, solve_multiplier
+from csilink.codecs.universal.pose import Pose, Rotation, polarise, to_beams, to_planar
 from csilink.kernels.jit import kernel, subroutine
 from csilink.kernels.lanes import LANES, greatest, load, padded, power, spread, total
 
@@ -20,13 +20,13 @@ _STATES_A_BEAM = 3
 
 
 def screen(
-    pose: Pose, coder: Coder, vectors: np.ndarray, bits: int, search: Search
+    pose: Pose, coder: Coder, vectors: np.ndarray, bits: int, search: SearchPlan
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The grids and poses of the search's entrants, (report, entrant, ...), the best first."""
+    """The grids and poses of the search's candidates, (report, candidate, ...), the best first."""
     (reports, rank, subbands, ports), states = vectors.shape, pose.shape[2]
     beams = min(-(-search.screened // min(states, _STATES_A_BEAM)), len(pose.grid))
     screened = min(search.screened, beams * states)
-    count = min(search.entrants, screened)
+    count = min(search.candidates, screened)
     grids = np.empty((reports, count, rank, ports, 2, padded(subbands)), np.float32)
     poses, beam_power = np.empty((reports, count, 3), np.int64), pose.grid.power(vectors[:, 0])
     sizes, vectors = (beams, screened, bits), np.ascontiguousarray(vectors)
@@ -36,19 +36,19 @@ def screen(
 
 @kernel
 def _screen(
-    turn: Turn,
+    rotation: Rotation,
     delays: Delays,
     prior: np.ndarray,
     beams: int,
     screened: int,
     bits: int,
     vectors: np.ndarray,
-    heard: np.ndarray,
+    beam_power: np.ndarray,
     grids: np.ndarray,
     poses: np.ndarray,
 ) -> None:
     """Of the strongest beams' states, those with most power in front are weighed by `saving`."""
-    states, rows, subbands = len(turn.states), len(turn.row_beams), vectors.shape[2]
+    states, rows, subbands = len(rotation.states), len(rotation.row_beams), vectors.shape[2]
     ports = np.zeros_like(grids[0, 0])
     spare, aligned = np.empty_like(ports), np.empty_like(ports)
     steered = np.empty((beams, *ports.shape), np.float32)
@@ -60,25 +60,25 @@ def _screen(
     )
     for report in range(len(vectors)):
         to_planar(vectors[report], ports)
-        _greatest(heard[report], strongest)
+        _greatest(beam_power[report], strongest)
         for slot, beam in enumerate(strongest):
-            to_beams(turn, int(beam // rows), int(beam % rows), ports, spare, steered[slot])
+            to_beams(rotation, int(beam // rows), int(beam % rows), ports, spare, steered[slot])
             for state in range(states):
-                merits[slot * states + state] = _merit(turn.states[state], steered[slot])
+                merits[slot * states + state] = _merit(rotation.states[state], steered[slot])
         _greatest(merits, likely)
         multiplier = 0.0
         for index, pair in enumerate(likely):
-            polarise(turn, int(pair % states), steered[pair // states], spare)
+            polarise(rotation, int(pair % states), steered[pair // states], spare)
             first_target(spare, aligned)
             transform(delays.analysis, aligned, LEAST_RATE * multiplier * subbands, spare)
             if not index:
                 multiplier = solve_multiplier(spare, prior, bits, 1.0, 0.0)
             savings[index] = saving(spare, prior, multiplier)
         _greatest(savings, best)
-        for entrant, chosen in enumerate(best):
+        for candidate, chosen in enumerate(best):
             slot, state = divmod(likely[chosen], states)
-            polarise(turn, state, steered[slot], grids[report, entrant])
-            pose = poses[report, entrant]
+            polarise(rotation, state, steered[slot], grids[report, candidate])
+            pose = poses[report, candidate]
             pose[0], pose[1], pose[2] = strongest[slot] // rows, strongest[slot] % rows, state
 
 

@@ -5,27 +5,31 @@ from collections.abc import Callable
 import numpy as np
 
 from csilink.codecs.coding.coder import Coder
-from csilink.codecs.coding.effort import QUICK, Search, best_reports, rounds
-from csilink.codecs.coding.reader import Reading
+from csilink.codecs.coding.effort import QUICK, SearchPlan, best_reports
+from csilink.codecs.coding.reader import Parsed
+from csilink.codecs.coding.search import Round, rounds
 from csilink.codecs.universal.binding import Binding
 from csilink.codecs.universal.screen import screen
 
-Polisher = Callable[[np.ndarray], np.ndarray]
+PostFilter = Callable[[np.ndarray], np.ndarray]
 # A short report of one polarisation has few poses worth a look, so effort 0 codes only one.
-_LEAN, _LEAN_BITS = Search(4, rounds((1, 1, 1, 2, 0))), 64
+_LEAN, _LEAN_BITS = (
+    SearchPlan(screened=4, rounds=rounds(Round(candidates=1, soft_passes=1, passes=1, paths=2))),
+    64,
+)
 
 
-class Single:
+class SingleCoder:
     """In a stream, a `coder` of its own puts the fields `leading` in front of the pose."""
 
     def __init__(
         self,
         binding: Binding,
-        polisher: Polisher,
+        post_filter: PostFilter,
         coder: Coder | None = None,
         leading: tuple[int, ...] = (),
     ) -> None:
-        self.binding, self.polisher = binding, polisher
+        self.binding, self.post_filter = binding, post_filter
         self._coder, self._leading = coder or binding.coder, leading
 
     def best(self, vectors: np.ndarray, length: int, effort: int) -> np.ndarray:
@@ -33,7 +37,7 @@ class Single:
         return best_reports(self, vectors, length, _LEAN if lean else QUICK, effort)
 
     def write_bits(
-        self, vectors: np.ndarray, length: int, search: Search
+        self, vectors: np.ndarray, length: int, search: SearchPlan
     ) -> tuple[np.ndarray, np.ndarray]:
         pose = self.binding.pose
         grids, headers = screen(pose, self._coder, vectors, length - pose.bits, search)
@@ -42,17 +46,17 @@ class Single:
             headers = np.concatenate([leading, headers], axis=2)
         return self._coder.search(grids, headers, length, search.rounds)
 
-    def read(self, bits: np.ndarray, rank: int) -> Reading:
+    def read(self, bits: np.ndarray, rank: int) -> Parsed:
         """With the pose as its header."""
         header, values, symbols = self._coder.read(bits, rank)
-        return Reading(np.ascontiguousarray(header[:, len(self._leading) :]), values, symbols)
+        return Parsed(np.ascontiguousarray(header[:, len(self._leading) :]), values, symbols)
 
-    def columns(self, reading: Reading) -> np.ndarray:
-        return self.binding.columns(self.polish(reading.values), reading.header)
+    def columns(self, parsed: Parsed) -> np.ndarray:
+        return self.binding.columns(self.filtered(parsed.values), parsed.header)
 
-    def polish(self, values: np.ndarray) -> np.ndarray:
+    def filtered(self, values: np.ndarray) -> np.ndarray:
         patches = self.binding.patches
-        return patches.correct(values, self.polisher(patches.gather(values)))
+        return patches.correct(values, self.post_filter(patches.gather(values)))
 
     def read_bits(self, bits: np.ndarray, rank: int) -> np.ndarray:
         return self.columns(self.read(bits, rank))

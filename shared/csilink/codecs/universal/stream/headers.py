@@ -15,9 +15,10 @@ from csilink.codecs.coding.context import Context
 AGE_WEIGHTS = np.array([176, 800, 8, 12, 6, 4, 3, 2, 2, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1])
 MAX_AGE = len(AGE_WEIGHTS) - 1
 PREDICTED, FRESH = range(2)
-# The weights of those two, by how restless the UE is. A calm one that must start anew says age 0.
+# The weights of those two, by the mode's context, which says how lately the UE started afresh.
+# A steady one that must start anew says age 0.
 MODE_WEIGHTS = np.array([[1, 0], [2, 1], [1, 7], [0, 1]])
-CALM, UNSURE, MOST_RESTLESS, STATELESS = range(4)
+STEADY, UNSURE, UNSTEADY, STATELESS = range(4)
 # The step changes by up to this many half octaves.
 STEP_REACH = 6
 CHANGES = 2 * STEP_REACH + 1
@@ -32,9 +33,11 @@ def running_sums(fields: Sequence[np.ndarray]) -> np.ndarray:
     return weights.cumsum(axis=1)
 
 
-def behind_leading(context: Context, restless: int) -> Context:
+def behind_leading(context: Context, mode_context: int) -> Context:
     """A context with the age and the mode in front of its own header. The model hears neither."""
-    weights = running_sums([AGE_WEIGHTS, MODE_WEIGHTS[restless], *np.diff(context.header_weights)])
+    weights = running_sums(
+        [AGE_WEIGHTS, MODE_WEIGHTS[mode_context], *np.diff(context.header_weights)]
+    )
     spare = weights.shape[1] - 1 - context.header_embed.shape[1]
     embed = np.pad(context.header_embed, [(LEADING, 0), (0, spare), (0, 0)])
     return context._replace(header_weights=weights, header_embed=embed)

@@ -1,7 +1,7 @@
 """A quick model of what coefficients cost, for choices that cannot wait for the context model.
 
-Sending a coefficient c is taken to cost R = κ · (prior[place] + log₂ max(|c|² / Δ², 1)) bits, and
-to be worth it if |c|² > λR. Here λ is the Lagrange multiplier of D + λR, Δ is the quantiser's
+Sending a coefficient c is taken to cost R = κ · (prior[position] + log₂ max(|c|² / Δ², 1)) bits,
+and to be worth it if |c|² > λR. Here λ is the Lagrange multiplier of D + λR, Δ is the quantiser's
 step, and κ is learned from each pass of the real coder. Arrays are one report's grids of taps.
 The tuned constants only steer the UE's search, and mean nothing to a decoder.
 """
@@ -14,12 +14,12 @@ from csilink.kernels.lanes import LANES, load, power, rough_log2, spread, sqrt, 
 
 LEAST_MULTIPLIER, MOST_MULTIPLIER = 1e-6, 0.1
 MULTIPLIER_PER_STEP = 0.125  # λ / Δ²
-# No coefficient costs fewer bits than this, so none under this many λ is a candidate.
+# No coefficient costs fewer bits than this, so none under this many λ is shortlisted.
 LEAST_RATE = 2.8
-# The *outlook* is a path's cost to go. It tries these multiples of the λ in hand.
-OUTLOOK = (2.0 ** ((np.arange(LANES) - 8) / 3)).astype(np.float32)
-CANDIDATE = np.dtype([
-    ("layer", "i8"), ("place", "i8"), ("energy", "f8"), ("angle", "f8"), ("rate", "f8"),
+# A path's cost to go is tried at these multiples of the λ in hand.
+MULTIPLES = (2.0 ** ((np.arange(LANES) - 8) / 3)).astype(np.float32)
+COEFFICIENT = np.dtype([
+    ("layer", "i8"), ("position", "i8"), ("energy", "f8"), ("angle", "f8"), ("rate", "f8"),
 ])  # fmt: skip
 # The mean squared error of a point, in Δ².
 _QUANTISER_ERROR = 0.13
@@ -30,7 +30,7 @@ _USUAL_SLOPE, _LONGEST_STEP, _LAST_STEP, _MOST_STEPS = 0.08, 2.5, 0.3, 12
 
 
 def prior_rates(delays: Delays) -> np.ndarray:
-    """prior[place] = 2 + 0.9 log₂(2 + place), as float32 (1, beam, padded taps)."""
+    """prior[position] = 2 + 0.9 log₂(2 + position), as float32 (1, beam, padded taps)."""
     prior = np.ones((1, delays.beams.max() + 1, delays.analysis.shape[3]), np.float32)
     prior[0, delays.beams, delays.taps] = 2 + 0.9 * np.log2(2 + np.arange(len(delays.beams)))
     return prior
@@ -100,31 +100,31 @@ def shortlist(
     prior: np.ndarray,
     multiplier: float,
     kappa: float,
-    candidates: np.ndarray,
-    outlook: np.ndarray,
+    listed: np.ndarray,
+    cost_to_go: np.ndarray,
 ) -> int:
     """List the coefficients that might be sent, in the coder's order, and return their number.
 
-    outlook[i] = Σ min(|c|², quantiser's error + λ′R) over the candidates after i, at each λ′ of
-    `OUTLOOK`. With B bits left, their distortion will be about max (outlook[i] − λ′B) over λ′.
+    cost_to_go[i] = Σ min(|c|², quantiser's error + λ′R) over those after i, at each λ′ of
+    `MULTIPLES`. With B bits left, their distortion will be about max (cost_to_go[i] − λ′B) over λ′.
     """
     count, squared_step = 0, multiplier / MULTIPLIER_PER_STEP
     for layer in range(len(taps)):
-        for place in range(len(delays.beams)):
-            beam, tap = delays.beams[place], delays.taps[place]
+        for position in range(len(delays.beams)):
+            beam, tap = delays.beams[position], delays.taps[position]
             real, imag = taps[layer, beam, 0, tap], taps[layer, beam, 1, tap]
             energy = real * real + imag * imag
             if energy > LEAST_RATE * multiplier:
-                one, count = candidates[count], count + 1
-                one["layer"], one["place"], one["energy"] = layer, place, energy
+                one, count = listed[count], count + 1
+                one["layer"], one["position"], one["energy"] = layer, position, energy
                 one["angle"] = np.arctan2(imag, real)
                 fineness = np.log2(np.float32(max(energy / squared_step, 1)))
                 one["rate"] = prior[min(layer, len(prior) - 1), beam, tap] + fineness
-    later, multipliers = spread(0.0), multiplier * load(OUTLOOK, 0)
+    later, multipliers = spread(0.0), multiplier * load(MULTIPLES, 0)
     for index in range(count - 1, -1, -1):
-        store(later, outlook, index, 0)
-        sent = _QUANTISER_ERROR * squared_step + multipliers * (kappa * candidates[index]["rate"])
-        later += min(sent, candidates[index]["energy"])
+        store(later, cost_to_go, index, 0)
+        sent = _QUANTISER_ERROR * squared_step + multipliers * (kappa * listed[index]["rate"])
+        later += min(sent, listed[index]["energy"])
     return count
 
 

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from csilink.codecs.coding.context import STATE_BITS
-from csilink.codecs.universal.stream import foresight as fixed
+from csilink.codecs.universal.stream import temporal_prior as fixed
 from csilink.codecs.universal.stream.features import FEATURES
 from csilink.codecs.universal.stream.headers import CHANGES, STEP_REACH
 from csilink_train.nets.generator import GeneratedContext
@@ -22,6 +22,7 @@ class StreamContext(GeneratedContext):
         super().__init__(units, hidden)
         self.change_logits = nn.Parameter(-0.7 * abs(torch.arange(CHANGES) - STEP_REACH))
         self.change_embed = nn.Parameter(torch.zeros(CHANGES, units))
+        # The temporal prior, by the name under which its weights are stored.
         self.foresight = nn.Sequential(
             OrderedDict(
                 first=nn.Linear(FEATURES, fixed.UNITS),
