@@ -17,10 +17,10 @@ from csilink_cli.options import (
     Array,
     ChannelsFile,
     Coding,
+    FileOptions,
     Json,
     Numbers,
     Rank,
-    Reading,
     Seed,
     Streaming,
     for_each_report,
@@ -99,7 +99,7 @@ class Serve(Command, Array):
     ] = False
 
 
-class Encode(Command, Reading, Streaming, Adapting, Coding):
+class Encode(Command, FileOptions, Streaming, Adapting, Coding):
     """Turn a file of channels into reports."""
 
     file: ChannelsFile
@@ -123,7 +123,7 @@ class Decode(Command, Array):
     ] = False
 
 
-class Evaluate(Command, Reading, Streaming, Coding):
+class Evaluate(Command, FileOptions, Streaming, Coding):
     """Score models on a file of channels, beside eType II."""
 
     file: ChannelsFile
@@ -166,7 +166,7 @@ class Evaluate(Command, Reading, Streaming, Coding):
     plot: Annotated[Path | None, text("FILE", "draw the scores, as .png, .pdf or .svg")] = None
 
 
-class Simulate(Command, Reading, Coding):
+class Simulate(Command, FileOptions, Coding):
     """Simulate one cell, for the throughput of each scheme."""
 
     extras = ("data",)
@@ -215,7 +215,7 @@ class Simulate(Command, Reading, Coding):
     plot: Annotated[Path | None, text("FILE", "draw it, as .png, .pdf or .svg")] = None
 
 
-class Inspect(Command, Reading):
+class Inspect(Command, FileOptions):
     """Draw your channels after each of the paper's steps."""
 
     file: ChannelsFile
@@ -265,7 +265,7 @@ class Data(Command, Array):
     kmh: Annotated[float | None, number(0, 1000, "each UE's speed (default: 3)")] = None
 
 
-class Train(Command, Reading):
+class Train(Command, FileOptions):
     """Train a model into a folder, or resume that."""
 
     extras = ("train", "data")
@@ -286,7 +286,7 @@ class Train(Command, Reading):
     seed: Seed = None
 
 
-class Study(Command, Reading):
+class Study(Command, FileOptions):
     """Rerun and draw the paper's experiments, or resume that."""
 
     extras = ("train", "data")

@@ -12,11 +12,11 @@ from csilink.codecs.base import Model
 from csilink.errors import FileError, OptionError
 from csilink.evaluation.api import shared_geometry
 from csilink.formats.files import check_writable
-from csilink_cli.options import Reading
+from csilink_cli.options import FileOptions
 
 
 def open_channels(
-    file: Path | str, args: Reading, models: Iterable[Model] = (), **changes: Any
+    file: Path | str, args: FileOptions, models: Iterable[Model] = (), **changes: Any
 ) -> Channels:
     """A file's channels, whose shape fits the panel that was given or that a model has."""
     panel, only = shared_geometry(list(models), args.panel)
@@ -24,7 +24,7 @@ def open_channels(
     return read_channels(file, **options)
 
 
-def refuse_file_options(args: Reading, source: str) -> None:
+def refuse_file_options(args: FileOptions, source: str) -> None:
     """The reader's options would go unheard where no file of channels is read."""
     for name, value in args.reading.items():
         if name not in ("panel", "subbands") and value is not None and value is not False:

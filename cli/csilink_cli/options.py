@@ -109,7 +109,7 @@ class Streaming:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Reading(Array):
+class FileOptions(Array):
     subbands: Annotated[
         int | None, number(1, 64, "how many the frequencies make, if not 13 or the model's own")
     ] = None
@@ -132,8 +132,11 @@ class Reading(Array):
             "-2x1-panels; or a list",
         ),
     ] = None
+    zero_nan: Annotated[
+        bool, Option("--zero-nan", help="read a channel that holds NaN or infinity as all zero")
+    ] = False
 
     @property
     def reading(self) -> dict[str, Any]:
         """These options as keywords of `read_channels`."""
-        return {field.name: getattr(self, field.name) for field in fields(Reading)}
+        return {field.name: getattr(self, field.name) for field in fields(FileOptions)}

@@ -84,9 +84,9 @@ def quote(value: object) -> str:
     return _repr.repr(value)
 
 
-def counted(count: int, noun: str) -> str:
-    """A count and its noun, whose plural is regular: "1 channel", "2,048 channels"."""
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+def counted(count: int, noun: str, plural: str | None = None) -> str:
+    """A count and its noun: "1 channel", "2,048 channels"."""
+    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
 
 
 def explain(error: ValidationError) -> str:

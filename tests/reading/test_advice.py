@@ -53,6 +53,11 @@ FILES = {
     "48 frequencies": (48, np.asarray, {}),
     "swapped axes": (13, lambda h: h.swapaxes(1, 2), {}),
     "parts": (13, lambda h: parts(h).transpose(0, 4, 3, 2, 1), {}),
+    "deepmimo's axes, with other ports": (13, lambda h: h.transpose(0, 2, 3, 1), {}),
+    "interleaved": (52, lambda h: parts(h).transpose(0, 2, 3, 1, 4).reshape(48, 4, 32, -1), {}),
+    "interleaved ports": (13, lambda h: parts(h).reshape(48, 13, 4, 64), {}),
+    "real, then imaginary ports": (13, lambda h: np.concatenate([h.real, h.imag], axis=3), {}),
+    "columns and rows": (52, lambda h: h.reshape(4, 12, 52, 4, 8, 4), {}),
     "times": (13, lambda h: h.reshape(3, 16, 13, 4, 32), {}),
     "reports last": (13, lambda h: h.transpose(3, 2, 1, 0), {}),
     "sionna's ports, squeezed": (
@@ -107,6 +112,7 @@ def test_where_it_is_unsure_it_lists(rng, tmp_path):
     save_npy(tmp_path / "h", noise(rng, 13, 4, 32, 48))
     assert advice(tmp_path / "h", 13) == [
         {"layout": "deepmimo", "subbands": 13},
+        {"axes": "report,rx,tx,subband", "subbands": 13},
         {"axes": "subband,rx,tx,report"},
     ]
     save_npy(tmp_path / "h", noise(rng, 26, 13, 32))

@@ -9,10 +9,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from csilink.channel.ports import PortOrder
-from csilink.errors import ChannelError
+from csilink.errors import ChannelError, counted
 from csilink.panel import Panel
 
 AXES = "(report, subband, rx, tx)"
+STREAM_AXES = "(ue, time, subband, rx, tx)"
 MAX_ENTRIES = 1 << 24
 CHUNK_REPORTS = 256
 _CHUNK_ENTRIES = 1 << 21
@@ -90,11 +91,32 @@ class Channels:
             chunk = chunk.astype(chunk.dtype.char)
         parts = chunk.view(chunk.dtype.char.lower())
         if np.count_nonzero(np.isfinite(parts)) < parts.size:
-            report, *rest = map(int, np.unravel_index(np.isfinite(chunk).argmin(), chunk.shape))
-            raise ChannelError(
-                f"The channel holds NaN or infinity, first at {AXES} = {(start + report, *rest)}."
-            )
+            raise ChannelError(self._not_finite())
         return chunk if chunk.itemsize == 8 else _narrowed(parts)
+
+    def _not_finite(self) -> str:
+        """Counts them all, since a few dropped frames have another cure than NaN in every one."""
+        size, reports = self.chunk_reports, []
+        for start in range(0, len(self), size):
+            finite = np.isfinite(self.read(start, min(start + size, len(self))))
+            reports += (start + np.flatnonzero(~finite.all(axis=(1, 2, 3)))).tolist()
+        first = reports[0]
+        entry = np.argwhere(~np.isfinite(self.read(first, first + 1)[0]))[0].tolist()
+        where = (
+            f"{STREAM_AXES} = {(*divmod(first, self.steps), *entry)}"
+            if self.steps
+            else f"{AXES} = {(first, *entry)}"
+        )
+        found = (
+            f"There is NaN or infinity in {len(reports):,} of {counted(len(self), 'channel')}, "
+            f"first at {where}."
+        )
+        if len(reports) == len(self):
+            return found
+        return (
+            f"{found} To go on without them, make those channels all zero: each keeps its place, "
+            "and no score counts it. For a file, --zero-nan or zero_nan=True does that."
+        )
 
 
 def complex_array(channels: ArrayLike) -> np.ndarray:

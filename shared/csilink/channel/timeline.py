@@ -6,10 +6,9 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from csilink.channel.channels import Channels, complex_array
+from csilink.channel.channels import STREAM_AXES, Channels, complex_array
 from csilink.errors import ChannelError
 
-AXES = "(ue, time, subband, rx, tx)"
 _WINDOW_STEPS = 16
 
 
@@ -29,7 +28,9 @@ class Timeline(NamedTuple):
             return cls(channels, channels.steps)
         array = complex_array(channels)
         if array.ndim != 5 or not array.size:
-            raise ChannelError(f"A stream has the axes {AXES}, but this shape is {array.shape}.")
+            raise ChannelError(
+                f"A stream has the axes {STREAM_AXES}, but this shape is {array.shape}."
+            )
         ues, steps, *shape = array.shape
 
         def read(start: int, stop: int) -> np.ndarray:
@@ -51,13 +52,7 @@ class Timeline(NamedTuple):
         stop = self.steps if stop is None else stop
         for first in range(start, stop, _WINDOW_STEPS):
             last = min(first + _WINDOW_STEPS, stop)
-            yield from np.stack([self._chunk(ue, first, last) for ue in ues], axis=1)
-
-    def _chunk(self, ue: int, start: int, stop: int) -> np.ndarray:
-        first = ue * self.steps
-        try:
-            return self.channels.chunk(first + start, first + stop)
-        except ChannelError as error:
-            raise ChannelError(
-                f"{error} That is UE {ue}, whose step 0 is report {first}."
-            ) from None
+            windows = [
+                self.channels.chunk(ue * self.steps + first, ue * self.steps + last) for ue in ues
+            ]
+            yield from np.stack(windows, axis=1)

@@ -11,10 +11,10 @@ from csilink.channel.channels import Channels
 from csilink.channel.ports import PortOrder
 from csilink.errors import ChannelError, OptionError, quote
 from csilink.panel import Panel
-from csilink.reading.advice import options_that_fit
+from csilink.reading.advice import refusal
 from csilink.reading.axes import LAYOUTS
 from csilink.reading.containers import open_array
-from csilink.reading.meaning import Reading
+from csilink.reading.meaning import Meaning
 from csilink.reading.port_check import check_port_order
 from csilink.reading.stored import Stored
 
@@ -32,6 +32,7 @@ def read_channels(
     subband_size: int | None = None,
     model_subbands: int | None = None,
     stream: bool = False,
+    zero_nan: bool = False,
 ) -> Channels:
     """Open a `.npy`, `.npz`, MATLAB or HDF5 file for `Encoder.encode`, which reads it in chunks.
 
@@ -42,15 +43,17 @@ def read_channels(
     key: which of several arrays.
     layout: the tool that wrote the array, which brings its axes and its port order.
     shape: unfolds a flat array as `numpy.reshape` does. It may leave the first axis out.
-    axes: any other order, such as "report,rx,tx,subband".
+    axes: any other order, such as "report,rx,tx,subband", or "report,rx,tx,subband+part" for
+        real numbers whose I and Q alternate.
     ports: the port order. Without it, one that the channels contradict is refused.
     model_subbands: the one count that the model takes, so that no error advises another.
     stream: keep a time axis, for `evaluate`. The axes are then (ue, time, subband, rx, tx).
+    zero_nan: read a channel that holds NaN or infinity as all zero, so that it keeps its place.
     """
     if layout is not None and layout not in LAYOUTS:
         raise OptionError(f"{quote(layout)} is not a layout. Give {', '.join(LAYOUTS)}.")
     stated = None if panel is None else Panel.of(panel)
-    given = Reading(layout, _sizes(shape), axes, ports, subbands, subband_size, stream)
+    given = Meaning(layout, _sizes(shape), axes, ports, subbands, subband_size, stream, zero_nan)
     stored = open_array(Path(file), key)
 
     def check_shape(channels: Channels, panel: Panel | None, only: int | None) -> None:
@@ -68,13 +71,13 @@ def read_channels(
 
 @contextmanager
 def _advising(
-    file: object, stored: Stored, given: Reading, panel: Panel | None, only: int | None
+    file: object, stored: Stored, given: Meaning, panel: Panel | None, only: int | None
 ) -> Iterator[None]:
     try:
         yield
     except ChannelError as error:
-        advice = options_that_fit(stored, given, panel, only)
-        raise ChannelError(f"{file} has the shape {stored.shape}. {error}{advice}") from None
+        advised = refusal(error, stored, given, panel, only)
+        raise ChannelError(f"{file} has the shape {stored.shape}. {advised}") from None
 
 
 def _sizes(shape: str | Sequence[int] | None) -> tuple[int, ...] | None:

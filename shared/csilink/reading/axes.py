@@ -11,13 +11,16 @@ from csilink.errors import ChannelError, OptionError, quote
 from csilink.reading.stored import Box, Stored, boxes, join
 
 Axes = tuple[str, ...]
+_INNER = ("subband", "rx", "tx", "part")
+# In `subband+part` the two parts alternate, and in `part+subband` all real ones come first.
+_AXIS = r"report|part|(part\+)?(subband|rx|tx)|(subband|rx|tx)\+part"
 _TIMES = ("time", "step", "symbol", "snapshot")
 _ALIASES = {"subcarrier": "subband", "frequency": "subband"} | dict.fromkeys(
     ("ue", "batch", "sample", *_TIMES), "report"
 )
 
 
-class Layout(NamedTuple):
+class ToolLayout(NamedTuple):
     """The axes that a tool writes, for each number of them, and the order of its ports."""
 
     forms: tuple[str, ...]
@@ -30,32 +33,53 @@ class Layout(NamedTuple):
         return next((form for form in self.forms if len(_words(form)) == count), None)
 
 
-CONTRACT = Layout(("report,subband,rx,tx", "subband,rx,tx"))
-STREAM = Layout(("ue,time,subband,rx,tx",))
+CONTRACT = ToolLayout(("report,subband,rx,tx", "subband,rx,tx"))
+STREAM = ToolLayout(("ue,time,subband,rx,tx",))
 LAYOUTS = {
-    "deepmimo": Layout(
+    "deepmimo": ToolLayout(
         ("ue,rx,tx,subcarrier", "ue,rx,tx,subcarrier,time", "rx,tx,subcarrier"), "across-bottom"
     ),
-    "sionna": Layout(
+    "sionna": ToolLayout(
         ("ue,rx,report,tx,time,subcarrier", "batch,ue,rx,report,tx,time,subcarrier"), "down"
     ),
-    "matlab": Layout(("subcarrier,symbol,rx,tx", "subcarrier,symbol,rx,tx,report"), "down"),
-    "quadriga": Layout(("rx,tx,subcarrier,snapshot", "rx,tx,subcarrier"), "up-paired"),
-    "eigenvectors": Layout(("report,subband,tx", "report,subband,tx,part")),
+    "matlab": ToolLayout(("subcarrier,symbol,rx,tx", "subcarrier,symbol,rx,tx,report"), "down"),
+    "quadriga": ToolLayout(("rx,tx,subcarrier,snapshot", "rx,tx,subcarrier"), "up-paired"),
+    "eigenvectors": ToolLayout(("report,subband,tx", "report,subband,tx,part")),
     # Its ports are angles and its subbands delays, until they are transformed.
-    "csinet": Layout(("report,part,tx,subband",)),
+    "csinet": ToolLayout(("report,part,tx,subband",)),
 }
 
 
 def parse_axes(text: str) -> Axes:
-    axes = tuple(_ALIASES.get(name, name) for name in _words(text))
-    named = sorted(axis for axis in axes if axis != "report")
-    if named[-2:] != ["subband", "tx"] or named[:-2] not in ([], ["rx"], ["part"], ["part", "rx"]):
+    axes = tuple(
+        "+".join(_ALIASES.get(name, name) for name in word.split("+")) for word in _words(text)
+    )
+    names = [name for axis in axes for name in axis.split("+")]
+    known = all(re.fullmatch(_AXIS, axis) for axis in axes)
+    if not known or not {"subband", "tx"} <= set(names) or names.count("part") > 1:
         raise OptionError(
-            f"{quote(text)} are not axes. Name subband and tx once, rx and part (real, imaginary) "
-            "at most once, and report for every other axis."
+            f"{quote(text)} are not axes. Name subband and tx, perhaps rx, and report for every "
+            "other axis. Real and imaginary parts have the axis part, or share one, as in "
+            "subband+part."
         )
     return axes
+
+
+def sizes_by_name(axes: Axes, shape: tuple[int, ...]) -> dict[str, int]:
+    """Axes of one name count as one."""
+    sizes: dict[str, int] = {}
+    for name, size in _unshared(axes, shape):
+        sizes[name] = sizes.get(name, 1) * size
+    return sizes
+
+
+def _unshared(axes: Axes, shape: tuple[int, ...]) -> list[tuple[str, int]]:
+    """Each axis with its size. One that holds the parts too becomes two."""
+    return [
+        (name, size if name == axis else 2 if name == "part" else size // 2)
+        for axis, size in zip(axes, shape, strict=True)
+        for name in axis.split("+")
+    ]
 
 
 def time_axis(text: str) -> int:
@@ -70,21 +94,25 @@ def _words(text: str) -> list[str]:
 
 
 def arranged(stored: Stored, axes: Axes, time: int | None = None) -> Channels:
-    """All report axes become one. The last of them runs fastest, or the one at the place `time`."""
-    sizes = dict(zip(axes, stored.shape, strict=True))
-    if sizes.get("part", 2) != 2 or stored.is_complex == ("part" in sizes):
-        raise ChannelError("Channels are complex, or real with a part axis of length 2.")
+    """Axes of one name become one. The last of them runs fastest, or that at the place `time`."""
+    sizes, unshared = sizes_by_name(axes, stored.shape), _unshared(axes, stored.shape)
+    halves = sizes.get("part", 2) == 2 and math.prod(sizes.values()) == math.prod(stored.shape)
+    if not halves or stored.is_complex == ("part" in sizes):
+        raise ChannelError("Channels are complex, or real with as many imaginary as real parts.")
     counted = [place for place, axis in enumerate(axes) if axis == "report"]
     counted.sort(key=lambda place: place == time)
     counts = [stored.shape[place] for place in counted] or [1]
-    order = counted + [axes.index(axis) for axis in ("subband", "rx", "tx", "part") if axis in axes]
+    others = [place for place in range(len(axes)) if place not in counted]
+    inner = [(name, size) for name, size in unshared if name != "report"]
+    order = sorted(range(len(inner)), key=lambda place: _INNER.index(inner[place][0]))
     shape = math.prod(counts), sizes["subband"], sizes.get("rx", 1), sizes["tx"]
 
     def read_box(spans: Box) -> np.ndarray:
         by_place = dict(zip(counted, spans, strict=False))
         block = stored.read(tuple(by_place.get(place, slice(None)) for place in range(len(axes))))
-        block = block.transpose(order)
-        values = join(block[..., 0], block[..., 1]) if "part" in axes else block
+        block = block.transpose(counted + others).reshape(-1, *(size for _, size in inner))
+        block = block.transpose(0, *(1 + place for place in order))
+        values = join(block[..., 0], block[..., 1]) if "part" in sizes else block
         return np.ascontiguousarray(values).reshape(-1, *shape[1:])
 
     def read(start: int, stop: int) -> np.ndarray:

@@ -8,21 +8,27 @@ import numpy as np
 from csilink.channel.channels import Channels
 from csilink.channel.ports import PortOrder
 from csilink.channel.subbands import DEFAULT_SUBBANDS, subband_edges
-from csilink.errors import ChannelError
+from csilink.errors import ChannelError, counted
 from csilink.panel import Panel, standard_panels
 from csilink.reading import csinet
 from csilink.reading.axes import CONTRACT, LAYOUTS, STREAM, Axes, arranged, parse_axes, time_axis
+from csilink.reading.evidence import has_one_sign, has_unit_rows, sample
 from csilink.reading.stored import Stored, reshaped
 
 # An axis longer than this is taken for receive antennas only on the user's word.
 USUAL_RX = 8
 _SUBCARRIERS_PER_BLOCK, _SYMBOLS_PER_SLOT = 12, 14
-_SAMPLED_REPORTS = 8
-# Eigenvectors may have been stored in half precision.
-_NORM_TOLERANCE = 2e-3
+NO_PHASES = (
+    "It holds magnitudes, or has an offset: its numbers, or those of one part, all have one sign. "
+    "Feedback needs phases. Save complex channels, or real and imaginary parts around 0."
+)
 
 
-class Reading(NamedTuple):
+class NumbersError(ChannelError):
+    """The numbers are no channels, whatever their axes are called."""
+
+
+class Meaning(NamedTuple):
     """The options of `read_channels` that say what an array means."""
 
     layout: str | None = None
@@ -32,6 +38,7 @@ class Reading(NamedTuple):
     subbands: int | None = None
     subband_size: int | None = None
     stream: bool = False
+    zero_nan: bool = False
 
     def shaped(self, stored: Stored) -> Stored:
         flat_csinet = self.layout == "csinet" and len(stored.shape) == 2
@@ -56,26 +63,15 @@ class Reading(NamedTuple):
         channels = arranged(stored, axes, time)
         if not len(channels):
             raise ChannelError("It holds no channels.")
-        first = sample(channels)
-        if csinet.has_offset(first) != (self.layout == "csinet"):
-            raise ChannelError(
-                "Its parts do not all lie in [0, 1] around 0.5, as CsiNet's do."
-                if self.layout == "csinet"
-                else "Its parts all lie in [0, 1] around 0.5, so an offset was added to them, as "
-                "CsiNet adds one. Save them without it, unless they are in CsiNet's form."
-            )
-        unsaid_rx = "rx" not in axes or ("report" not in axes and not self.axes)
-        if unsaid_rx and not self.layout and has_unit_rows(first):
-            raise ChannelError(
-                "Its vectors have unit norm, as eigenvectors do, and would come back conjugated. "
-                "If they are channels, name an rx axis, which --shape can add."
-            )
+        self._check_numbers(sample(channels), axes, stored.is_complex)
         if self.layout == "csinet":
             channels = csinet.to_channels(channels)
         elif self.layout == "eigenvectors":
             # The channel whose eigenvector is v is the row vᴴ.
             read = channels.read
             channels = replace(channels, read=lambda start, stop: read(start, stop).conj())
+        if self.zero_nan:
+            channels = _without_nan(channels)
         tool_ports = LAYOUTS[self.layout].ports if self.layout else None
         return replace(
             channels,
@@ -84,6 +80,27 @@ class Reading(NamedTuple):
             subband_size=self.subband_size,
             steps=None if time is None else stored.shape[time],
         )
+
+    def _check_numbers(self, some: np.ndarray, axes: Axes, is_complex: bool) -> None:
+        if self.layout == "csinet":
+            if not csinet.has_offset(some):
+                raise ChannelError("Its parts do not all lie in [0, 1] around 0.5, as CsiNet's do.")
+            return
+        if csinet.has_offset(some):
+            raise NumbersError(
+                "Its parts all lie in [0, 1] around 0.5, so they are magnitudes, or have an offset "
+                "as CsiNet's do. Feedback needs phases: save the channels without the offset."
+            )
+        # Magnitudes may stand alone, beside their phases, or as complex numbers.
+        paired = not is_complex and has_one_sign(some.imag)
+        if paired or (has_one_sign(some.real) and not (is_complex and some.imag.any())):
+            raise NumbersError(NO_PHASES)
+        unsaid_rx = "rx" not in ",".join(axes) or ("report" not in axes and not self.axes)
+        if unsaid_rx and not self.layout and has_unit_rows(some):
+            raise ChannelError(
+                "Its vectors have unit norm, as eigenvectors do, and would come back conjugated. "
+                "If they are channels, name an rx axis, which --shape can add."
+            )
 
     def check(
         self, stored: Stored, channels: Channels, panel: Panel | None, only: int | None
@@ -106,8 +123,16 @@ class Reading(NamedTuple):
             raise ChannelError("Its first axes could be MATLAB's subcarriers and symbols.")
 
 
+def _without_nan(channels: Channels) -> Channels:
+    def read(start: int, stop: int) -> np.ndarray:
+        some = channels.read(start, stop)
+        return np.where(np.isfinite(some).all(axis=(1, 2, 3), keepdims=True), some, 0)
+
+    return replace(channels, read=read)
+
+
 def _other_ports(ports: int, panel: Panel, plausible: bool) -> str:
-    cause = f"That is {ports} ports, and {panel} has {panel.ports}."
+    cause = f"That is {counted(ports, 'port')}, and {panel} has {panel.ports}."
     if plausible and (usual := ", ".join(map(str, standard_panels(ports)))):
         cause += (
             f" If the axes are right, name your own panel, with a model that takes it. The "
@@ -118,14 +143,13 @@ def _other_ports(ports: int, panel: Panel, plausible: bool) -> str:
 
 def _check_untold(frequencies: int, only: int | None) -> None:
     """Swapped axes would pass for a shape of their own, if any count did."""
+    found = f"That is {counted(frequencies, 'frequency', 'frequencies')}"
     if only and frequencies % only:
-        raise ChannelError(
-            f"That is {frequencies} frequencies, and the model takes {only} or a multiple of it."
-        )
+        raise ChannelError(f"{found}, and the model takes {only} or a multiple of it.")
     if not only and frequencies % DEFAULT_SUBBANDS:
         raise ChannelError(
-            f"That is {frequencies} frequencies. A file must be told its subbands, unless it has a "
-            f"multiple of {DEFAULT_SUBBANDS}."
+            f"{found}. A file must be told its subbands, unless it has a multiple of "
+            f"{DEFAULT_SUBBANDS}."
         )
 
 
@@ -136,14 +160,3 @@ def is_resource_grid(stored: Stored) -> bool:
         and len(stored.shape) > 3
         and stored.shape[0] % _SUBCARRIERS_PER_BLOCK == stored.shape[1] % _SYMBOLS_PER_SLOT == 0
     )
-
-
-def sample(channels: Channels) -> np.ndarray:
-    return channels.read(0, min(len(channels), channels.chunk_reports, _SAMPLED_REPORTS))
-
-
-def has_unit_rows(values: np.ndarray) -> bool:
-    """Whether each vector over the ports has unit norm, or is zero."""
-    with np.errstate(all="ignore"):
-        norms = np.linalg.norm(values, axis=-1)
-    return bool(norms.any() and np.all(abs(norms[norms != 0] - 1) < _NORM_TOLERANCE))

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from csilink.errors import ChannelError
+from csilink.errors import ChannelError, counted
 
 PART_NAMES = (("real", "imag"), ("re", "im"), ("r", "i"))
 Box = tuple[slice, ...]
@@ -82,12 +82,12 @@ def reshaped(stored: Stored, sizes: Sequence[int]) -> Stored:
     """As `numpy.reshape`. Sizes that leave out the first axis get it in front."""
     total, known = math.prod(stored.shape), math.prod(size for size in sizes if size != -1)
     if not total or total % known:
-        raise ChannelError(f"Its {total:,} numbers cannot take the shape {tuple(sizes)}.")
+        raise ChannelError(f"Its {counted(total, 'number')} cannot take the shape {tuple(sizes)}.")
     if -1 not in sizes and known != total:
         if known * stored.shape[0] != total and stored.long_axes > 1:
             raise ChannelError(
-                f"Each of its rows has {total // stored.shape[0]:,} numbers, and the shape "
-                f"{tuple(sizes)} holds {known:,}."
+                f"Each of its rows has {counted(total // stored.shape[0], 'number')}, and the "
+                f"shape {tuple(sizes)} holds {known:,}."
             )
         sizes = [-1, *sizes]
     shape = tuple(total // known if size == -1 else size for size in sizes)
