@@ -277,6 +277,10 @@ class Train(Command, FileOptions):
     data: Annotated[str | None, text("FILE", "your own channels, or lists from `csilink data`")] = (
         None
     )
+    subband_khz: Annotated[
+        float | None, number(1, 100_000, "for lists: how wide each is (default: their own, or 720)")
+    ] = None
+    scene: Annotated[str | None, text("NAME", "of a ray list that does not state its own")] = None
     start_from: Annotated[
         str | None, text("MODEL", "go on from this model: a name or a folder", "--from")
     ] = None

@@ -29,7 +29,7 @@ def refuse_file_options(args: FileOptions, source: str) -> None:
     for name, value in args.reading.items():
         if name not in ("panel", "subbands") and value is not None and value is not False:
             option = name.replace("_", "-")
-            raise OptionError(f"--{option} is for a file of channels, and not for {source}.")
+            raise OptionError(f"--{option} is for a file of channels, which {source} is not.")
 
 
 def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path | str | None]) -> None:

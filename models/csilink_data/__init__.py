@@ -1,1 +1,1 @@
-"""Where training and test channels come from."""
+"""Simulated channels: traced or drawn with Sionna, kept as lists, and summed for any panel."""

@@ -7,6 +7,8 @@ import numpy as np
 from csilink.channel.subbands import DEFAULT_SUBBANDS
 
 SUBBAND_KHZ = 720.0
+# The carriers at which the cities are traced, and the other sets drawn.
+TRACED_HZ, DRAWN_HZ = 2.6e9, 2e9
 
 
 class Band(NamedTuple):

@@ -1,25 +1,23 @@
 """Cluster lists: links of a statistical model, kept as each cluster's response and delay."""
 
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Self
 
 import numpy as np
 
-from csilink.errors import FileError, OptionError
-from csilink.formats.files import atomic_write
+from csilink.errors import OptionError
 from csilink.panel import Panel
-from csilink_data.by_link import ByLink
+from csilink_data.by_link import Arrays, ByLink
 from csilink_data.paths import delay_phases, phasor
 
-FORMAT = 1
 PANEL = Panel(columns=8, rows=2, polarisations=2)
-CREDIT = "TR 38.901 urban macro drops, made with Sionna."
 
 
 @dataclass(frozen=True)
 class Clusters(ByLink):
     """response: complex64 (link, cluster, rx, tx); delay_ns: float32 (link, cluster)."""
+
+    credit = "TR 38.901 urban macro drops, made with Sionna."
 
     response: np.ndarray
     delay_ns: np.ndarray
@@ -29,19 +27,13 @@ class Clusters(ByLink):
         """Drops are independent, so each is a site of its own."""
         return np.arange(len(self))
 
-    @classmethod
-    def load(cls, file: Path) -> Self:
-        with np.load(file) as stored:
-            if stored.get("format") != FORMAT or "response" not in stored:
-                raise FileError(f"{file} is not a cluster list of format {FORMAT}.")
-            return cls(stored["response"].astype(np.float32).view(np.complex64), stored["delay_ns"])
+    def packed(self) -> Arrays:
+        parts = self.response.view(np.float32).astype(np.float16)
+        return {"response": parts, "delay_ns": self.delay_ns}
 
-    def save(self, file: Path) -> None:
-        response = self.response.view(np.float32).astype(np.float16)
-        with atomic_write(file) as stream:
-            np.savez(
-                stream, format=FORMAT, credit=CREDIT, response=response, delay_ns=self.delay_ns
-            )
+    @classmethod
+    def unpacked(cls, stored: Arrays) -> Self:
+        return cls(stored["response"].astype(np.float32).view(np.complex64), stored["delay_ns"])
 
     def channels(self, panel: Panel, frequencies: np.ndarray) -> np.ndarray:
         """Channels at frequencies in Hz from the carrier: (link, frequency, rx, tx)."""

@@ -1,5 +1,6 @@
 """Drops of TR 38.901's urban macro, urban micro and rural macro models, from Sionna, as rays."""
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,6 +9,7 @@ from sionna.phy.channel import gen_single_sector_topology
 from sionna.phy.channel.tr38901 import PanelArray, RMa, UMa, UMi
 from tqdm import tqdm
 
+from csilink_data.band import DRAWN_HZ
 from csilink_data.rays import PHASE_STEPS, Rays
 
 # The line of sight, the most that any scenario has, and the later parts of the two strongest.
@@ -23,7 +25,7 @@ class Scenario(NamedTuple):
 
     name: str
     site_distance_m: float
-    carrier_hz: float = 2e9
+    carrier_hz: float = DRAWN_HZ
     version: str = "16.1"
 
 
@@ -40,6 +42,29 @@ def drop(scenario: Scenario, links: int, seed: int) -> Rays:
     rays = Rays.concatenate(parts)[:links]
     rays.site[:] = np.arange(links)
     return rays
+
+
+def drop_outdoors(links: int, seed: int) -> Rays:
+    """The outdoor scenarios, to train on. CDL and the indoor office are left for tests."""
+    shares = {
+        Scenario("uma", 200): 30,
+        Scenario("uma", 500, 3.5e9): 12,
+        Scenario("uma", 500, 0.8e9): 3,
+        Scenario("umi", 200): 17,
+        Scenario("umi", 200, 3.5e9): 6,
+        Scenario("umi", 200, 28e9): 3,
+        Scenario("rma", 5000): 9,
+        Scenario("rma", 1732, 0.7e9): 5,
+        Scenario("uma", 500, 7e9, "19.2"): 5,
+        Scenario("uma", 200, 2e9, "19.2"): 5,
+        Scenario("umi", 200, 3.5e9, "19.2"): 5,
+    }
+    parts = [
+        drop(scenario, max(1, links * share // 100), 1000 * (seed + 1) + number)
+        for number, (scenario, share) in enumerate(shares.items())
+    ]
+    rays = Rays.concatenate(parts)
+    return replace(rays, site=np.arange(len(rays)))
 
 
 def sample_rays(model: Any, rng: np.random.Generator) -> Rays:

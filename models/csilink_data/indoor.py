@@ -9,10 +9,10 @@ from sionna.phy.channel.tr38901 import InH, PanelArray
 from sionna.sys import gen_tr38901_indoor_office_topology
 from tqdm import tqdm
 
+from csilink_data.band import DRAWN_HZ
 from csilink_data.drops import sample_rays
 from csilink_data.rays import Rays
 
-CARRIER_HZ = 2e9
 # An office has 12 sites of 3 sectors, and gets this many UEs for each.
 _SECTORS, _UES_PER_SECTOR = 36, 7
 
@@ -20,8 +20,8 @@ _SECTORS, _UES_PER_SECTOR = 36, 7
 def drop(links: int, seed: int) -> Rays:
     """Drop UEs all over the office. Each is served by the sector of its nearest site."""
     config.seed = seed
-    element = PanelArray(1, 1, "single", "V", "omni", CARRIER_HZ)
-    model = InH(CARRIER_HZ, element, element, "downlink", "open", spec_version="16.1")
+    element = PanelArray(1, 1, "single", "V", "omni", DRAWN_HZ)
+    model = InH(DRAWN_HZ, element, element, "downlink", "open", spec_version="16.1")
     rng, parts, batch = np.random.default_rng(seed), [], _SECTORS * _UES_PER_SECTOR
     for _ in tqdm(range(0, links, batch), desc="indoor", unit_scale=batch, leave=False):
         model.set_topology(*_served_links())

@@ -6,9 +6,9 @@ from sionna.phy.channel import gen_single_sector_topology
 from sionna.phy.channel.tr38901 import PanelArray, UMa
 from tqdm import tqdm
 
+from csilink_data.band import DRAWN_HZ
 from csilink_data.clusters import PANEL, Clusters
 
-CARRIER_HZ = 2e9
 SITE_DISTANCE_M = 200.0
 ELEMENTS_PER_PORT = 4
 ROW_SPACING = 0.8
@@ -43,7 +43,7 @@ def drop_mixed(links: int, seed: int) -> Clusters:
 
 
 def _model(version: str) -> UMa:
-    cross = {"polarization": "dual", "polarization_type": "cross", "carrier_frequency": CARRIER_HZ}
+    cross = {"polarization": "dual", "polarization_type": "cross", "carrier_frequency": DRAWN_HZ}
     bs = PanelArray(
         PANEL.rows * ELEMENTS_PER_PORT,
         PANEL.columns,
@@ -53,7 +53,7 @@ def _model(version: str) -> UMa:
     )
     ue = PanelArray(1, 2, antenna_pattern="omni", **cross)
     unscaled = {"enable_pathloss": False, "enable_shadow_fading": False}
-    return UMa(CARRIER_HZ, "low", ue, bs, "downlink", spec_version=version, **unscaled)
+    return UMa(DRAWN_HZ, "low", ue, bs, "downlink", spec_version=version, **unscaled)
 
 
 def _drop_batch(model: UMa) -> Clusters:

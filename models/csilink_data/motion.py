@@ -7,6 +7,7 @@ import numpy as np
 from csilink.errors import OptionError
 from csilink.panel import Panel
 from csilink_data import sets
+from csilink_data.band import DRAWN_HZ, TRACED_HZ
 from csilink_data.paths import UE_PANEL, Paths
 from csilink_data.rays import Rays, wavelengths
 
@@ -32,7 +33,7 @@ def moving_channels(
         antennas = antennas if panel.polarisations == 2 else antennas._replace(ue=UE_PANEL)
     if not isinstance(links, Rays):
         raise OptionError(f"{name} keeps no rays, so its UEs cannot move. Those of uma can.")
-    travelled = wavelengths(kmh, seconds, sets.TRACED_HZ if traced else sets.DRAWN_HZ)
+    travelled = wavelengths(kmh, seconds, TRACED_HZ if traced else DRAWN_HZ)
     stretch = max(1, min(_CHUNK_CHANNELS, _CHUNK_FREQUENCIES // len(frequencies)))
     together = max(1, stretch // len(seconds))
     for start in range(0, len(links), together):

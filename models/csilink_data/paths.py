@@ -1,20 +1,16 @@
 """Path lists: a compact form of ray-traced links, from which any panel's channel is a sum."""
 
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Self
 
 import numpy as np
 
-from csilink.errors import FileError, OptionError
-from csilink.formats.files import atomic_write
+from csilink.errors import OptionError
 from csilink.panel import Panel
-from csilink_data.by_link import ByLink
+from csilink_data.band import Band
+from csilink_data.by_link import Arrays, ByLink
 
-FORMAT = 1
-SUBBAND_HZ = 720e3
 UE_PANEL = Panel(columns=2, rows=2)
-CREDIT = "Ray-traced with Sionna RT. Map data (c) OpenStreetMap contributors, ODbL 1.0."
 
 
 @dataclass(frozen=True)
@@ -26,6 +22,9 @@ class Paths(ByLink):
     isotropic antennas, and -inf where a link has fewer paths.
     """
 
+    credit = "Ray-traced with Sionna RT. Map data (c) OpenStreetMap contributors, ODbL 1.0."
+    compressed = True
+
     site: np.ndarray
     gain_db: np.ndarray
     phase: np.ndarray
@@ -35,20 +34,15 @@ class Paths(ByLink):
     aoa: np.ndarray
     zoa: np.ndarray
 
-    @classmethod
-    def load(cls, file: Path) -> Self:
-        with np.load(file) as stored:
-            if stored.get("format") != FORMAT or "gain_db" not in stored:
-                raise FileError(f"{file} is not a path list of format {FORMAT}.")
-            names = [name for name in cls.__dataclass_fields__ if name != "site"]
-            return cls(stored["site"], *(stored[name].astype(np.float32) for name in names))
+    def packed(self) -> Arrays:
+        """In float16, which holds an angle to 0.06 degrees and a gain to 0.06 dB."""
+        halves = {name: array.astype(np.float16) for name, array in vars(self).items()}
+        return halves | {"site": self.site.astype(np.int32)}
 
-    def save(self, file: Path) -> None:
-        """Store in float16, which holds an angle to 0.06 degrees and a gain to 0.06 dB."""
-        arrays = {name: array.astype(np.float16) for name, array in vars(self).items()}
-        arrays["site"] = self.site.astype(np.int32)
-        with atomic_write(file) as stream:
-            np.savez_compressed(stream, allow_pickle=False, format=FORMAT, credit=CREDIT, **arrays)
+    @classmethod
+    def unpacked(cls, stored: Arrays) -> Self:
+        names = [name for name in cls.__annotations__ if name != "site"]
+        return cls(stored["site"], *(stored[name].astype(np.float32) for name in names))
 
     def channels(self, panel: Panel, frequencies: np.ndarray) -> np.ndarray:
         """Channels at frequencies in Hz from the carrier: (link, frequency, rx, tx).
@@ -88,8 +82,8 @@ class Paths(ByLink):
 
 
 def centres(subbands: int) -> np.ndarray:
-    """The frequency of each subband's centre, in Hz from the carrier."""
-    return (np.arange(subbands, dtype=np.float32) - subbands // 2) * SUBBAND_HZ
+    """The centres of subbands of the usual width, in Hz from the carrier."""
+    return Band(subbands).frequencies
 
 
 def delay_phases(delay_ns: np.ndarray, frequencies: np.ndarray) -> np.ndarray:

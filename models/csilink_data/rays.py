@@ -1,19 +1,14 @@
 """Ray lists: links as clusters of rays, whose sum is the channel of any panel, band and speed."""
 
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import NamedTuple, Self
 
 import numpy as np
 
-from csilink.errors import FileError
-from csilink.formats.files import atomic_write
 from csilink.panel import Panel
 from csilink_data.by_link import ByLink
 from csilink_data.paths import Paths, delay_phases, phasor, sector_gain_db
 
-FORMAT = 1
-CREDIT = "TR 38.901 drops, made with Sionna."
 LIGHT_M_PER_S = 299_792_458.0
 PHASE_STEPS = 256
 _PHASORS = phasor(np.arange(PHASE_STEPS, dtype=np.float32) * (2 * np.pi / PHASE_STEPS))
@@ -59,6 +54,8 @@ class Rays(ByLink):
         eq. 7.5-22, from (θ, φ) at the BS to (θ, φ) at the UE. Phases count 256ths of a turn.
     """
 
+    credit = "TR 38.901 drops, made with Sionna."
+
     site: np.ndarray
     gain_db: np.ndarray
     heading: np.ndarray
@@ -69,17 +66,6 @@ class Rays(ByLink):
     zoa: np.ndarray
     amplitude: np.ndarray
     phase: np.ndarray
-
-    @classmethod
-    def load(cls, file: Path) -> Self:
-        with np.load(file) as stored:
-            if stored.get("format") != FORMAT or "amplitude" not in stored:
-                raise FileError(f"{file} is not a ray list of format {FORMAT}.")
-            return cls(*(stored[name] for name in cls.__dataclass_fields__))
-
-    def save(self, file: Path) -> None:
-        with atomic_write(file) as stream:
-            np.savez(stream, format=FORMAT, credit=CREDIT, **vars(self))
 
     @classmethod
     def from_paths(cls, paths: Paths, rng: np.random.Generator) -> Self:

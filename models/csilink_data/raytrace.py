@@ -11,9 +11,9 @@ import numpy as np
 from sionna import rt
 from tqdm import tqdm
 
+from csilink_data.band import TRACED_HZ
 from csilink_data.paths import Paths, sector_gain_db, turn
 
-CARRIER_HZ = 2.6e9
 KEPT_PATHS = 24
 UE_HEIGHT_M = 1.5
 UE_RANGE_M = (15.0, 300.0)
@@ -74,7 +74,7 @@ class City:
     def __init__(self, name: str, rays: int) -> None:
         self._rays = rays
         self._scene = rt.load_scene(getattr(rt.scene, name))
-        self._scene.frequency = CARRIER_HZ
+        self._scene.frequency = TRACED_HZ
         antenna = rt.PlanarArray(num_rows=1, num_cols=1, pattern="iso", polarization="V")
         self._scene.tx_array = self._scene.rx_array = antenna
         self._solver = rt.PathSolver(deterministic=True)

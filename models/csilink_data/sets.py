@@ -1,6 +1,5 @@
 """The channel sets that csilink ships or makes, by name."""
 
-import zipfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -42,9 +41,8 @@ DROPPED = {
     "rma": ("rma", 1732.0, "16.1"),
 }
 DELAY_LINES = tuple(f"cdl-{profile}" for profile in "abcde")
+RAY_SCENES = (*DROPPED, "indoor", *DELAY_LINES)
 NAMES = (*TRACED, *DROPPED, "uma-train", "indoor", *DELAY_LINES)
-# The carriers at which the cities are traced, and the other sets drawn.
-TRACED_HZ, DRAWN_HZ = 2.6e9, 2e9
 # The nominal one of table 7.7.3-1.
 DELAY_SPREAD_NS = 100.0
 _TEST_LINKS, _TEST_SEED = 1000, 1
@@ -145,16 +143,3 @@ def channels(
             yield gain * some.sum(arrays, frequencies)[:, 0]
         else:
             yield unit_power(some.sum(arrays, frequencies)[:, 0])
-
-
-def load_lists(file: Path) -> Lists | None:
-    """The path, cluster or ray lists that `csilink data` saved, or None for any other file."""
-    if not zipfile.is_zipfile(file):
-        return None
-    with zipfile.ZipFile(file) as archive:
-        names = set(archive.namelist())
-    if not {"format.npy", "credit.npy"} <= names:
-        return None
-    if "amplitude.npy" in names:
-        return Rays.load(file)
-    return Paths.load(file) if "gain_db.npy" in names else Clusters.load(file)

@@ -13,7 +13,7 @@ from csilink.channel.timeline import Timeline
 from csilink.errors import OptionError, is_whole, quote
 from csilink.panel import Panel
 from csilink_data import clusters, sets
-from csilink_data.band import SUBBAND_KHZ, Band
+from csilink_data.band import DRAWN_HZ, SUBBAND_KHZ, Band
 from csilink_data.rays import Rays, wavelengths
 
 SCENES = (*sets.DROPPED, "indoor")
@@ -61,7 +61,7 @@ class Links(NamedTuple):
 
         def read(links: range, steps: range) -> np.ndarray:
             some = slice(links.start, links.stop)
-            travelled = wavelengths(kmh, np.array(steps) * (step_ms / 1000), sets.DRAWN_HZ)
+            travelled = wavelengths(kmh, np.array(steps) * (step_ms / 1000), DRAWN_HZ)
             return rays[some].sum(antennas, frequencies, travelled) * gains[some]
 
         name, geometry = (

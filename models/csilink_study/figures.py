@@ -11,10 +11,11 @@ from matplotlib.ticker import ScalarFormatter
 from csilink.channel.eigen import eigenvectors
 from csilink.evaluation.plot import label_bits_and_sgcs
 from csilink.formats.tables import tabulate
-from csilink_data.paths import Paths, centres
+from csilink.poses.stages import draw_stages
+from csilink_data.band import Band
+from csilink_data.paths import Paths
 from csilink_study.plan import HEADLINE_BITS, PANEL, SUBBANDS, SYSTEMS
 from csilink_study.results import Outcome, Results
-from csilink_study.stages import draw_stages
 
 TITLES = dict(
     zip(SYSTEMS, ("Mixed Datasets", "UniversalNet", "UniversalNet+", "Beam alignment"), strict=True)
@@ -23,10 +24,11 @@ _SHOWN_SITES = 4
 Points = list[tuple[float, float]]
 
 
-def stages(links: Paths) -> Figure:
+def stages(links: Paths, band: Band) -> Figure:
     sites, first = np.unique(links.site, return_index=True)
     shown = np.linspace(0, len(sites) - 1, _SHOWN_SITES).astype(int)
-    vectors = eigenvectors(links[first[shown]].channels(PANEL, centres(SUBBANDS)))[:, 0]
+    channels = links[first[shown]].channels(PANEL, band.frequencies)
+    vectors = eigenvectors(channels.reshape(len(shown), SUBBANDS, -1, PANEL.ports))[:, 0]
     return draw_stages(vectors, [f"Site {site}" for site in sites[shown]])
 
 

@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict
 
 from csilink.panel import Panel
 from csilink.poses.systems import SystemName
-from csilink_train.config import Config, Data, Loss, Network, PaperRecipe, Schedule
+from csilink_train.config import Config, DataSection, Loss, Network, PaperRecipe, Schedule
 
 SYSTEMS: tuple[SystemName, ...] = get_args(SystemName)
 LOSSES: tuple[Loss, ...] = get_args(Loss)
@@ -37,7 +37,7 @@ class Run(BaseModel):
 
 
 @dataclass(frozen=True)
-class Plan:
+class StudyPlan:
     """The headline point is the paper's: one whole map and 45 bits."""
 
     budgets: tuple[int, ...] = (21, 45, 69, 105)
@@ -48,6 +48,11 @@ class Plan:
     validation_links: int = 4096
     mlp_width: int = 256
     mlp_rounds: int = 6
+
+    @property
+    def fingerprint(self) -> str:
+        """Stored results hold a hash of this text, so it stays as it is."""
+        return f"Plan({', '.join(f'{name}={value!r}' for name, value in vars(self).items())})"
 
     def runs(self) -> list[Run]:
         """The longest come first, so that the cores finish together."""
@@ -76,7 +81,7 @@ class Plan:
         return Config(
             name=run.name,
             seed=run.seed,
-            data=Data(
+            data=DataSection(
                 source=str(source),
                 sites=run.sites,
                 augment=False,
@@ -95,7 +100,7 @@ class Plan:
         )
 
 
-QUICK = Plan(
+QUICK = StudyPlan(
     budgets=(),
     site_counts=(),
     seeds=1,

@@ -19,9 +19,9 @@ from csilink import Decoder, Encoder, sgcs
 from csilink.channel.channels import Channels
 from csilink.codecs.manifest import MANIFEST, Manifest
 from csilink.cores import core_count
-from csilink.errors import FileError
+from csilink.errors import FileError, counted
 from csilink.metrics import mean_present
-from csilink_study.plan import Plan, Run
+from csilink_study.plan import Run, StudyPlan
 from csilink_study.results import Outcome, Results, Score
 from csilink_train.run import load_samples, train
 
@@ -31,12 +31,12 @@ BASELINES = ("beam-8x4", "etype2-c1-8x4", "etype2-c2-8x4", "etype2-c3-8x4")
 _MOST_WORKERS = 8
 
 
-def run_study(plan: Plan, source: Path, test: Channels, folder: Path) -> Results:
+def run_study(plan: StudyPlan, source: Path, test: Channels, folder: Path) -> Results:
     """`source` holds the path lists to train on. Models go under `folder`/models.
 
     Each run has one core, so its result does not depend on how many there are.
     """
-    digest = hashlib.sha256(repr(plan).encode())
+    digest = hashlib.sha256(plan.fingerprint.encode())
     digest.update(source.read_bytes())
     for chunk in test.chunks():
         digest.update(chunk.data)
@@ -50,7 +50,7 @@ def run_study(plan: Plan, source: Path, test: Channels, folder: Path) -> Results
     if not (left := [run for run in runs if run not in done]):
         return results
     workers, models = min(core_count(), _MOST_WORKERS, len(left)), folder / "models"
-    print(f"Training {len(left)} models, {workers} at a time.", flush=True)
+    print(f"Training {counted(len(left), 'model')}, {workers} at a time.", flush=True)
     with _pool(workers) as pool:
         started = {pool.submit(_train, plan, source, models, run): run for run in left}
         for future in as_completed(started):
@@ -84,7 +84,7 @@ def _start_worker() -> None:
     tqdm.set_lock(threading.RLock())
 
 
-def _train(plan: Plan, source: Path, models: Path, run: Run) -> dict[str, Any]:
+def _train(plan: StudyPlan, source: Path, models: Path, run: Run) -> dict[str, Any]:
     """Make the run's model, and give what an `Outcome` says of its training."""
     config, model = plan.config(run, source), models / run.name
     # The progress bars of several runs would overwrite each other.

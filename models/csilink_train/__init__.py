@@ -1,1 +1,1 @@
-"""Channel generation, networks, training and ONNX export."""
+"""Training: networks, the samples that they learn from, the loop, and the export to ONNX."""

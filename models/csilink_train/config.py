@@ -20,6 +20,7 @@ from csilink.poses.systems import SystemName
 
 SHIPPED = Path(__file__).with_name("configs")
 MIXTURE = "mixture"
+NAMED_SOURCES = ("cities", "uma-train", MIXTURE)
 Network = Literal["transnet", "mlp"]
 Loss = Literal["sgcs", "mse"]
 Share = Annotated[float, Field(ge=0, le=1)]
@@ -44,14 +45,17 @@ class Schedule(Section):
     muon: bool = False
 
 
-class Data(Section):
+class DataSection(Section):
     """`source` is `cities`, `uma-train`, `mixture`, or a file of channels or of lists.
 
-    `sites` keeps only so many of the training sites. The mixture is the cities and so many
-    `drops`, on every geometry but those that are left out.
+    `sites` keeps only so many of the training sites. `subband_khz` is for lists, and by default
+    their own, or else 720. `scene` is for a ray list that does not state its own. The mixture is
+    the cities and so many `drops`, on every geometry but those that are left out.
     """
 
     source: str = "cities"
+    subband_khz: Annotated[float, Field(gt=0, allow_inf_nan=False)] | None = None
+    scene: str | None = None
     sites: PositiveInt | None = None
     augment: bool = True
     links_per_round: PositiveInt = 16384
@@ -107,7 +111,7 @@ class AlignedRecipe(Section):
     coder: CoderSizes
 
 
-class Streams(Section):
+class StreamSection(Section):
     """A run is so many `ues` for so many `steps`, and is split in `groups` to learn from."""
 
     state: Annotated[int, Field(ge=16, multiple_of=16)] = 32
@@ -133,7 +137,7 @@ class UniversalRecipe(Section):
     links: PositiveInt = 96
     basis: Schedule
     coder: Schedule
-    streams: Streams | None = None
+    streams: StreamSection | None = None
 
 
 class Config(Section):
@@ -145,7 +149,7 @@ class Config(Section):
     seed: Annotated[int, Field(ge=0)] = 0
     start_from: str | None = None
     minutes: PositiveFloat | None = None
-    data: Data = Data()
+    data: DataSection = DataSection()
     recipe: PaperRecipe | AlignedRecipe | UniversalRecipe = Field(discriminator="kind")
 
     @classmethod

@@ -11,7 +11,8 @@ from pydantic import ValidationError
 from csilink.codecs.manifest import Manifest
 from csilink.errors import OptionError, explain
 from csilink.registry import DEFAULT_MODEL
-from csilink_train.config import Config
+from csilink_data.link_set import LinkSet
+from csilink_train.config import NAMED_SOURCES, Config
 from csilink_train.run import starting_model
 
 DEFAULT_MINUTES = 10.0
@@ -23,23 +24,45 @@ _USUAL = {"paper": "paper", "aligned": "urban-8x4", "universal": "universal"}
 
 
 def derive(
-    folder: Path, config: str | None, data: str | None, start_from: str | None, **given: Any
+    folder: Path,
+    config: str | None,
+    data: str | None,
+    start_from: str | None,
+    subband_khz: float | None = None,
+    scene: str | None = None,
+    **given: Any,
 ) -> Config:
-    """`given` holds fields of `Config`, or None for those that keep their value."""
+    """`given` holds fields of `Config`, or None for those that keep their value.
+
+    Where neither they, the model nor the config state the panel or the subbands, a list does.
+    """
     if config and start_from:
         raise OptionError("--from brings its model's own config, so it cannot go with --config.")
     if start_from:
-        base = inherited(starting_model(start_from).manifest)
+        manifest = starting_model(start_from).manifest
+        base, stated = inherited(manifest), {"panel", "subbands"} if manifest.panel else set()
     else:
         base = Config.load(config or DEFAULT_MODEL)
+        stated = base.model_fields_set
     fields = base.model_dump()
     fields["start_from"] = start_from or base.start_from
     if not config:
         fields["name"] = (
             re.sub(r"[^A-Za-z0-9_.-]", "-", folder.resolve().name).strip("_.-")[:64] or "model"
         )
+    source = data or base.data.source
+    lists = None if source in NAMED_SOURCES else LinkSet.load(Path(source))
+    if lists is not None and lists.band:
+        own = {"panel": str(lists.panel), "subbands": lists.band.subbands}
+        fields |= {name: value for name, value in own.items() if name not in stated}
     if data:
-        fields["data"] |= {"source": data, "averaged_share": 0.0}
+        fields["data"]["source"] = data
+        if not config:
+            fields["data"] |= {"subband_khz": None, "scene": None}
+        if not config or (lists is None and data not in NAMED_SOURCES):
+            fields["data"]["averaged_share"] = 0.0
+    for name, value in (("subband_khz", subband_khz), ("scene", scene)):
+        fields["data"][name] = value or fields["data"][name]
     if (data or start_from) and not config:
         fields["minutes"] = DEFAULT_MINUTES
     fields |= {name: value for name, value in given.items() if value is not None}

@@ -12,7 +12,7 @@ from csilink.channel.subbands import MAX_SUBBANDS
 from csilink.panel import MAX_PORTS, Panel
 from csilink_data.paths import Paths
 from csilink_data.rays import Antennas, Rays
-from csilink_train.config import Data
+from csilink_train.config import DataSection
 from csilink_train.samples import ESTIMATION_SNR_DB, Draw, split
 from csilink_train.sources import Setting
 
@@ -34,7 +34,7 @@ Choice = TypeVar("Choice")
 class Mixture:
     """Holds out a tenth of the sites. Validation draws from those alone, on the same geometries."""
 
-    def __init__(self, drops: Rays | None, cities: Paths, data: Data, seed: int) -> None:
+    def __init__(self, drops: Rays | None, cities: Paths, data: DataSection, seed: int) -> None:
         self._data, rng = data, np.random.default_rng(seed)
         self._cities = split(cities, rng)
         self._drops = split(drops, rng) if drops else None
@@ -122,28 +122,3 @@ def _varied(antennas: Antennas, rays: Rays, rng: np.random.Generator) -> tuple[A
 def _pick(weights: Mapping[Choice, int], rng: np.random.Generator) -> Choice:
     running = np.cumsum(list(weights.values()))
     return list(weights)[np.searchsorted(running, running[-1] * rng.random(), side="right")]
-
-
-def drop_training_links(links: int, seed: int) -> Rays:
-    """TR 38.901's outdoor scenarios. CDL and the indoor office are left for tests."""
-    from csilink_data.drops import Scenario, drop
-
-    shares = {
-        Scenario("uma", 200): 30,
-        Scenario("uma", 500, 3.5e9): 12,
-        Scenario("uma", 500, 0.8e9): 3,
-        Scenario("umi", 200): 17,
-        Scenario("umi", 200, 3.5e9): 6,
-        Scenario("umi", 200, 28e9): 3,
-        Scenario("rma", 5000): 9,
-        Scenario("rma", 1732, 0.7e9): 5,
-        Scenario("uma", 500, 7e9, "19.2"): 5,
-        Scenario("uma", 200, 2e9, "19.2"): 5,
-        Scenario("umi", 200, 3.5e9, "19.2"): 5,
-    }
-    parts = [
-        drop(scenario, max(1, links * share // 100), 1000 * (seed + 1) + number)
-        for number, (scenario, share) in enumerate(shares.items())
-    ]
-    rays = Rays.concatenate(parts)
-    return replace(rays, site=np.arange(len(rays)))

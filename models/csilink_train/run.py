@@ -2,6 +2,7 @@
 
 import math
 import shutil
+import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -10,23 +11,31 @@ from csilink.channel.channels import Channels
 from csilink.channel.subbands import MAX_SUBBANDS
 from csilink.codecs.learned import LearnedModel
 from csilink.codecs.manifest import MANIFEST
-from csilink.errors import FileError, OptionError
+from csilink.errors import FileError, OptionError, counted
 from csilink.formats.files import atomic_write
 from csilink.panel import Panel
 from csilink.reading import read_channels
 from csilink.registry import load_model
 from csilink_data import sets
+from csilink_data.band import Band
 from csilink_data.clusters import Clusters
-from csilink_data.paths import centres
+from csilink_data.link_set import LinkSet
 from csilink_data.rays import Rays
-from csilink_data.recorded import Recorded
-from csilink_train.config import MIXTURE, Config, PaperRecipe, UniversalRecipe
+from csilink_train.config import (
+    MIXTURE,
+    NAMED_SOURCES,
+    Config,
+    DataSection,
+    PaperRecipe,
+    UniversalRecipe,
+)
 from csilink_train.loop import Trainer
-from csilink_train.mixture import Mixture, drop_training_links
+from csilink_train.mixture import Mixture
 from csilink_train.recipes import paper
 from csilink_train.recipes.aligned import model as aligned
 from csilink_train.recipes.universal import model as universal
-from csilink_train.samples import Links, Samples
+from csilink_train.recorded import Recorded
+from csilink_train.samples import Samples, Trainable
 from csilink_train.sources import OneGeometry, Source
 
 CHECKPOINTS = "checkpoints"
@@ -45,6 +54,7 @@ def train(config: Config, folder: Path, read: Callable[..., Channels] = read_cha
     panel, recipe = Panel.parse(config.panel), config.recipe
     start = starting_model(config.start_from) if config.start_from else None
     _check_fit(config, panel, start)
+    _check_data(config.data)
     _check_folder(config, folder)
     checkpoints = folder / CHECKPOINTS
     links = None if config.data.source == "uma-train" else _links(config, panel, read)
@@ -52,8 +62,9 @@ def train(config: Config, folder: Path, read: Callable[..., Channels] = read_cha
     with atomic_write(checkpoints / "config.json") as stream:
         stream.write(config.model_dump_json().encode())
     if links is None:
-        links = _drops(checkpoints / "drops.npz")
+        links = LinkSet(_drops(checkpoints / "drops.npz"), "uma-train")
     samples, trainer = Samples(links, config), Trainer(checkpoints, config.seed, deadline)
+    print(_announcement(config, links, samples), file=sys.stderr)
     if isinstance(recipe, UniversalRecipe):
         source = _source(config, samples, checkpoints / "rays.npz")
         manifest, contents = universal.train(config, recipe, source, trainer, start)
@@ -92,8 +103,19 @@ def _check_fit(config: Config, panel: Panel, start: LearnedModel | None) -> None
         raise OptionError(f"Ports times subbands may be {MAX_PLACES:,} at most.")
     elif start and (start.panel, start.subbands) != (panel, config.subbands):
         raise OptionError(
-            f"{start.name} is for the panel {start.panel} and {start.subbands} subbands, not "
-            f"{panel} and {config.subbands}. Train without --from."
+            f"{start.name} is for the panel {start.panel} and "
+            f"{counted(start.subbands or 0, 'subband')}, not {panel} and {config.subbands}. Train "
+            "without --from."
+        )
+
+
+def _check_data(data: DataSection) -> None:
+    if data.scene and data.source in NAMED_SOURCES:
+        raise OptionError("--scene is only for a ray list that does not state its own.")
+    if data.source == MIXTURE and (data.subband_khz or data.sites or not data.augment):
+        raise OptionError(
+            f"The {MIXTURE} draws its own bands and sites, and varies them all. --subband-khz, and "
+            "a config's sites and augment, need other data (--data)."
         )
 
 
@@ -111,20 +133,39 @@ def _check_folder(config: Config, folder: Path) -> None:
         raise FileError(f"{folder} is not an empty folder. Train into another.")
 
 
-def _links(config: Config, panel: Panel, read: Callable[..., Channels]) -> Links:
-    source = config.data.source
-    lists = (
-        sets.stored("cities") if source in ("cities", MIXTURE) else sets.load_lists(Path(source))
-    )
-    if lists is not None:
+def _links(config: Config, panel: Panel, read: Callable[..., Channels]) -> Trainable:
+    data = config.data
+    if data.source in ("cities", MIXTURE):
+        return LinkSet(sets.stored("cities"), "cities")
+    if (lists := LinkSet.load(Path(data.source))) is not None:
+        lists = lists.of_scene(data.scene) if data.scene else lists
         # Lists that cannot give this panel say so now, before the folder is made.
-        lists[:1].channels(panel, centres(config.subbands))
+        lists[:1].channels(panel, Band().frequencies)
         return lists
-    if config.data.averaged_share:
-        raise OptionError("averaged_share needs path or cluster lists, and not a file of channels.")
-    return Recorded.read(
-        read(source, panel=panel, subbands=config.subbands), panel, config.subbands
+    if data.subband_khz or data.scene or data.averaged_share:
+        raise OptionError(
+            f"--subband-khz, --scene and a config's averaged_share are for lists, and "
+            f"{data.source} is not one."
+        )
+    channels = read(data.source, panel=panel, subbands=config.subbands)
+    return Recorded.read(channels, panel, config.subbands)
+
+
+def _announcement(config: Config, links: Trainable, samples: Samples) -> str:
+    """What is trained on, since the options, the config, the model and a list each have a say."""
+    data, band = config.data, samples.band
+    geometry = f"the panel {samples.panel} and {counted(band.subbands, 'subband')}"
+    if data.source == MIXTURE:
+        return f"Training on the {MIXTURE} of all geometries. The closing table is for {geometry}."
+    if not isinstance(links, LinkSet):
+        return f"Training on {counted(len(links), 'channel')}, for {geometry}."
+    said = (
+        f"Training on {counted(len(links), 'link')} of {links.scene or data.source}, for "
+        f"{geometry} of {band.subband_khz:g} kHz, with {counted(band.points, 'point')} in each."
     )
+    if not (links.band or data.subband_khz or data.source in NAMED_SOURCES):
+        said += " The list does not state its band, so give --subband-khz if yours is another."
+    return said
 
 
 def _drops(file: Path) -> Clusters:
@@ -137,6 +178,8 @@ def _source(config: Config, samples: Samples, file: Path) -> Source:
     if config.data.source != MIXTURE:
         return OneGeometry(samples)
     if config.data.drops and not file.exists():
-        drop_training_links(config.data.drops, config.seed).save(file)
+        from csilink_data.drops import drop_outdoors
+
+        drop_outdoors(config.data.drops, config.seed).save(file)
     drops = Rays.load(file) if config.data.drops else None
     return Mixture(drops, sets.stored("cities"), config.data, config.seed)

@@ -9,7 +9,8 @@ from csilink.channel.eigen import eigenvectors
 from csilink.channel.noise import estimate
 from csilink.errors import FileError
 from csilink.panel import Panel
-from csilink_data.paths import SUBBAND_HZ, centres
+from csilink_data.band import Band
+from csilink_data.link_set import LinkSet
 from csilink_train.config import Config
 
 ESTIMATION_SNR_DB = (-3.0, 20.0)
@@ -17,7 +18,7 @@ _VALIDATION_SHARE = 0.1
 _CHUNK = 256
 
 
-class Links(Protocol):
+class Trainable(Protocol):
     """Radio links that can be turned into channels, and varied."""
 
     @property
@@ -28,7 +29,7 @@ class Links(Protocol):
     def augmented(self, rng: np.random.Generator) -> Self: ...
 
 
-Some = TypeVar("Some", bound=Links)
+Some = TypeVar("Some", bound=Trainable)
 
 
 class Draw(NamedTuple):
@@ -56,16 +57,24 @@ def split(links: Some, rng: np.random.Generator, sites: int | None = None) -> tu
 class Samples:
     """Holds out a tenth of the sites, whose links no round ever draws."""
 
-    def __init__(self, links: Links, config: Config) -> None:
+    def __init__(self, links: Trainable, config: Config) -> None:
         self._data, self.subbands = config.data, config.subbands
         self.panel = Panel.parse(config.panel)
+        own = (isinstance(links, LinkSet) and links.band) or Band()
+        self.band = Band(config.subbands, config.data.subband_khz or own.subband_khz, own.points)
         rng = np.random.default_rng(config.seed)
         self.training, self.held_out = split(links, rng, config.data.sites)
+
+    def channels(self, links: Trainable, band: Band | None = None) -> np.ndarray:
+        """(link, subband, row, tx). Stacking the rows of a subband's points adds their HᴴH."""
+        channels = links.channels(self.panel, (band or self.band).frequencies)
+        return channels.reshape(len(links), self.subbands, -1, self.panel.ports)
 
     def validation(self, rank: int = 1) -> np.ndarray:
         """Eigenvectors of held-out links as they were recorded."""
         links = self.held_out[: self._data.validation_links]
-        return eigenvectors(links.channels(self.panel, centres(self.subbands)), rank)
+        chunks = (links[start : start + _CHUNK] for start in range(0, len(links), _CHUNK))
+        return np.concatenate([eigenvectors(self.channels(chunk), rank) for chunk in chunks])
 
     def draw(self, rng: np.random.Generator, rank: int = 1) -> Draw:
         count = self._data.links_per_round
@@ -76,15 +85,11 @@ class Samples:
         ]
         return Draw(*map(np.concatenate, zip(*chunks, strict=True)))
 
-    def observe(self, links: Links, rng: np.random.Generator, rank: int) -> Draw:
-        links = links.augmented(rng) if self._data.augment else links
-        frequencies = centres(self.subbands)
+    def observe(self, links: Trainable, rng: np.random.Generator, rank: int) -> Draw:
+        links, band = links.augmented(rng) if self._data.augment else links, self.band
         if rng.random() < self._data.averaged_share:
-            # Stacking rows adds their HᴴH: two samples in each subband of up to twice the width.
-            halves = frequencies[:, None] + np.array([-0.25, 0.25], np.float32) * SUBBAND_HZ
-            frequencies = halves.ravel() * rng.uniform(1, 2)
-        channels = links.channels(self.panel, frequencies)
-        channels = channels.reshape(len(links), self.subbands, -1, self.panel.ports)
+            band = Band(band.subbands, band.subband_khz * rng.uniform(1, 2), max(2, band.points))
+        channels = self.channels(links, band)
         true = eigenvectors(channels, rank)
         if rng.random() >= self._data.noisy_share:
             return Draw(true, true)

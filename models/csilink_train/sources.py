@@ -6,7 +6,6 @@ import numpy as np
 
 from csilink.channel.eigen import eigenvectors
 from csilink.panel import Panel
-from csilink_data.paths import centres
 from csilink_train.samples import Draw, Samples
 
 
@@ -39,5 +38,5 @@ class OneGeometry:
         chosen = pool[rng.integers(len(pool), size=links)]
         if not held_out:
             return self._samples.observe(chosen, rng, rank)
-        vectors = eigenvectors(chosen.channels(setting.panel, centres(setting.subbands)), rank)
+        vectors = eigenvectors(self._samples.channels(chosen), rank)
         return Draw(vectors, vectors)

@@ -9,10 +9,12 @@ from csilink.channel.ports import permutation
 from csilink.panel import Panel
 from csilink.reading.port_check import check_port_order
 from csilink_data import sets
-from csilink_data.paths import SUBBAND_HZ, Paths, centres, sector_gain_db
+from csilink_data.link_set import LinkSet
+from csilink_data.paths import Paths, centres, sector_gain_db
 from csilink_data.sets import stored
 from tests.channels import plain_sgcs, scores, through
 
+SUBBAND_HZ = 720e3
 pytestmark = [pytest.mark.tools, pytest.mark.filterwarnings("ignore")]
 
 
@@ -150,8 +152,9 @@ def test_every_statistical_scene_gives_any_panel_and_band(cli, tmp_path, scene):
     assert (channels.shape, channels.dtype) == ((70, 10, 4, 24), np.complex64)
     np.testing.assert_allclose(np.mean(abs(channels) ** 2, axis=(1, 2, 3)), 1, rtol=1e-4)
     assert "etype2" in cli("evaluate", tmp_path / "h.npy", *options[-2:], "--subbands", 5)
-    cli("data", *options, "-o", tmp_path / "lists.npz")
-    assert len(sets.load_lists(tmp_path / "lists.npz")) == 70
+    cli("data", *options, "--subbands", 5, "--points", 2, "-o", tmp_path / "lists.npz")
+    lists = LinkSet.load(tmp_path / "lists.npz")
+    np.testing.assert_array_equal(lists.channels(lists.panel, lists.band.frequencies), channels)
 
 
 @pytest.mark.parametrize("scene", [*sets.DELAY_LINES, "indoor"])

@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from csilink_study.figures import headline
-from csilink_study.plan import Plan
+from csilink_study.plan import StudyPlan
 from csilink_study.results import Results
 from csilink_train.config import Config, Schedule
 from csilink_train.loop import Stage, Trainer, on_device
@@ -45,9 +45,17 @@ def test_results_of_format_1_are_drawn_and_left_as_they_are(cli, tmp_path):
     assert pictures(tmp_path) == ["fig3", "fig4"]
 
 
+def test_a_stored_study_still_knows_its_plan():
+    assert StudyPlan().fingerprint == (
+        "Plan(budgets=(21, 45, 69, 105), site_counts=(1, 4, 16, 64), seeds=3, "
+        "transnet_systems=('universalnet+', 'universalnet', 'mixed'), links_per_round=32768, "
+        "validation_links=4096, mlp_width=256, mlp_rounds=6)"
+    )
+
+
 def test_the_manual_shows_the_results_of_the_whole_plan():
     results = Results.load(ROOT / "docs" / "figures" / "study-results.json")
-    assert [outcome.run for outcome in results.outcomes] == Plan().runs()
+    assert [outcome.run for outcome in results.outcomes] == StudyPlan().runs()
     page = " ".join((ROOT / "docs" / "study.md").read_text().replace("|", " ").split())
     rows = [row for row in headline(results).splitlines() if "all sites" in row]
     assert len(rows) == 4

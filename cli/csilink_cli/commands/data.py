@@ -6,18 +6,20 @@ from pathlib import Path
 
 import numpy as np
 
-from csilink.errors import FileError, OptionError
+from csilink.errors import FileError, OptionError, counted
 from csilink.formats import npy
 from csilink.formats.files import atomic_write
 from csilink.panel import Panel
 from csilink_cli.arguments import Data
 from csilink_cli.common import check_outputs, output_or_default
 from csilink_data import sets
+from csilink_data.band import Band
+from csilink_data.link_set import LinkSet
 from csilink_data.motion import moving_channels
-from csilink_data.paths import SUBBAND_HZ, centres
 
 _TRAINING_SETS = ("cities", "study", "uma-train")
 _PERIOD_MS, _KMH = 5.0, 3.0
+_MOST_TRAINED_SUBBANDS = 64
 
 
 def run(args: Data) -> None:
@@ -33,6 +35,12 @@ def run(args: Data) -> None:
     if args.sites and args.scene not in sets.TRACED:
         raise OptionError(f"--sites is for ray-traced scenes. For {args.scene}, give --ues.")
     panel = Panel.of(args.panel or sets.usual_panel(args.scene))
+    band = Band(args.subbands, args.subband_khz, args.points)
+    if output.suffix == ".npz" and band.subbands > _MOST_TRAINED_SUBBANDS:
+        raise OptionError(
+            f"Lists are to train on, with up to {_MOST_TRAINED_SUBBANDS} subbands. For more "
+            "frequencies, give each subband several --points."
+        )
     changes = args.sites, args.ues, args.seed, args.delay_spread_ns
     if args.scene == "sample" and all(change is None for change in changes):
         links: sets.Lists = sets.stored("sample")
@@ -47,22 +55,23 @@ def run(args: Data) -> None:
             bool(args.steps),
         )
     if output.suffix == ".npz":
-        links.save(output)
-        print(f"{output}: {len(links):,} links", file=sys.stderr)
+        LinkSet(links, args.scene, panel, band).save(output)
+        print(
+            f"{output}: {counted(len(links), 'link')}, for the panel {panel} and "
+            f"{counted(band.subbands, 'subband')} of {band.subband_khz:g} kHz",
+            file=sys.stderr,
+        )
         return
-    within = (np.arange(args.points, dtype=np.float32) + 0.5) / args.points - 0.5
-    frequencies = (
-        (centres(args.subbands)[:, None] / SUBBAND_HZ + within).ravel() * args.subband_khz * 1e3
-    )
+    frequencies = band.frequencies
     chunks = sets.channels(args.scene, links, panel, frequencies)
-    counted = {"report": len(links)}
+    leading = {"report": len(links)}
     if args.steps:
         seconds = np.arange(args.steps) * (args.period_ms or _PERIOD_MS) / 1e3
         kmh = _KMH if args.kmh is None else args.kmh
         chunks = moving_channels(args.scene, links, panel, frequencies, seconds, kmh)
-        counted = {"ue": len(links), "time": args.steps}
+        leading = {"ue": len(links), "time": args.steps}
     first = next(chunks)
-    shape, axes = (*counted.values(), *first.shape[-3:]), ", ".join(counted)
+    shape, axes = (*leading.values(), *first.shape[-3:]), ", ".join(leading)
     with atomic_write(output) as stream:
         stream.write(npy.header_bytes(shape, np.dtype(np.complex64)))
         for chunk in chain([first], chunks):

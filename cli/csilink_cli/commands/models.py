@@ -5,7 +5,7 @@ import json
 from csilink.channel.subbands import DEFAULT_SUBBANDS, MAX_SUBBANDS
 from csilink.codecs.base import Model
 from csilink.codecs.codebooks.doppler import PERIODS
-from csilink.errors import OptionError
+from csilink.errors import OptionError, counted
 from csilink.formats.tables import tabulate
 from csilink.panel import Panel
 from csilink.registry import Catalog, load_codec, load_model, shipped_names
@@ -32,8 +32,8 @@ def _chosen(args: Models) -> list[Model]:
     names = args.model or shipped_names(Panel.of(args.panel), subbands, max(PERIODS))
     if not names:
         raise OptionError(
-            f"Nothing installed fits {args.panel} and {subbands} subbands. `csilink train` makes a "
-            "model for them."
+            f"Nothing installed fits {args.panel} and {counted(subbands, 'subband')}. "
+            "`csilink train` makes a model for them."
         )
     return [load_codec(name, args.panel, args.subbands) for name in names]
 

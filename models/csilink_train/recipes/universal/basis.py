@@ -13,7 +13,7 @@ from csilink.codecs.universal.grid import Grid
 from csilink.codecs.universal.pose import Pose
 from csilink.codecs.universal.screen import screen
 from csilink.kernels.lanes import LANES, interleaved
-from csilink_train.config import Data, UniversalRecipe
+from csilink_train.config import DataSection, UniversalRecipe
 from csilink_train.loop import DEVICE, Stage
 from csilink_train.nets.generator import PosedContext
 from csilink_train.nets.ops import energy
@@ -45,7 +45,7 @@ class UniversalBasisStage(Stage):
     measure = "sparsity"
     network: Turns
 
-    def __init__(self, recipe: UniversalRecipe, source: Source, data: Data) -> None:
+    def __init__(self, recipe: UniversalRecipe, source: Source, data: DataSection) -> None:
         self._source, self._links = source, recipe.links
         self._count = max(1, data.links_per_round // recipe.links)
         self.network, self._tables = Turns(), PosedContext(LANES, 2).rounded()

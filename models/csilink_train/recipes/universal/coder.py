@@ -12,7 +12,7 @@ from csilink.codecs.universal.binding import Binding
 from csilink.codecs.universal.model import MAX_BITS
 from csilink.codecs.universal.single import PostFilter, SingleCoder
 from csilink.kernels.lanes import interleaved
-from csilink_train.config import Data, UniversalRecipe
+from csilink_train.config import DataSection, UniversalRecipe
 from csilink_train.loop import Stage, on_device
 from csilink_train.nets.generator import PosedContext
 from csilink_train.nets.mlp import PatchPostFilter
@@ -48,7 +48,7 @@ class UniversalCoderStage(Stage):
     name = "coder"
 
     def __init__(
-        self, recipe: UniversalRecipe, source: Source, turns: np.ndarray, data: Data
+        self, recipe: UniversalRecipe, source: Source, turns: np.ndarray, data: DataSection
     ) -> None:
         self._source, self._turns, self._links, self._data = source, turns, recipe.links, data
         self.context = PosedContext(recipe.state, recipe.hidden)

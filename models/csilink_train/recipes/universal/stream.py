@@ -19,7 +19,7 @@ from csilink.codecs.universal.stream.memory import UniversalMemory
 from csilink.codecs.universal.stream.temporal_prior import LIKELIHOOD
 from csilink.kernels.jit import kernel
 from csilink.kernels.lanes import LANES
-from csilink_train.config import Data, Streams
+from csilink_train.config import DataSection, StreamSection
 from csilink_train.loop import Stage, on_device
 from csilink_train.mixture import Mixture
 from csilink_train.nets.temporal_prior import StreamContext
@@ -65,7 +65,7 @@ class StreamStage(Stage):
     network: StreamContext
 
     def __init__(
-        self, sizes: Streams, mixture: Mixture, coder: UniversalCoderStage, data: Data
+        self, sizes: StreamSection, mixture: Mixture, coder: UniversalCoderStage, data: DataSection
     ) -> None:
         self._sizes, self._mixture, self._data = sizes, mixture, data
         self._tables, self._post_filter = coder.tables(), coder.run_post_filter

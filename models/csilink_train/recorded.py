@@ -1,5 +1,6 @@
 """A user's own channels, as links to train on."""
 
+import math
 from dataclasses import dataclass
 from typing import Self
 
@@ -32,15 +33,20 @@ class Recorded:
     def read(cls, channels: Channels, panel: Panel, subbands: int) -> Self:
         """The live channels; of a file too large for `MAX_BYTES`, an even spread of them."""
         geometry = fit(channels, panel, subbands)
-        rows = geometry.edges[1] * channels.shape[2]
-        stride = -(-len(channels) * 8 * subbands * min(rows, _MOST_ROWS) * panel.ports // MAX_BYTES)
-        kept = (chunk[::stride] for chunk in channels.chunks())
-        live = (unit_power(chunk[chunk.any(axis=(1, 2, 3))]) for chunk in kept)
-        parts = [_few_rows(observe(chunk, geometry, MAX_RANK)) for chunk in live if len(chunk)]
-        links = sum(map(len, parts))
+        shape = _few_rows(observe(channels.chunk(0, 1), geometry, MAX_RANK)).shape[1:]
+        most = max(1, MAX_BYTES // (np.dtype(np.complex64).itemsize * math.prod(shape)))
+        stride = -(-len(channels) // most)
+        matrices, links = np.empty((-(-len(channels) // stride), *shape), np.complex64), 0
+        for number, chunk in enumerate(channels.chunks()):
+            # The stride runs on from chunk to chunk.
+            kept = chunk[-number * channels.chunk_reports % stride :: stride]
+            if len(live := kept[kept.any(axis=(1, 2, 3))]):
+                seen = observe(unit_power(live), geometry, MAX_RANK)
+                matrices[links : links + len(live)] = _few_rows(seen)
+                links += len(live)
         if links < LEAST_LINKS:
             raise ChannelError(f"Training needs {LEAST_LINKS} live channels or more, not {links}.")
-        return cls(np.concatenate(parts), np.arange(links) * _RUNS // links, panel)
+        return cls(matrices[:links], np.arange(links) * _RUNS // links, panel)
 
     def __len__(self) -> int:
         return len(self.site)
