@@ -35,9 +35,10 @@ def load_model(model: ModelLike | None = None) -> Model:
         if CODE_PATTERN.fullmatch(model) and not os.path.isdir(model):
             return load_code(model)
     if not os.path.isdir(model):
-        raise UnknownModelError(
+        raise _unknown(
+            os.fspath(model),
             f"{quote(os.fspath(model))} is not a model's name, a folder or package.module:Class. "
-            "`csilink models` lists the names."
+            "`csilink models` lists the names.",
         )
     return load_folder(Path(model))
 
@@ -95,7 +96,7 @@ class Catalog:
         own = (load() for known, load in self._candidates(name) if known.pairing_id == name)
         if model := model or next(own, None) or self._find(name, None, None):
             return model
-        raise UnknownModelError(f"No model named {quote(name)} is served. /v1/models lists them.")
+        raise _unknown(name, f"No model named {quote(name)} is served. /v1/models lists them.")
 
     def by_pairing_id(
         self, pairing_id: str, panel: Panel | None = None, subbands: int | None = None
@@ -133,6 +134,14 @@ class Catalog:
             by_id, general = _index(library)
             for entry in [by_id[pairing_id]] if pairing_id in by_id else general:
                 yield entry, partial(_listed_in, library, entry.name)
+
+
+def _unknown(name: str, otherwise: str) -> UnknownModelError:
+    """With the cause, for a codebook that does not exist."""
+    # Like each library, it is imported only once it is needed.
+    from csilink.codecs.codebooks.absent import why_absent
+
+    return UnknownModelError(why_absent(name.removeprefix(_AUTO_PREFIX)) or otherwise)
 
 
 def _installed(name: str) -> Model | None:
