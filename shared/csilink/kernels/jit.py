@@ -7,7 +7,6 @@ import inspect
 import logging
 import pickle
 import sys
-import uuid
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
@@ -22,8 +21,6 @@ from numba.core.codegen import JITCodeLibrary
 from numba.core.registry import CPUDispatcher
 from numba.core.runtime import rtsys
 
-from csilink.errors import FileError
-
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Sums may be reordered so that they vectorise; NaN and infinity keep their meaning.
@@ -36,6 +33,8 @@ _OPTIONS: dict[str, Any] = {
 }
 # Their versions stand for their code.
 _LIBRARIES = {"numba": numba.__version__, "llvmlite": llvmlite.__version__, "numpy": np.__version__}
+# The options here, and the operators of lanes, go into kernels that never name them.
+_OWN_SOURCE = b"".join(file.read_bytes() for file in sorted(Path(__file__).parent.glob("*.py")))
 _SEAL_BYTES = hashlib.sha256().digest_size
 
 
@@ -49,38 +48,32 @@ def subroutine(function: Function) -> Function:
 
     So it counts no references, which would take longer than its work.
     """
-    return cast(Function, _Inner(function, _nrt=False, forceinline=True))
+    return cast(Function, _inner(function, _nrt=False, forceinline=True))
+
+
+def _inner(function: Callable[..., Any], **options: bool) -> Any:
+    """Code that is optimised and made into machine code once, with the kernel that Python calls.
+
+    Numba would do both at every level of calls, and a first use would take half as long again.
+    """
+    options |= _OPTIONS | {"no_cpython_wrapper": True}
+    return numba.jit(function, pipeline_class=_InnerCompiler, **options)
 
 
 class _Kernel(CPUDispatcher):  # type: ignore[misc]
-    """Python calls this one, and other kernels see the `_Inner` form of it."""
+    """Python calls this one, and other kernels see the `_inner` form of it."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
         super().__init__(function, targetoptions=_OPTIONS)
         self._cache = _Cache(function)
 
     @functools.cached_property
-    def _inner(self) -> "_Inner":
-        return _Inner(self.py_func)
+    def _inner(self) -> Any:
+        return _inner(self.py_func)
 
     @property
     def _numba_type_(self) -> Any:
         return self._inner._numba_type_
-
-
-class _Inner(CPUDispatcher):  # type: ignore[misc]
-    """Code that is optimised and made into machine code once, with the kernel that Python calls.
-
-    Numba would do both at every level of calls, and again for each constant argument.
-    """
-
-    def __init__(self, function: Callable[..., Any], **options: bool) -> None:
-        bare = _OPTIONS | options | {"no_cpython_wrapper": True}
-        super().__init__(function, targetoptions=bare, pipeline_class=_InnerCompiler)
-
-    def get_call_template(self, arguments: Any, named: Any) -> Any:
-        plain = {name: numba.types.unliteral(kind) for name, kind in named.items()}
-        return super().get_call_template(tuple(map(numba.types.unliteral, arguments)), plain)
 
 
 class _InnerCompiler(compiler.Compiler):  # type: ignore[misc]
@@ -105,57 +98,58 @@ class _InnerLibrary(JITCodeLibrary):  # type: ignore[misc]
 class _Cache(caching.NullCache):  # type: ignore[misc]
     """A file for each signature, sealed with a hash of its contents and of all that went into it.
 
-    Numba's own cache misses a change to a kernel or constant of another file, and fails on a
-    damaged entry. Here either one breaks the seal, and the kernel is compiled again.
+    Numba's own cache misses a change to a kernel or constant of another file, fails on a damaged
+    entry, and will not read a folder that it cannot write. Here a change or damage breaks the seal,
+    and the kernel is compiled again.
     """
 
     def __init__(self, function: Callable[..., Any]) -> None:
         self._function = function
 
-    @functools.cached_property
-    def _numba(self) -> Any:
-        """Numba's choice of a folder, and its way to serialise."""
-        try:
-            return caching.CompileResultCacheImpl(self._function)
-        except RuntimeError as error:
-            raise FileError(
-                "csilink keeps its compiled code in its install or the home folder, and can write "
-                "to neither. Set NUMBA_CACHE_DIR to a folder that it can."
-            ) from error
-
     def load_overload(self, signature: Any, context: Any) -> Any:
         # All that stored code needs. Numba's own cache imports its whole compiler, and SciPy.
         rtsys.initialize(context)
-        with contextlib.suppress(OSError):
-            stored = self._path(signature, context.codegen()).read_bytes()
-            seal, contents = stored[:_SEAL_BYTES], stored[_SEAL_BYTES:]
-            if seal == self._seal(signature, contents):
-                return self._numba.rebuild(context, pickle.loads(contents))
-        _announce_compiling()
+        for path in self._paths(signature, context.codegen()):
+            with contextlib.suppress(OSError):
+                stored = path.read_bytes()
+                seal, contents = stored[:_SEAL_BYTES], stored[_SEAL_BYTES:]
+                if seal == self._seal(signature, contents):
+                    return compiler.CompileResult._rebuild(context, *pickle.loads(contents))
+        _say_once(
+            "csilink is compiling for this processor. It takes a while, and is kept for later runs."
+        )
         return None
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
-        if not self._numba.check_cachable(compiled):
+        # Such code holds addresses of this process: those of a constant array of over 1 MB, say.
+        if compiled.library.has_dynamic_globals:
             return
-        contents = serialize.dumps(self._numba.reduce(compiled))
-        path = self._path(signature, compiled.codegen)
-        partial = path.with_suffix(f".{uuid.uuid4().hex}")
-        try:
-            partial.write_bytes(self._seal(signature, contents) + contents)
-            partial.replace(path)
-        except OSError:
-            # A full disk costs the next process its compiling, and this one nothing.
-            partial.unlink(missing_ok=True)
+        contents = serialize.dumps(compiled._reduce())
+        for path in self._paths(signature, compiled.codegen):
+            with contextlib.suppress(OSError):
+                path.parent.mkdir(parents=True, exist_ok=True)
+                # The seal shows a reader that a file is only half written.
+                path.write_bytes(self._seal(signature, contents) + contents)
+                return
+        _say_once(
+            "csilink can keep its compiled code nowhere, so the next run will compile again. "
+            "Set NUMBA_CACHE_DIR to a folder that it can write."
+        )
 
-    def _path(self, signature: Any, codegen: Any) -> Path:
+    def _paths(self, signature: Any, codegen: Any) -> list[Path]:
+        """In the folder that the user names; or else beside the source, and in the home folder."""
+        locators = [caching.InTreeCacheLocator, caching.UserWideCacheLocator]
+        if numba.config.CACHE_DIR:
+            locators = [caching.UserProvidedCacheLocator]
         target = signature, codegen.magic_tuple(), sys.version, numba.config.BOUNDSCHECK
         variant = hashlib.sha256(repr(target).encode()).hexdigest()[:16]
-        name = f"{Path(inspect.getfile(self._function)).stem}.{self._function.__name__}"
-        return Path(self._numba.locator.get_cache_path(), f"{name}-{variant}.nbc")
+        source = inspect.getfile(self._function)
+        name = f"{Path(source).stem}.{self._function.__name__}-{variant}.nbc"
+        return [Path(each(self._function, source).get_cache_path(), name) for each in locators]
 
     def _seal(self, signature: Any, contents: bytes) -> bytes:
-        sources = [*_describe((_LIBRARIES, _OPTIONS, signature, self._function), (), set())]
-        return hashlib.sha256(repr(sources).encode() + contents).digest()
+        sources = [*_describe((_LIBRARIES, signature, self._function), (), set())]
+        return hashlib.sha256(_OWN_SOURCE + repr(sources).encode() + contents).digest()
 
 
 def _describe(value: Any, names: tuple[str, ...], seen: set[Any]) -> Iterator[Any]:
@@ -209,8 +203,6 @@ def _names(code: CodeType) -> tuple[str, ...]:
 
 
 @functools.cache
-def _announce_compiling() -> None:
+def _say_once(message: str) -> None:
     # A warning, since Python shows those on stderr when logging has not been set up.
-    logging.getLogger("csilink").warning(
-        "csilink is compiling for this processor. It takes a while, and is kept for later runs."
-    )
+    logging.getLogger("csilink").warning(message)
