@@ -104,7 +104,7 @@ class Catalog:
         """The codec with this ID, which must be for the geometry, if one is stated."""
         if codec := self._find(pairing_id, panel, subbands):
             return codec
-        stated = f" on {panel} with {quote(subbands)} subbands" if panel else ""
+        stated = f" on {panel} with a subband count of {quote(subbands)}" if panel else ""
         raise PairingError(
             f"No model here has the pairing ID {quote(pairing_id)}{stated}. "
             "Give the model that encoded these reports with --model."
