@@ -2,10 +2,13 @@
 # Either needs CSILINK_TOKEN, or --allow-open.
 FROM python:3.12-slim
 RUN --mount=target=/source pip install --no-cache-dir /source
-RUN useradd --create-home csilink
+# Any user may read the home folder, and so the compiled code in it.
+RUN useradd --create-home csilink && chmod a+rx /home/csilink
 USER csilink
 WORKDIR /home/csilink
 ENV NUMBA_CACHE_DIR=/home/csilink/compiled
+# Workers share their metrics in a temporary folder, and this one stays writable under --read-only.
+ENV TMPDIR=/dev/shm
 # Compile now, so that a container is ready in seconds.
 RUN csilink demo
 EXPOSE 8001 8002

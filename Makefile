@@ -14,9 +14,10 @@ test: $(VENV)/.test
 	$(BIN)/mypy
 	$(BIN)/pytest
 
-# Two BS replicas on a local Ray, one of them killed under load.
+# Two BS replicas on a local Ray, one of them killed under load. Ray calls out, so it runs in a
+# network namespace that has only loopback.
 test-ray: $(VENV)/.test $(VENV)/.ray
-	$(BIN)/pytest -m ray
+	unshare --map-root-user --net sh -c 'ip link set lo up && $(BIN)/pytest -m ray'
 
 # Arrays from the real Sionna and DeepMIMO, and `csilink data`. Sionna RT needs LLVM.
 test-tools: $(VENV)/.test $(VENV)/.tools

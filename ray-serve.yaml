@@ -1,4 +1,4 @@
-# Both services on Ray Serve: serve run ray-serve.yaml
+# Both services on Ray Serve: RAY_USAGE_STATS_ENABLED=0 serve run ray-serve.yaml
 # Every node needs csilink[ray]. On any host but loopback, /v1 answers 403 until each env_vars has
 # CSILINK_TOKEN, or CSILINK_ALLOW_OPEN: "1".
 # A replica is handed more requests than its own CSILINK_MAX_REQUESTS_IN_FLIGHT, so that it is the

@@ -1,5 +1,7 @@
 """A client for the services, which takes and returns arrays and splits large batches."""
 
+import os
+import ssl
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -28,6 +30,7 @@ _MOST_LISTED_BYTES = 6000
 _CHUNKS_A_REQUEST = 4
 # The options that a `Channels` may hold itself.
 _OF_CHANNELS = "ports", "subbands", "subband_size"
+Trusted = bool | str | os.PathLike[str] | ssl.SSLContext
 
 
 @dataclass(frozen=True)
@@ -46,16 +49,29 @@ class Feedback:
 class Client:
     """Calls one service: `encode` and `feedback` on a UE, `decode` and `read` on a BS.
 
-    Options are those of the query: `model`, `panel`, and those of `Encoder.encode`.
+    Options are those of the query: `model`, `panel`, and those of `Encoder.encode`. `verify` says
+    whom to trust at an https URL: a file of certificates, an `ssl.SSLContext`, or False for anyone.
     """
 
     def __init__(
-        self, url: str, token: str | None = None, timeout_s: float = 120.0, batch: int = 1024
+        self,
+        url: str,
+        token: str | None = None,
+        timeout_s: float = 120.0,
+        batch: int = 1024,
+        verify: Trusted = True,
     ) -> None:
         if batch < 1:
             raise OptionError(f"batch must be 1 or more, not {batch}.")
         headers = {"Authorization": f"Bearer {token}"} if token else {}
-        self._http = httpx.Client(base_url=url, headers=headers, timeout=timeout_s, trust_env=False)
+        self._tls = _tls(verify) if httpx.URL(url).scheme == "https" else None
+        self._http = httpx.Client(
+            base_url=url,
+            headers=headers,
+            timeout=timeout_s,
+            verify=self._tls or True,
+            trust_env=False,
+        )
         self._batch, self._headers, self._timeout_s = batch, headers, timeout_s
 
     def __enter__(self) -> Self:
@@ -96,7 +112,7 @@ class Client:
         base = url.copy_with(scheme=url.scheme.replace("http", "ws"), userinfo=b"")
         address = f"{str(base).rstrip('/')}/v1/stream?{_query(options)}"
         check = partial(self._check_step, options)
-        return RemoteStream(address, self._headers, self._timeout_s, listed, check)
+        return RemoteStream(address, self._headers, self._timeout_s, self._tls, listed, check)
 
     def _decoded(self, reports: Reports, media_type: str) -> Iterator[bytes]:
         if not isinstance(reports, Reports):
@@ -151,6 +167,20 @@ class Client:
 
     def _get(self, path: str) -> Any:
         return orjson.loads(_content(self._http.get(path), 0))
+
+
+def _tls(verify: Trusted) -> ssl.SSLContext:
+    """One context for requests and streams."""
+    if isinstance(verify, str | os.PathLike):
+        try:
+            return ssl.create_default_context(cafile=verify)
+        except OSError as error:
+            raise OptionError(f"verify names no file of certificates: {error}.") from None
+    # With True, this has SSL_CERT_FILE, SSL_CERT_DIR or else certifi's, and then the system's too.
+    context = httpx.create_ssl_context(verify)
+    if verify is True:
+        context.load_default_certs()
+    return context
 
 
 def _batches(post: Callable[[slice], httpx.Response], count: int, step: int) -> Iterator[bytes]:

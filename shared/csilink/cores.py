@@ -37,13 +37,17 @@ def in_order(
 
 
 @contextmanager
-def one_core() -> Iterator[None]:
-    """For a caller that shares out the cores itself, as a service does by processes."""
-    before, _thread.alone = _thread.alone, True
+def one_core(abandoned: threading.Event | None = None) -> Iterator[None]:
+    """For a caller that shares out the cores itself, as a service does by processes.
+
+    Once another thread sets `abandoned`, the work within ends at its next `stop_if_abandoned`.
+    """
+    before = _thread.alone, _thread.abandoned
+    _join(abandoned or _thread.abandoned)
     try:
         yield
     finally:
-        _thread.alone = before
+        _thread.alone, _thread.abandoned = before
 
 
 def stop_if_abandoned() -> None:
@@ -75,7 +79,7 @@ def _threaded(
         pool.shutdown(wait=False, cancel_futures=True)
 
 
-def _join(abandoned: threading.Event) -> None:
+def _join(abandoned: threading.Event | None) -> None:
     _thread.alone, _thread.abandoned = True, abandoned
 
 

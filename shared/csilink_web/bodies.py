@@ -1,21 +1,19 @@
-"""Read and write the bodies of requests, within the service's limits."""
+"""Read the bodies of requests within the service's limits, and write replies."""
 
 from codecs import BOM_UTF8
 from collections.abc import Sequence
 from http import HTTPStatus
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import orjson
-from fastapi import HTTPException, Response
 from pydantic_core import from_json
 
 from csilink.channel.channels import Channels
-from csilink.errors import ChannelError
+from csilink.errors import ChannelError, ServiceError
 from csilink.formats import npy
-from csilink.formats.reports import Reports
-from csilink_web.quotas import too_large
-from csilink_web.settings import Settings
+from csilink_web.problems import too_large
+from csilink_web.settings import ServiceSettings
 
 JSON = "application/json"
 _EXPECTED = f'Send JSON with "real" and "imag", or an array as {npy.MEDIA_TYPE}.'
@@ -24,65 +22,44 @@ _OPENING, _CLOSING = b"[{", b"]}"
 # Brackets as int8 steps of ±1, whose running sum is the depth.
 _AS_STEPS = bytes.maketrans(_OPENING + _CLOSING, b"\x01\x01\xff\xff")
 _NOT_BRACKETS = bytes(set(range(256)) - set(_OPENING + _CLOSING))
+# A Python object, its place in a list, and its place in the arrays that are made of that.
+_VALUE_BYTES = 64
 
 
-def is_npy(header: bytes) -> bool:
-    """Whether a Content-Type or an Accept names `.npy`."""
-    return npy.MEDIA_TYPE.encode() in header.lower()
+class Reply(NamedTuple):
+    """JSON, or else binary data. It stays in parts, since joining a large one would double it."""
+
+    parts: list[bytes]
+    is_binary: bool = False
 
 
-def parse_channels(body: bytes, as_npy: bool, settings: Settings) -> Channels:
-    if as_npy:
-        return Channels.of(npy.loads(body))
-    if body.startswith(b"\x93NUMPY"):
+def parsed_bytes(text: bytes, settings: ServiceSettings) -> int:
+    """What JSON will take once it is parsed. It is refused if it is too deep or has too much."""
+    steps = text.translate(_AS_STEPS, _NOT_BRACKETS)
+    if (values := text.count(b",") + len(steps) // 2) > settings.max_json_values:
+        detail = f"The JSON has over {settings.max_json_values:,} values. Split it, or send .npy."
+        raise too_large(detail)
+    depth = settings.max_json_depth
+    if len(steps) > depth and np.frombuffer(steps, np.int8).cumsum(dtype=np.int32).max() > depth:
+        detail = f"The JSON is nested deeper than the limit of {depth}."
+        raise ServiceError(HTTPStatus.UNPROCESSABLE_ENTITY, detail)
+    return len(text) + _VALUE_BYTES * values
+
+
+def without_bom(text: bytes) -> bytes:
+    return text.removeprefix(BOM_UTF8)
+
+
+def parse_channels(text: bytes) -> Channels:
+    if text.startswith(b"\x93NUMPY"):
         raise ChannelError(f"The body is .npy data, but its Content-Type is not. {_EXPECTED}")
-    return Channels.of(complex_array(_parse_json(body, settings)))
+    return Channels.of(complex_array(_parse(text)))
 
 
-def parse_reports(body: bytes, settings: Settings) -> Reports:
-    return Reports.from_json(_checked_json(body, settings))
-
-
-def parts(precoders: np.ndarray) -> dict[str, np.ndarray]:
-    return {"real": precoders.real.copy(), "imag": precoders.imag.copy()}
-
-
-def write_parts(precoders: np.ndarray) -> dict[str, bytes]:
-    """The JSON of one slice's precoders, for `join_parts`."""
-    written = parts(precoders).items()
-    return {name: orjson.dumps(part, option=_NUMPY)[1:-1] for name, part in written}
-
-
-def join_parts(slices: Sequence[dict[str, bytes]]) -> dict[str, orjson.Fragment]:
-    return {
-        name: orjson.Fragment(b"[%b]" % b",".join(written[name] for written in slices))
-        for name in ("real", "imag")
-    }
-
-
-def indicators(slices: Sequence[tuple[np.ndarray | None, ...]]) -> dict[str, np.ndarray]:
-    """The ranks, CQIs and subband CQIs of slices of reports, as far as they have them."""
-    fields = zip(("rank", "cqi", "subband_cqi"), zip(*slices, strict=True), strict=False)
-    return {name: np.concatenate(arrays) for name, arrays in fields if arrays[0] is not None}
-
-
-def json_response(content: dict[str, Any]) -> Response:
-    """Arrays become nested lists, and NaN null."""
-    return Response(orjson.dumps(content, option=_NUMPY), media_type=JSON)
-
-
-def parse_object(body: bytes, settings: Settings) -> dict[str, Any]:
-    if not isinstance(document := _parse_json(body, settings), dict):
-        raise HTTPException(HTTPStatus.BAD_REQUEST, "A message's JSON must be an object.")
+def parse_object(text: bytes) -> dict[str, Any]:
+    if not isinstance(document := _parse(text), dict):
+        raise ServiceError(HTTPStatus.BAD_REQUEST, "A message's JSON must be an object.")
     return document
-
-
-def _parse_json(body: bytes, settings: Settings) -> Any:
-    try:
-        # This parser takes the NaN that Python writes, so the error can say where it stands.
-        return from_json(_checked_json(body, settings))
-    except ValueError as error:
-        raise HTTPException(HTTPStatus.BAD_REQUEST, f"The body is not JSON: {error}.") from None
 
 
 def complex_array(document: Any) -> np.ndarray:
@@ -97,14 +74,33 @@ def complex_array(document: Any) -> np.ndarray:
     return np.stack([real, imag], axis=-1).view(np.complex128)[..., 0]
 
 
-def _checked_json(body: bytes, settings: Settings) -> bytes:
-    """Refuse, before parsing, JSON that would take far more memory than its bytes do."""
-    steps = body.translate(_AS_STEPS, _NOT_BRACKETS)
-    if body.count(b",") + len(steps) // 2 > settings.max_json_values:
-        detail = f"The JSON has over {settings.max_json_values:,} values. Split it, or send .npy."
-        raise too_large(detail)
-    depth = settings.max_json_depth
-    if len(steps) > depth and np.frombuffer(steps, np.int8).cumsum(dtype=np.int32).max() > depth:
-        detail = f"The JSON is nested deeper than the limit of {depth}."
-        raise HTTPException(HTTPStatus.UNPROCESSABLE_ENTITY, detail)
-    return body.removeprefix(BOM_UTF8)
+def json_reply(fields: dict[str, Any]) -> Reply:
+    """Arrays become nested lists, and NaN null."""
+    return Reply([orjson.dumps(fields, option=_NUMPY)])
+
+
+def write_parts(precoders: np.ndarray) -> tuple[bytes, bytes]:
+    """The JSON of one slice's real and imaginary parts, for `precoders_reply`."""
+    real, imag = precoders.real.copy(), precoders.imag.copy()
+    return orjson.dumps(real, option=_NUMPY)[1:-1], orjson.dumps(imag, option=_NUMPY)[1:-1]
+
+
+def precoders_reply(slices: Sequence[tuple[bytes, bytes]], fields: dict[str, Any]) -> Reply:
+    """JSON with "real", "imag" and these fields."""
+    real, imag = ([part for one in slices for part in (b",", one[at])][1:] for at in (0, 1))
+    rest = b"," + orjson.dumps(fields, option=_NUMPY)[1:] if fields else b"}"
+    return Reply([b'{"real":[', *real, b'],"imag":[', *imag, b"]" + rest])
+
+
+def indicators(slices: Sequence[tuple[np.ndarray | None, ...]]) -> dict[str, np.ndarray]:
+    """The ranks, CQIs and subband CQIs of slices of reports, as far as they have them."""
+    fields = zip(("rank", "cqi", "subband_cqi"), zip(*slices, strict=True), strict=False)
+    return {name: np.concatenate(arrays) for name, arrays in fields if arrays[0] is not None}
+
+
+def _parse(text: bytes) -> Any:
+    try:
+        # This parser takes the NaN that Python writes, so the error can say where it stands.
+        return from_json(text)
+    except ValueError as error:
+        raise ServiceError(HTTPStatus.BAD_REQUEST, f"The body is not JSON: {error}.") from None

@@ -1,99 +1,89 @@
-"""What one report costs, in seconds of one core, from what its request says of it.
+"""What one report costs, counted from what its request says of it.
 
-The figures are fits to the default model, good to a small factor. Nothing that a caller sent
-before enters them, since one that is quick to answer says nothing of the next.
+Work is counted in passes. One is the coding of a layer of 13 subbands and 32 ports at effort 0.
+Nothing that a caller sent before enters a count, since one that is quick to answer says nothing
+of the next.
 """
 
 import math
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from csilink.codecs.base import Codec
-from csilink.formats.per_report import largest
-from csilink.kernels.lanes import padded
-from csilink.plan import Plan
+from csilink_web.quotas import Claim
 
-_FITTED_ENTRIES = 13 * 32
-_ENCODE_LAYER_S, _ENCODE_BIT_S = 35e-6, 0.45e-6
-_DECODE_LAYER_S, _DECODE_BIT_S = 15e-6, 0.25e-6
-# At each effort, the trials for each layer, each of which costs what effort 0 does.
-_TRIALS = (0, 7, 120)
-_SEARCH_S = 0.5e-3
-# To read an entry of a channel; to solve for one of the smaller of HHᴴ and HᴴH; to add to that.
-_ENTRY_S, _GRAM_ENTRY_S, _GRAM_PRODUCT_S = 1e-9, 4e-9, 0.04e-9
-# To fit a link's bases; an entry through them, and its part for each port; a layer's SINR and CQI
-# on one frequency.
-_BASES_S, _DENOISE_ENTRY_S, _DENOISE_PRODUCT_S, _SINR_S = 50e-6, 15e-9, 0.1e-9, 150e-9
-# To predict an entry; how many single reports a step of a codec with memory costs.
-_PREDICT_ENTRY_S, _MEMORY_REPORTS = 80e-9, 3
-_JSON_ENTRY_S, _JSON_BYTE_S = 40e-9, 5e-9
+PASS_S = 55e-6
+# What takes about one pass: entries or bits of a report, entries of a channel to decompose, and
+# bytes of JSON to read or to write.
+_PASS_ENTRIES, _PASS_BITS, _PASS_CHANNEL_ENTRIES, _PASS_JSON_BYTES = 13 * 32, 90, 8192, 16384
+# At each effort, the further passes that the search takes for each layer.
+_TRIALS = (0, 8, 120)
+# How many times the work a channel is once it is denoised or predicted, and a codec with memory.
+_TRACKED, _REMEMBERED = 12, 3
+# How many arrays of a channel's size and of a precoder's the core has in hand at once, without
+# and with those two.
+_CHANNEL_COPIES, _PRECODER_COPIES = (2, 6), (8, 24)
+_ENTRY_BYTES, _JSON_ENTRY_BYTES = 8, 2 * len("-0.000012345678,")
 
 
-@dataclass(frozen=True)
-class Costs:
-    """A pace says how many times slower than the fit this codec is, on this machine."""
+class Cost(NamedTuple):
+    """Seconds of one core, and the bytes that are in use meanwhile."""
+
+    seconds: float
+    working_bytes: int
+
+
+class WarmCodec(NamedTuple):
+    """A codec, and the seconds of its pass: `PASS_S`, or more if the warm-up found it slower."""
 
     codec: Codec
-    encode_pace: float = 1.0
-    decode_pace: float = 1.0
+    pass_s: float = PASS_S
 
-    def encode_plan(self, plan: Plan) -> float:
-        """From its channel to its bits, at the plan's largest rank and budget."""
-        (*_, rx, tx), (bits, rank, effort) = plan.channels.shape, plan.request
-        rows = plan.geometry.edges[1] * rx
-        gram_s = min(rows, tx) ** 2 * (_GRAM_ENTRY_S + _GRAM_PRODUCT_S * (rows + tx))
-        # Subbands are solved a whole set of lanes at a time, however few there are.
-        reports = max(1, len(plan.channels))
-        solved = padded(reports * self.codec.subbands) / reports
-        observe_s = self.codec.subbands * _ENTRY_S * rows * tx + solved * gram_s
-        (auto, cqi), entries = plan.adaptation.header, plan.geometry.edges[-1] * rx * tx
-        if plan.adaptation.denoise_snr_db is not None:
-            observe_s += _BASES_S + (entries + tx**2) * (_DENOISE_ENTRY_S + _DENOISE_PRODUCT_S * tx)
-        bits, rank = largest(bits), largest(rank)
-        if not cqi:
-            return observe_s + self.encode(bits, rank, effort)
-        # Which ranks can be skipped depends on the channel, so all count.
-        return observe_s + sum(
-            self.encode(bits, own, effort)
-            + self.decode(bits, own)
-            + own * (_ENTRY_S * entries + _SINR_S * plan.geometry.edges[-1])
-            for own in range(1 if auto else rank, rank + 1)
+    def encoding(
+        self,
+        shape: tuple[int, ...],
+        bits: int,
+        rank: int,
+        effort: int = 0,
+        *,
+        every_rank: bool = False,
+        tracked: bool = False,
+        streamed: bool = False,
+    ) -> Cost:
+        """From a channel of this shape to its bits. `every_rank` tries all up to `rank`."""
+        ranks = range(1 if every_rank else rank, rank + 1)
+        passes = sum(self._passes(bits, own) * (1 + _TRIALS[effort] * own) for own in ranks)
+        coding, entries = self._coding(passes, rank, streamed), math.prod(shape)
+        reading_s = PASS_S * entries / _PASS_CHANNEL_ENTRIES * (_TRACKED if tracked else 1)
+        copies = _CHANNEL_COPIES[tracked] + self.codec.periods - 1
+        return Cost(
+            coding.seconds + reading_s, coding.working_bytes + copies * _ENTRY_BYTES * entries
         )
 
-    def encode_step(self, plan: Plan, predicts: bool) -> float:
-        """The same in a stream."""
-        entries = math.prod(plan.channels.shape[1:]) if predicts else 0
-        return self._reports_a_step * self.encode_plan(plan) + _PREDICT_ENTRY_S * entries
+    def decoding(self, bits: int, rank: int, *, streamed: bool = False) -> Cost:
+        return self._coding(self._passes(bits, rank) / 2, rank, streamed)
 
-    def decode_step(self, bits: int, rank: int) -> float:
-        return self._reports_a_step * self.decode(bits, rank)
-
-    def encode(self, bits: int, rank: int, effort: int) -> float:
-        once = self.encode_pace * self._scaled(_ENCODE_LAYER_S * rank, _ENCODE_BIT_S * bits)
-        return _SEARCH_S + once * (1 + _TRIALS[effort] * rank) if effort else once
-
-    def decode(self, bits: int, rank: int) -> float:
-        return self.decode_pace * self._scaled(_DECODE_LAYER_S * rank, _DECODE_BIT_S * bits)
-
-    def write_json(self, rank: int) -> float:
-        """Of its precoder."""
-        return _JSON_ENTRY_S * self._entries * rank
-
-    def precoder_bytes(self, rank: int) -> int:
-        return 8 * self._entries * rank
-
-    @property
-    def _reports_a_step(self) -> int:
-        return _MEMORY_REPORTS if self.codec.memory else self.codec.periods
+    def with_reply(self, claim: Claim, reports: int, each: Cost, rank: int, as_json: bool) -> Cost:
+        """Claim the precoders of a reply, and add the writing of one to its cost."""
+        entries = self._entries * rank
+        json_bytes = _JSON_ENTRY_BYTES * entries if as_json else 0
+        claim.precoders(reports * _ENTRY_BYTES * entries, reports * json_bytes)
+        return Cost(each.seconds + json_s(json_bytes), each.working_bytes)
 
     @property
     def _entries(self) -> int:
         return self.codec.subbands * self.codec.panel.ports
 
-    def _scaled(self, layers_s: float, bits_s: float) -> float:
-        """A layer's cost grows with the geometry, and a bit's about as its square root."""
-        size = max(1, self._entries / _FITTED_ENTRIES)
-        return layers_s * size + bits_s * math.sqrt(size)
+    def _passes(self, bits: int, rank: int) -> float:
+        return max(rank, rank * self._entries / _PASS_ENTRIES, bits / _PASS_BITS)
+
+    def _coding(self, passes: float, rank: int, streamed: bool) -> Cost:
+        periods, remembers = self.codec.periods, streamed and self.codec.memory is not None
+        return Cost(
+            self.pass_s * passes * (_REMEMBERED if remembers else periods),
+            _PRECODER_COPIES[remembers] * _ENTRY_BYTES * periods * rank * self._entries,
+        )
 
 
-def read_json_s(body: bytes) -> float:
-    return _JSON_BYTE_S * len(body)
+def json_s(size: int) -> float:
+    """To read or to write so many bytes of JSON."""
+    return PASS_S * size / _PASS_JSON_BYTES

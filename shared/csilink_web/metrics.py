@@ -45,7 +45,10 @@ _STALE = Counter(
 )
 STREAMS = Gauge("csilink_streams", "Open streams.", multiprocess_mode="livesum", registry=_REGISTRY)
 STREAM_BYTES = Gauge(
-    "csilink_stream_bytes", "Their state.", multiprocess_mode="livesum", registry=_REGISTRY
+    "csilink_stream_bytes",
+    "Their state and tables.",
+    multiprocess_mode="livesum",
+    registry=_REGISTRY,
 )
 # Looking a label up costs more than counting does.
 _requests, _latency, _sgcs = cache(_REQUESTS.labels), cache(_LATENCY.labels), cache(_SGCS.labels)

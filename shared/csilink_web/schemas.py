@@ -1,23 +1,12 @@
 """The shapes of replies and bodies, as the OpenAPI pages show them."""
 
-from typing import Any, Self
+from typing import Self
 
 from pydantic import BaseModel
 
 from csilink.codecs.base import Model
-from csilink.formats import npy
-from csilink_web import problems
-from csilink_web.bodies import JSON
 
 Matrices = list[list[list[float]]]
-BINARY = {npy.MEDIA_TYPE: {"schema": {"type": "string", "format": "binary"}}}
-PROBLEMS: dict[int | str, dict[str, Any]] = {
-    status: {
-        "description": "RFC 9457 problem details; `detail` names the cause.",
-        "content": {problems.MEDIA_TYPE: {"schema": problems.Problem.model_json_schema()}},
-    }
-    for status in ("4XX", "5XX")
-}
 
 
 class ChannelParts(BaseModel):
@@ -74,9 +63,3 @@ class ModelList(BaseModel):
     default: str
     panel: str | None
     models: list[ModelInfo]
-
-
-def request_body(model: type[BaseModel], binary: bool) -> dict[str, Any]:
-    """For routes that parse their own bodies, which is many times faster on arrays."""
-    content = {JSON: {"schema": model.model_json_schema()}}
-    return {"requestBody": {"required": True, "content": content | (BINARY if binary else {})}}

@@ -2,6 +2,7 @@
 
 import os
 import socket
+import sys
 
 import orjson
 import uvicorn
@@ -10,9 +11,9 @@ from pydantic import ValidationError
 from csilink.errors import OptionError, explain, quote
 from csilink.panel import Panel
 from csilink.registry import Catalog
-from csilink_web.access import is_exposed
+from csilink_web.doors.access import is_exposed
 from csilink_web.lifetime import supervising
-from csilink_web.settings import Settings
+from csilink_web.settings import ServiceSettings
 
 
 def serve(
@@ -36,7 +37,7 @@ def serve(
     if panel:
         os.environ["CSILINK_PANEL"] = str(Panel.of(panel))
     try:
-        settings = Settings()
+        settings = ServiceSettings()
     except ValidationError as error:
         raise OptionError(f"A setting is wrong: {explain(error)}.") from None
     except ValueError:
@@ -55,7 +56,10 @@ def serve(
             access_log=False,
             server_header=False,
             proxy_headers=False,
-            ws_max_size=settings.max_body_bytes,
+            http="csilink_web.doors.connections:HttpConnection",
+            ws="csilink_web.doors.connections:StreamConnection",
+            # A message is counted, and refused, as it arrives.
+            ws_max_size=sys.maxsize,
             ws_per_message_deflate=False,
             # A caller that is busy between its steps answers no ping. The idle limit is for that.
             ws_ping_timeout=None,

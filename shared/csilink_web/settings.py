@@ -11,7 +11,7 @@ from csilink.panel import Panel
 UE_PORT, BS_PORT = 8001, 8002
 
 
-class Settings(BaseSettings):
+class ServiceSettings(BaseSettings):
     model_config = SettingsConfigDict(
         env_prefix="CSILINK_", env_ignore_empty=True, hide_input_in_errors=True
     )

@@ -1,8 +1,6 @@
 """Load codecs beside the event loop, and run each once before any request does."""
 
-import ctypes
 import itertools
-import platform
 import threading
 import timeit
 from collections import OrderedDict
@@ -13,8 +11,9 @@ import numpy as np
 
 from csilink import Decoder, Encoder
 from csilink.codecs.base import Codec, are_too_many
-from csilink_web.cost import Costs
-from csilink_web.work import Lane
+from csilink_web.cost import PASS_S, Cost, WarmCodec
+from csilink_web.quotas import release_memory
+from csilink_web.work import Result, WorkThread
 
 # Enough for every subband count of a panel, and for many ways to ask for each.
 _KEPT_CODECS, _KEPT_KEYS = 32, 1024
@@ -22,49 +21,48 @@ _KEPT_CODECS, _KEPT_KEYS = 32, 1024
 _CALL_S = 500e-6
 # A subband of many frequencies has kernels of its own.
 _MANY_ROWS = 16
+_REPORTS = 2
 
 
-class WarmCodecs:
+class CodecCache:
     """The codecs that were last asked for. A key holds all of a request that picks its codec."""
 
     def __init__(self) -> None:
         self._ids: OrderedDict[Hashable, Hashable] = OrderedDict()
-        self._costs: OrderedDict[Hashable, Costs] = OrderedDict()
-        self._lock, self._lane = threading.Lock(), Lane()
+        self._codecs: OrderedDict[Hashable, WarmCodec] = OrderedDict()
+        self._lock, self._thread = threading.Lock(), WorkThread()
 
-    async def get(self, key: Hashable, find: Callable[..., Codec], *arguments: Any) -> Costs:
+    async def get(self, key: Hashable, find: Callable[..., Codec], *arguments: Any) -> WarmCodec:
         """`find` may take seconds, to read a model or to bind it to a geometry."""
-        return self._recall(key) or await self._lane.run(lambda: self._load(key, find(*arguments)))
+        return self._recall(key) or await self._thread.run(
+            lambda: self._load(key, find(*arguments))
+        )
 
-    async def run(self, warming: Callable[[Codec], None], codec: Codec) -> None:
-        await self._lane.run(lambda: warming(codec))
+    async def run(self, warming: Callable[[Codec], Result], codec: Codec) -> Result:
+        return await self._thread.run(lambda: warming(codec))
 
-    def _recall(self, key: Hashable) -> Costs | None:
+    def _recall(self, key: Hashable) -> WarmCodec | None:
         with self._lock:
-            if costs := self._costs.get(codec_id := self._ids.get(key)):
+            if warm := self._codecs.get(codec_id := self._ids.get(key)):
                 self._ids.move_to_end(key)
-                self._costs.move_to_end(codec_id)
-            return costs
+                self._codecs.move_to_end(codec_id)
+            return warm
 
-    def _load(self, key: Hashable, codec: Codec) -> Costs:
+    def _load(self, key: Hashable, codec: Codec) -> WarmCodec:
         # Two encoders for one decoder have one pairing ID, and differ by their names.
         codec_id = codec.name, codec.pairing_id
-        costs = self._costs.get(codec_id) or warm_up(codec)
+        known = self._codecs.get(codec_id)
+        warm = known or warm_up(codec)
         with self._lock:
             _renew(self._ids, key, codec_id)
-            _renew(self._costs, codec_id, costs)
+            _renew(self._codecs, codec_id, warm)
             if len(self._ids) > _KEPT_KEYS:
                 self._ids.popitem(last=False)
-            while are_too_many([one.codec for one in self._costs.values()], _KEPT_CODECS):
-                self._costs.popitem(last=False)
-        _release_memory()
-        return costs
-
-
-def _release_memory() -> None:
-    """glibc would keep all that binding and compiling have freed, a third of a worker's size."""
-    if platform.libc_ver()[0] == "glibc":
-        ctypes.CDLL(None).malloc_trim(0)
+            while are_too_many([one.codec for one in self._codecs.values()], _KEPT_CODECS):
+                self._codecs.popitem(last=False)
+        if not known:
+            release_memory()
+        return warm
 
 
 def _renew(recent: OrderedDict[Any, Any], key: Hashable, value: object) -> None:
@@ -72,9 +70,9 @@ def _renew(recent: OrderedDict[Any, Any], key: Hashable, value: object) -> None:
     recent.move_to_end(key)
 
 
-def warm_up(codec: Codec) -> Costs:
-    """Compile and load all that a quick request could need, and time the codec against the fit."""
-    encoder, decoder, fit = Encoder(codec), Decoder(codec), Costs(codec)
+def warm_up(codec: Codec) -> WarmCodec:
+    """Compile and load all that a quick request could need, and time a pass of the codec."""
+    encoder, decoder = Encoder(codec), Decoder(codec)
     channels = noise(codec, rx=codec.max_rank)
     for rank, count in itertools.product({1, codec.max_rank}, (1, 2)):
         for bits in set(codec.budget(rank)):
@@ -85,12 +83,12 @@ def warm_up(codec: Codec) -> Costs:
         sender, receiver = encoder.stream(), decoder.stream()
         for rank in (codec.max_rank, codec.max_rank, 1):
             receiver.read(sender.encode(channels, rank=rank))
-    reports, bits = encoder.encode(channels), codec.budget(1).default
-    return Costs(
-        codec,
-        _pace(lambda: encoder.encode(channels), len(channels), fit.encode(bits, 1, 0)),
-        _pace(lambda: decoder.decode(reports), len(channels), fit.decode(bits, 1)),
+    reports, bits, usual = encoder.encode(channels), codec.budget(1).default, WarmCodec(codec)
+    slowness = max(
+        _slowness(lambda: encoder.encode(channels), usual.encoding(channels.shape[1:], bits, 1)),
+        _slowness(lambda: decoder.decode(reports), usual.decoding(bits, 1)),
     )
+    return WarmCodec(codec, PASS_S * max(1.0, slowness))
 
 
 def warm_predictor(codec: Codec) -> None:
@@ -101,11 +99,11 @@ def warm_predictor(codec: Codec) -> None:
 
 
 def noise(codec: Codec, rx: int) -> np.ndarray:
-    """Two channels for this codec."""
-    shape = 2, codec.subbands, rx, 2 * codec.panel.ports
+    """A few channels for this codec."""
+    shape = _REPORTS, codec.subbands, rx, 2 * codec.panel.ports
     return np.random.default_rng(0).standard_normal(shape, np.float32).view(np.complex64)
 
 
-def _pace(job: Callable[[], object], reports: int, fitted_s: float) -> float:
+def _slowness(job: Callable[[], object], each: Cost) -> float:
     seconds = min(timeit.repeat(job, number=1, repeat=5))
-    return max(1.0, (seconds - _CALL_S) / (reports * fitted_s))
+    return (seconds - _CALL_S) / (_REPORTS * each.seconds)

@@ -1,4 +1,6 @@
+import os
 import socket
+import sys
 import time
 from pathlib import Path
 
@@ -59,4 +61,4 @@ def wait_until(condition):
 def serving(*classes):
     """The options and settings with which a service serves these of `plugins`."""
     options = [word for name in classes for word in ("--model", f"tests.services.plugins:{name}")]
-    return options, {"PYTHONPATH": str(ROOT)}
+    return options, {"PYTHONPATH": os.pathsep.join(sys.path)}

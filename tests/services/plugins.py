@@ -74,6 +74,26 @@ class Contrary(Plain):
         return super().encode(vectors[..., ::-1], bits, effort)
 
 
+class Searching(Plain):
+    """With effort, each call takes 0.2 s and adds a byte to the file that CALLS names."""
+
+    def encode(self, vectors, bits, effort):
+        if effort:
+            with open(os.environ["CALLS"], "a") as calls:
+                calls.write(".")
+            time.sleep(0.2)
+        return super().encode(vectors, bits, effort)
+
+
+class Tabled(AnyPanel):
+    """It says that each geometry has 10 MB of tables."""
+
+    def bind(self, panel, subbands):
+        codec = BestPort()
+        codec.table_bytes = 10_000_000
+        return codec
+
+
 def hasty():
     """A codec, whose loading shortens uvicorn's defaults for pings from 20 s."""
     uvicorn.run = partial(uvicorn.run, ws_ping_interval=0.05, ws_ping_timeout=0.05)

@@ -2,17 +2,25 @@
 
 import asyncio
 import re
+import ssl
+import subprocess
+import threading
 
 import httpx
 import pytest
+import uvicorn
 from pydantic import ValidationError
 from websockets import InvalidStatus
 from websockets.sync.client import connect
 
+from csilink.client import Client, ServiceError
+from csilink.errors import OptionError
 from csilink_bs.app import BsService
-from csilink_cli.processes import service
-from csilink_web.settings import Settings
-from tests.services.calls import detail, send
+from csilink_cli.processes import free_port, service
+from csilink_ue.app import UeService
+from csilink_web.doors.http import HttpDoor
+from csilink_web.settings import ServiceSettings
+from tests.services.calls import detail, send, wait_until
 
 TOKEN = {"Authorization": "Bearer s3cret"}
 
@@ -46,7 +54,7 @@ def test_a_host_that_is_no_name_is_one_line(cli_error):
 
 def test_a_token_that_is_refused_is_not_shown():
     with pytest.raises(ValidationError, match="printable ASCII") as refusal:
-        Settings(token="s3cret\n")
+        ServiceSettings(token="s3cret\n")
     assert "s3cret" not in str(refusal.value)
 
 
@@ -94,7 +102,7 @@ def test_a_port_that_another_server_opened_needs_a_token_too(address, settings, 
     """As on Ray. The app is called in this process, and is only told the address."""
 
     async def ask():
-        app = BsService(Settings(models=["beam-8x4"], **settings)).app()
+        app = HttpDoor(BsService(ServiceSettings(models=["beam-8x4"], **settings)))
         async with httpx.AsyncClient(transport=httpx.ASGITransport(app)) as http:
             return await http.get(f"http://{address}/v1/models", headers=TOKEN)
 
@@ -107,3 +115,40 @@ def test_the_openapi_page_loads_nothing_from_another_host(link, http):
         assert any(file.endswith(".js") for file in files)
         assert all(file[0] == "/" and http.get(end.url + file).is_success for file in files)
         assert http.get(f"{end.url}/redoc").status_code == 404
+
+
+def test_the_client_trusts_the_certificates_that_it_is_given(tmp_path, monkeypatch, city):
+    """The server is a plain uvicorn, so its streams are also those of Ray."""
+
+    def calls(**trust):
+        with Client(f"https://127.0.0.1:{port}", **trust) as ue:
+            yield lambda: ue.encode(city[:64])
+
+            def step():
+                with ue.stream() as sender:
+                    return sender.encode(city[:64])
+
+            yield step
+
+    key, certificate, port = tmp_path / "key", tmp_path / "certificate", free_port()
+    command = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=test -days 1"
+    command += " -addext subjectAltName=IP:127.0.0.1"
+    subprocess.check_call([*command.split(), "-keyout", key, "-out", certificate])
+    app = HttpDoor(UeService(ServiceSettings(models=["beam-8x4"])))
+    tls = {"ssl_keyfile": key, "ssl_certfile": certificate}
+    server = uvicorn.Server(uvicorn.Config(app, port=port, lifespan="off", log_config=None, **tls))
+    (thread := threading.Thread(target=server.run)).start()
+    try:
+        wait_until(lambda: server.started)
+        for call in calls():
+            with pytest.raises((httpx.ConnectError, ServiceError), match="CERTIFICATE_VERIFY"):
+                call()
+        for verify in (certificate, ssl.create_default_context(cafile=certificate), False):
+            assert [len(call()) for call in calls(verify=verify)] == [64, 64]
+        with pytest.raises(OptionError, match="no file of certificates"):
+            next(calls(verify=key))
+        monkeypatch.setenv("SSL_CERT_FILE", str(certificate))
+        assert [len(call()) for call in calls()] == [64, 64]
+    finally:
+        server.should_exit = True
+        thread.join()

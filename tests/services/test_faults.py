@@ -1,4 +1,3 @@
-import asyncio
 import itertools
 import os
 import re
@@ -18,7 +17,6 @@ from pathlib import Path
 import httpx
 import numpy as np
 import pytest
-from fastapi import HTTPException
 from prometheus_client.parser import text_string_to_metric_families
 
 import csilink_zoo
@@ -26,10 +24,8 @@ from csilink import Encoder
 from csilink.codecs.codebooks.names import codebook_names
 from csilink.formats import npy
 from csilink.panel import Panel
-from csilink.registry import DEFAULT_MODEL, load_model
+from csilink.registry import DEFAULT_MODEL
 from csilink_cli.processes import free_port, service
-from csilink_ue import uplink
-from csilink_web.settings import Settings
 from tests.services.calls import NPY, detail, samples, send, serving, total, wait_until
 
 
@@ -139,17 +135,10 @@ def test_a_bs_that_refuses_is_quoted(lonely, http, city):
         assert "413. It says: 2 reports are over the limit of 1." in detail(response, 502)
 
 
-def test_a_ue_that_was_given_no_bs_says_where_it_looked(monkeypatch):
-    async def ask():
-        link = uplink.Uplink(Settings(bs_url=None))
-        try:
-            await link.require(load_model("beam-8x4"))
-        finally:
-            await link.close()
-
-    monkeypatch.setattr(uplink, "BS_PORT", port := free_port())
-    with pytest.raises(HTTPException, match=f"502: .*Without --bs-url.* http://127.0.0.1:{port}"):
-        asyncio.run(ask())
+def test_a_ue_that_was_given_no_bs_calls_none(http, city):
+    with service("ue", "--model", "beam-8x4") as ue:
+        ue.wait_for()
+        assert "--bs-url" in detail(send(http, ue, "/v1/feedback", city[0]), 501)
 
 
 def test_sigterm_finishes_the_request_in_flight(city):

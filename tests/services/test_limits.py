@@ -15,7 +15,8 @@ from csilink.client import Client, ServiceError
 from csilink.formats import npy
 from csilink_cli.processes import service
 from csilink_ue.app import UeService
-from csilink_web.settings import Settings
+from csilink_web.doors.http import HttpDoor
+from csilink_web.settings import ServiceSettings
 from tests.services.calls import NPY, detail, send, total, wait_until
 
 SMALL = {
@@ -157,6 +158,6 @@ def test_the_limits_hold_under_a_prefix_too(city):
             url = "http://127.0.0.1/ue/v1/encode?model=beam-8x4"
             return await http.post(url, content=npy.dumps(channels), headers=NPY)
 
-    app = UeService(Settings(max_reports=3)).app()
+    app = HttpDoor(UeService(ServiceSettings(max_reports=3)))
     assert len(asyncio.run(post(city[:3])).json()["reports"]) == 3
     assert "limit of 3" in detail(asyncio.run(post(city[:4])), 413)

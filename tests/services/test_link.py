@@ -180,6 +180,11 @@ def test_a_call_to_the_wrong_end_or_with_bare_bits_is_told_so(link, city):
             bs.decode(list(reports))
 
 
+def test_an_operation_is_for_post_alone(link, http):
+    response = http.get(f"{link[0].url}/v1/encode")
+    assert (detail(response, 405), response.headers["Allow"]) == ("Method Not Allowed", "POST")
+
+
 def test_subcarriers_are_grouped_over_http_too(link, city):
     channels = city[:4].repeat(4, axis=1)[:, :51]
     with Client(link[0].url) as ue:
@@ -284,22 +289,21 @@ def test_schemathesis_finds_no_fault_and_no_reply_outside_the_schema(link, tmp_p
 
 
 def test_the_compose_files_own_commands_and_environment_make_a_link(http, city):
-    ports = {"8001": str(free_port()), "8002": str(free_port())}
-
     def local(text):
-        """Containers have their own network; here both share loopback."""
-        text = re.sub(r"0\.0\.0\.0|(?<=//)bs", "127.0.0.1", re.sub(r"\$\{\w+:-\}", "", text))
-        return re.sub("800[12]", lambda match: ports[match[0]], text)
+        return re.sub("800[12]", lambda match: ports[match[0]], re.sub(r"\$\{\w+:-\}", "", text))
 
+    ports = {"8001": str(free_port()), "8002": str(free_port())}
+    services = yaml.safe_load((ROOT / "docker-compose.yml").read_text())["services"]
     with ExitStack() as stack:
-        for end, spec in yaml.safe_load((ROOT / "docker-compose.yml").read_text())[
-            "services"
-        ].items():
-            (published,), (serve, named, *options) = spec["ports"], map(local, spec["command"])
-            assert (serve, named, published[:10]) == ("serve", end, "127.0.0.1:")
+        for end, spec in services.items():
+            serve, named, *options = map(local, spec["command"])
+            # Docker before 28 lets neighbours reach a port that is published on loopback.
+            assert (serve, named, spec["network_mode"]) == ("serve", end, "host")
+            assert not {"--host", "--allow-open"} & set(options)
             settings = {name: local(value) for name, value in spec["environment"].items()}
-            port = int(ports[published[-4:]])
-            running = stack.enter_context(service(end, *options, port=port, settings=settings))
+            running = stack.enter_context(service(end, port=int(options[-1]), settings=settings))
             running.wait_for()
+            _, _, *check = map(local, spec["healthcheck"]["test"])
+            subprocess.check_call([sys.executable, *check])
         assert send(http, running, "/v1/feedback", city[0], panel="").json()["sgcs"][0] > 0.5
         assert http.get(f"{running.url}/v1/models").json()["panel"] == "8x4"

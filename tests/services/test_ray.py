@@ -15,7 +15,7 @@ import yaml
 from csilink import Decoder, Encoder
 from csilink.client import Client, ServiceError
 from csilink_cli.processes import free_port
-from csilink_web.settings import Settings
+from csilink_web.settings import ServiceSettings
 from tests.channels import through
 from tests.services.calls import detail, wait_until
 
@@ -25,6 +25,7 @@ pytestmark = [pytest.mark.ray, pytest.mark.filterwarnings("ignore")]
 @pytest.fixture
 def url(monkeypatch):
     """The repository's own config, on a local Ray and a free port."""
+    assert [name for _, name in socket.if_nameindex()] == ["lo"], "Use make test-ray."
     monkeypatch.setenv("RAY_USAGE_STATS_ENABLED", "0")
     import ray
     from ray import serve
@@ -102,13 +103,22 @@ def test_a_stream_keeps_its_state_in_the_replicas_that_took_it(url, city):
             np.testing.assert_allclose(found, receiver.decode(sender.encode(city[:4])), atol=1e-5)
 
 
+def test_a_step_has_the_services_limit_and_not_the_proxys(url, city):
+    running_replicas("ue", 1)
+    channels = np.resize(city, (2048, 13, 4, 32))
+    with Client(f"{url}/ue").stream(model="beam-8x4") as sender:
+        with pytest.raises(ServiceError, match=r"413: .*134,217,728 bytes"):
+            sender.encode(channels.repeat(5, axis=1))
+        assert list(sender.encode(channels)) == list(Encoder.load("beam-8x4").encode(channels))
+
+
 def test_a_replica_refuses_requests_past_its_limit_in_flight(url):
     """Requests whose bodies never end hold their places."""
     running_replicas("ue", 1)
     head = b"POST /ue/v1/encode HTTP/1.1\r\nHost: x\r\nContent-Length: 9\r\n\r\n"
     with ExitStack() as callers, httpx.Client(trust_env=False, timeout=60) as http:
         wait_until(lambda: http.get(f"{url}/ue/v1/models").is_success)
-        for _ in range(Settings().max_requests_in_flight + 8):
+        for _ in range(ServiceSettings().max_requests_in_flight + 8):
             caller = socket.create_connection(("127.0.0.1", httpx.URL(url).port))
             callers.enter_context(caller).sendall(head)
         wait_until(lambda: not http.get(f"{url}/ue/v1/models").is_success)

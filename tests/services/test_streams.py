@@ -17,7 +17,7 @@ from csilink.errors import OptionError
 from csilink.formats import npy
 from csilink_cli.processes import service
 from tests.moving import PANEL, Chained, moving
-from tests.services.calls import ROOT, serving, total, wait_until
+from tests.services.calls import serving, total, wait_until
 
 TOKEN, ETYPE2 = "sesame", f"etype2-c1-{PANEL}"
 LIMITS = {"MAX_STREAMS": "2", "MAX_STREAM_BYTES": "4000000", "STREAM_IDLE_S": "2", "TOKEN": TOKEN}
@@ -34,7 +34,8 @@ def steps():
 def guarded():
     """Both ends of a codec with memory, behind a token and small limits."""
     settings = {f"CSILINK_{name}": value for name, value in LIMITS.items()}
-    options, settings["PYTHONPATH"] = ("--model", "tests.moving:Chained"), str(ROOT)
+    options = "--model", "tests.moving:Chained"
+    settings |= serving()[1]
     with (
         service("ue", *options, settings=settings) as ue,
         service("bs", *options, settings=settings) as bs,
@@ -176,8 +177,9 @@ def test_limits_and_a_dropped_connection_that_frees_all(guarded, http, steps):
         one._socket.close_socket()
         wait_until(lambda: not total(http, ue, "csilink_stream_bytes"))
         assert other.encode(steps[0]).stream.step == 0
-        with pytest.raises(ServiceError, match="starts afresh"):
-            other.encode(np.concatenate(steps[:4]))
+        with refused(413, "400,000 bytes"):
+            other.encode(np.concatenate([*steps] * 8))
+        assert other.encode(steps[1]).stream.step == 1
     wait_until(lambda: not total(http, ue, "csilink_streams"))
 
 

@@ -9,7 +9,8 @@ import pytest
 from csilink import Decoder, Encoder, Reports
 from csilink.channel.channels import Channels
 from csilink.client import Client, ServiceError
-from csilink_web.cost import Costs
+from csilink_ue.cost import plan_cost
+from csilink_web.cost import WarmCodec
 from tests.services.calls import send
 
 # Its reports do not depend on their batch, as a network's now and then do.
@@ -72,9 +73,8 @@ def test_the_cost_of_auto_counts_every_rank(city):
     encoder = Encoder.load(MODEL)
 
     def cost(rank, **options):
-        return Costs(encoder.codec).encode_plan(
-            encoder.plan(Channels.of(city), 200, rank, 2, **options)
-        )
+        plan = encoder.plan(Channels.of(city), 200, rank, 2, **options)
+        return plan_cost(WarmCodec(encoder.codec), plan).seconds
 
     assert cost("auto", snr_db=0) > 0.99 * sum(map(cost, range(1, 5)))
     assert cost(1, denoise_snr_db=0) > cost(1)

@@ -1,11 +1,12 @@
-"""The UE app."""
+"""The UE service, and its app."""
 
 import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from http import HTTPStatus
 from typing import Any, NamedTuple
 
 import numpy as np
-from fastapi import Depends, FastAPI, HTTPException, Response
 
 from csilink import Encoder, Reports
 from csilink.adaptation import header
@@ -13,37 +14,37 @@ from csilink.adaptation.options import Adaptation
 from csilink.channel.channels import Channels
 from csilink.channel.observation import fit
 from csilink.codecs.base import Codec
-from csilink.errors import PairingError
+from csilink.errors import PairingError, ServiceError
+from csilink.formats import npy
 from csilink.formats.document import ReportsDocument
 from csilink.formats.per_report import largest, with_layers
 from csilink.metrics import layer_sgcs, mean_present
 from csilink.plan import Plan
-from csilink_ue.options import Options, StreamOptions, declare_options, parse_options, parse_query
+from csilink_ue.cost import plan_cost
+from csilink_ue.options import EncodeQuery, StreamQuery, parse_options, parse_query
 from csilink_ue.stream import Sending
 from csilink_ue.uplink import Uplink
 from csilink_web.bodies import (
-    JSON,
+    Reply,
     indicators,
-    is_npy,
-    join_parts,
-    json_response,
+    json_reply,
     parse_channels,
-    parts,
+    precoders_reply,
     write_parts,
 )
-from csilink_web.cost import Costs, read_json_s
-from csilink_web.gate import Admitted, Call, Gate
+from csilink_web.cost import WarmCodec
+from csilink_web.doors.http import HttpDoor
 from csilink_web.metrics import count_reports, count_sgcs
-from csilink_web.schemas import ChannelParts, Indicators, PrecoderParts, request_body
-from csilink_web.service import Service
-from csilink_web.settings import Settings
+from csilink_web.problems import unavailable
+from csilink_web.schemas import ChannelParts, Indicators, PrecoderParts
+from csilink_web.service import Operation, Service
+from csilink_web.session import Call
+from csilink_web.settings import ServiceSettings
 from csilink_web.warm import warm_predictor
 from csilink_web.work import Job, split
 
-_ENCODE, _FEEDBACK = "/v1/encode", "/v1/feedback"
 
-
-class Feedback(ReportsDocument, PrecoderParts):
+class FeedbackReply(ReportsDocument, PrecoderParts):
     """`sgcs` is each report's mean over its layers, and null for an empty report."""
 
     sgcs: list[float | None]
@@ -60,64 +61,63 @@ class Encoded(NamedTuple):
 class UeService(Service):
     title = "csilink UE"
 
-    def __init__(self, settings: Settings | None = None) -> None:
+    def __init__(self, settings: ServiceSettings | None = None) -> None:
         super().__init__(settings)
-        self._uplink = Uplink(self.settings)
+        url = self.settings.bs_url
+        self._uplink = Uplink(url, self.settings) if url else None
 
-    def add_routes(self, app: FastAPI) -> None:
-        for path, endpoint, reply in (
-            (_ENCODE, self.encode, ReportsDocument),
-            (_FEEDBACK, self.feedback, Feedback),
-        ):
-            app.post(
-                path,
-                response_model=reply,
-                dependencies=[Depends(declare_options)],
-                openapi_extra=request_body(ChannelParts, binary=True),
-            )(endpoint)
+    def operations(self) -> dict[str, Operation]:
+        return {
+            name: Operation(answer, ChannelParts, reply, EncodeQuery, takes_npy=True)
+            for name, answer, reply in (
+                ("encode", self.encode, ReportsDocument),
+                ("feedback", self.feedback, FeedbackReply),
+            )
+        }
 
-    def add_examples(self, paths: dict[str, Any], codec: Codec) -> None:
-        wave = {name: part.round(3).tolist() for name, part in parts(_plane_wave(codec)).items()}
-        for operation in (paths[_ENCODE]["post"], paths[_FEEDBACK]["post"]):
-            operation["requestBody"]["content"][JSON]["example"] = wave
-            panel = next(one for one in operation["parameters"] if one["name"] == "panel")
-            panel["example"] = str(codec.panel)
+    def warm_more(self, codec: Codec) -> dict[str, Any]:
+        warm_predictor(codec)
+        wave = _plane_wave(codec).round(3)
+        return {"real": wave.real.tolist(), "imag": wave.imag.tolist()}
 
-    async def check_peer(self) -> None:
-        if not self.settings.bs_url:
-            return
-        try:
-            for model in self.required:
-                await self._uplink.require(model)
-        except (HTTPException, PairingError) as error:
-            detail = getattr(error, "detail", str(error))
-            raise HTTPException(HTTPStatus.SERVICE_UNAVAILABLE, detail) from None
+    async def check_ready(self) -> None:
+        await super().check_ready()
+        if self._uplink:
+            try:
+                for model in self.required:
+                    await self._uplink.require(model)
+            except (ServiceError, PairingError) as error:
+                raise unavailable(getattr(error, "detail", str(error))) from None
 
-    async def close(self) -> None:
-        await self._uplink.close()
-
-    async def warm_more(self, codec: Codec) -> None:
-        await self.codecs.run(warm_predictor, codec)
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        async with super().running():
+            yield
+        if self._uplink:
+            await self._uplink.close()
 
     async def open_stream(self, query: bytes) -> Sending:
-        options = parse_query(query, StreamOptions)
+        options = parse_query(query, StreamQuery)
         self.check_effort(options.effort)
         self.panel_for(await asyncio.to_thread(self.catalog.by_name, options.model), options.panel)
         return Sending(self, options, self._bind)
 
-    async def encode(self, call: Admitted) -> Response:
+    async def encode(self, call: Call) -> Reply:
         """Channels to reports. The reply is what the BS's `/v1/decode` takes."""
-        plan, costs = await self._plan(call)
-        job = self.start(call, len(plan.channels), costs.encode_plan(plan))
+        plan, warm = await self._plan(call)
+        job = self.start(call.claim, len(plan.channels), plan_cost(warm, plan))
         reports = [(await _encode(job, plan, span)).reports for span in job.slices]
-        return json_response(_joined(plan, reports).to_dict())
+        return json_reply(_joined(plan, reports).to_dict())
 
-    async def feedback(self, call: Admitted) -> Response:
+    async def feedback(self, call: Call) -> Reply:
         """The whole link: the reports, the precoders that the BS made of them, and their SGCS."""
-        plan, costs = await self._plan(call)
+        if not self._uplink:
+            detail = "This UE was given no BS to decode its reports. Start it with --bs-url."
+            raise ServiceError(HTTPStatus.NOT_IMPLEMENTED, detail)
+        plan, warm = await self._plan(call)
         count, layers = len(plan.channels), largest(plan.request.rank)
-        call.claim.precoders(count * costs.precoder_bytes(layers))
-        job = self.start(call, count, costs.encode_plan(plan) + costs.write_json(layers))
+        each = warm.with_reply(call.claim, count, plan_cost(warm, plan), layers, as_json=True)
+        job = self.start(call.claim, count, each)
         reports, written, scores = [], [], []
         for span in job.slices:
             encoded = await _encode(job, plan, span)
@@ -129,25 +129,27 @@ class UeService(Service):
         fields = joined.to_dict()
         if joined.cqi:
             fields["csi"] = await job.run(_indicated, plan.codec, joined)
-        return json_response({**fields, **join_parts(written), "sgcs": scores})
+        return precoders_reply(written, fields | {"sgcs": scores})
 
-    async def _plan(self, call: Call) -> tuple[Plan, Costs]:
+    async def _plan(self, call: Call) -> tuple[Plan, WarmCodec]:
         """Check all that can be checked without doing the work."""
         options = parse_options(call.query)
         self.check_effort(options.effort)
-        body, as_npy = call.body, is_npy(call.headers.get(b"content-type", b""))
-        seconds = 0 if as_npy else read_json_s(body)
-        channels = await self.dispatcher.run(seconds, parse_channels, body, as_npy, self.settings)
+        if call.is_npy:
+            channels = Channels.of(npy.loads(call.body))
+        else:
+            channels = await self.read_json(call.claim, call.body, parse_channels)
         channels = channels.told(options.ports, options.subbands, options.subband_size)
         call.claim.reports(len(channels))
-        costs = await self._bind(options, channels)
-        return Encoder(costs.codec).plan(channels, **options.coding), costs
+        warm = await self._bind(options, channels)
+        call.claim.codec(warm.codec)
+        return Encoder(warm.codec).plan(channels, **options.coding), warm
 
-    async def _bind(self, options: Options, channels: Channels) -> Costs:
+    async def _bind(self, options: EncodeQuery, channels: Channels) -> WarmCodec:
         asked = options.model, options.panel, options.subbands, options.subband_size
         return await self.codecs.get((asked, channels.shape[1:]), self._find, options, channels)
 
-    def _find(self, options: Options, channels: Channels) -> Codec:
+    def _find(self, options: EncodeQuery, channels: Channels) -> Codec:
         model = self.catalog.by_name(options.model)
         geometry = fit(channels, self.panel_for(model, options.panel), model.subbands)
         return model.codec_for(geometry.panel, geometry.subbands)
@@ -205,5 +207,5 @@ def _plane_wave(codec: Codec) -> np.ndarray:
     return wave
 
 
-def create_app() -> Gate:
-    return UeService().app()
+def create_app() -> HttpDoor:
+    return HttpDoor(UeService())

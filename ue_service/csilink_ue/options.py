@@ -4,7 +4,6 @@ from functools import cached_property, lru_cache
 from typing import Annotated, Any, TypeVar
 from urllib.parse import parse_qs
 
-from fastapi import Query
 from pydantic import (
     AfterValidator,
     BaseModel,
@@ -40,7 +39,7 @@ Levels = Annotated[
 ]
 
 
-class Options(BaseModel):
+class EncodeQuery(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
     model: str | None = Field(None, description="A served model's name or pairing ID, or `auto`.")
@@ -66,21 +65,17 @@ class Options(BaseModel):
         return {name: getattr(self, name) for name in names if name in self.model_fields_set}
 
 
-class StreamOptions(Options):
+class StreamQuery(EncodeQuery):
     ahead: float = 0.0
     refresh: int | None = None
 
 
-Parsed = TypeVar("Parsed", bound=Options)
-
-
-def declare_options(_: Annotated[Options, Query()]) -> None:
-    """As a route's dependency, this puts the options on the OpenAPI pages."""
+Parsed = TypeVar("Parsed", bound=EncodeQuery)
 
 
 @lru_cache(maxsize=256)
-def parse_options(query: bytes) -> Options:
-    return parse_query(query, Options)
+def parse_options(query: bytes) -> EncodeQuery:
+    return parse_query(query, EncodeQuery)
 
 
 def parse_query(query: bytes, kind: type[Parsed]) -> Parsed:

@@ -9,19 +9,18 @@ from urllib.parse import quote
 import aiohttp
 import numpy as np
 import orjson
-from fastapi import HTTPException
 from pydantic import HttpUrl, ValidationError
 
 from csilink import Reports
 from csilink.adaptation.header import split
 from csilink.codecs.base import Codec, Model
-from csilink.errors import FileError, PairingError
+from csilink.errors import FileError, PairingError, ServiceError
 from csilink.formats import npy
 from csilink.formats.per_report import each
 from csilink_ue.transport import Transport
 from csilink_web.bodies import JSON
 from csilink_web.problems import Problem
-from csilink_web.settings import BS_PORT, Settings
+from csilink_web.settings import ServiceSettings
 
 # Room for all of an answer but its precoders, and how much of a refusal is passed on.
 _SHORT_REPLY_BYTES, _DETAIL_CHARACTERS = 1 << 16, 300
@@ -30,9 +29,8 @@ _NORM_TOLERANCE = 2e-3
 
 
 class Uplink:
-    def __init__(self, settings: Settings) -> None:
-        self._timeout_s, self._was_given = settings.bs_timeout_s, bool(settings.bs_url)
-        url = settings.bs_url or HttpUrl(f"http://127.0.0.1:{BS_PORT}")
+    def __init__(self, url: HttpUrl, settings: ServiceSettings) -> None:
+        self._timeout_s = settings.bs_timeout_s
         # Without the URL's user and password: the token is the one credential of a UE.
         self._base = f"{url.scheme}://{url.host}:{url.port}{url.path}".rstrip("/")
         headers = {"Accept": npy.MEDIA_TYPE, "Content-Type": JSON}
@@ -71,12 +69,9 @@ class Uplink:
                 return await self._transport.call(self._base + path, body, limit)
         except TimeoutError:
             detail = f"The BS did not answer within {self._timeout_s:g} s."
-            raise HTTPException(HTTPStatus.GATEWAY_TIMEOUT, detail) from None
+            raise ServiceError(HTTPStatus.GATEWAY_TIMEOUT, detail) from None
         except aiohttp.ClientError as error:
-            detail = f"The link to the BS failed: {type(error).__name__}."
-            if not self._was_given:
-                detail += f" Without --bs-url, the UE looks for it at {self._base}."
-            raise _failed(detail) from None
+            raise _failed(f"The link to the BS failed: {type(error).__name__}.") from None
 
 
 def _layers_sent(codec: Codec, reports: Reports) -> np.ndarray:
@@ -102,5 +97,5 @@ def _require_success(status: int, body: bytes, unknown_model: HTTPStatus, model:
         raise _failed(detail)
 
 
-def _failed(detail: str) -> HTTPException:
-    return HTTPException(HTTPStatus.BAD_GATEWAY, detail)
+def _failed(detail: str) -> ServiceError:
+    return ServiceError(HTTPStatus.BAD_GATEWAY, detail)

@@ -10,13 +10,22 @@ from csilink.formats import npy
 Message = str | bytes
 # A service closes a stream with this code plus an HTTP status, and the cause as its reason.
 CLOSE_CODE_BASE = 4000
+# A binary message may come in parts, to pass a proxy's cap. One of these is in front of each.
+CONTINUED, ENDED = b"+", b"."
 
 
 def write_message(fields: dict[str, Any], array: np.ndarray | None = None) -> Message:
-    line = orjson.dumps(fields, option=orjson.OPT_SERIALIZE_NUMPY)
     if array is None:
-        return line.decode()
-    return b"".join([line, b"\n", npy.header_bytes(array.shape, array.dtype), array.tobytes()])
+        return _line(fields).decode()
+    return b"".join(message_parts(fields, array))
+
+
+def message_parts(fields: dict[str, Any], array: np.ndarray) -> list[bytes]:
+    return [_line(fields), b"\n", npy.header_bytes(array.shape, array.dtype), array.tobytes()]
+
+
+def _line(fields: dict[str, Any]) -> bytes:
+    return orjson.dumps(fields, option=orjson.OPT_SERIALIZE_NUMPY)
 
 
 def split_message(message: Message) -> tuple[bytes, bytes]:

@@ -1,7 +1,8 @@
 """A sender or a receiver that a service holds, for as long as the connection lasts."""
 
+import ssl
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from http import HTTPStatus
 from typing import Any, Self
 
@@ -14,10 +15,20 @@ from websockets.sync.client import connect
 from csilink.channel.channels import Channels
 from csilink.errors import OptionError, ReportError, ServiceError, quote
 from csilink.formats import npy
-from csilink.formats.messages import CLOSE_CODE_BASE, Message, split_message, write_message
+from csilink.formats.messages import (
+    CLOSE_CODE_BASE,
+    CONTINUED,
+    ENDED,
+    Message,
+    split_message,
+    write_message,
+)
 from csilink.formats.reports import Reports
 from csilink.link import Csi
 from csilink.streams.masks import ue_mask
+
+# A longer message goes in parts. Ray takes none over 16 MiB, and other proxies take less.
+_PART_BYTES = 1 << 19
 
 
 class RemoteStream:
@@ -33,6 +44,7 @@ class RemoteStream:
         url: str,
         headers: dict[str, str],
         timeout_s: float,
+        tls: ssl.SSLContext | None,
         listed: dict[str, Any],
         check: Callable[[Channels], None],
     ) -> None:
@@ -40,6 +52,7 @@ class RemoteStream:
         with _translated():
             self._socket = connect(
                 url,
+                ssl=tls,
                 additional_headers=headers,
                 open_timeout=timeout_s,
                 close_timeout=1,
@@ -66,7 +79,7 @@ class RemoteStream:
             message = write_message({"options": fields}, batch.chunk(0, len(batch)))
         except TypeError:
             raise OptionError(f"These options cannot be sent: {quote(options)}.") from None
-        reports = Reports.from_json(self._call(message)[0])
+        reports = Reports.from_json(orjson.dumps(self._call(message)[0]))
         self._ues = len(reports)
         return reports
 
@@ -86,26 +99,38 @@ class RemoteStream:
         if (missing := ue_mask(lost, len(reports), "lost")).any():
             pairs = zip(missing, reports, strict=True)
             fields |= {"lost": missing, "reports": ["" if gone else bits for gone, bits in pairs]}
-        line, array = self._call(orjson.dumps(fields, option=orjson.OPT_SERIALIZE_NUMPY))
-        self._ues, found = len(reports), orjson.loads(line)
+        found, array = self._call(orjson.dumps(fields, option=orjson.OPT_SERIALIZE_NUMPY))
+        self._ues = len(reports)
         return Csi(npy.loads(array).copy(), **{name: np.array(found[name]) for name in found})
 
     def decode(self, reports: Reports, lost: ArrayLike | None = None) -> np.ndarray:
         return self.read(reports, lost).precoders
 
-    def _call(self, message: Message) -> tuple[bytes, bytes]:
+    def _call(self, message: Message) -> tuple[dict[str, Any], bytes]:
+        """The JSON of the reply, and its array."""
         with _translated():
             try:
-                self._socket.send(message)
+                # If the service has closed the stream, receiving says why.
+                with suppress(ConnectionClosed):
+                    for part in _parts(message):
+                        self._socket.send(part)
                 line, array = split_message(self._socket.recv(self._timeout_s))
             except BaseException:
                 # A reply that came later would be taken for that of the next call.
                 self.close()
                 raise
-        if line.startswith(b'{"type":'):
-            problem = orjson.loads(line)
-            raise ServiceError(problem["status"], problem["detail"])
-        return line, array
+        if "status" in (fields := orjson.loads(line)):
+            raise ServiceError(fields["status"], fields["detail"])
+        return fields, array
+
+
+def _parts(message: Message) -> Iterator[Message]:
+    if isinstance(message, str) or len(message) <= _PART_BYTES:
+        yield message
+        return
+    for start in range(0, len(message), _PART_BYTES):
+        end = start + _PART_BYTES
+        yield (CONTINUED if end < len(message) else ENDED) + message[start:end]
 
 
 def _plain(value: Any) -> Any:

@@ -6,17 +6,17 @@ import re
 from functools import lru_cache
 from http import HTTPStatus
 
-from starlette.exceptions import HTTPException
 from starlette.types import Scope
 
-from csilink_web.settings import Settings
+from csilink.errors import ServiceError
+from csilink_web.settings import ServiceSettings
 
 # An address, or a name without dots. Any other name could be one that a site has pointed here.
 _NOT_A_SITE = re.compile(rb"([0-9.]+|\[[0-9a-fA-F:.]+\]|[\w-]+)(:[0-9]+)?")
 
 
 class Access:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: ServiceSettings) -> None:
         self._token = settings.token.get_secret_value().encode() if settings.token else None
         self._allow_open = settings.allow_open
 
@@ -25,17 +25,17 @@ class Access:
             scheme, _, token = headers.get(b"authorization", b"").partition(b" ")
             if scheme.lower() != b"bearer" or not hmac.compare_digest(token, self._token):
                 detail = "This route needs the service's bearer token."
-                raise HTTPException(HTTPStatus.UNAUTHORIZED, detail, {"WWW-Authenticate": "Bearer"})
+                raise ServiceError(HTTPStatus.UNAUTHORIZED, detail)
         # A browser lets any page post to loopback, and open a WebSocket there.
         elif b"origin" in headers and not _is_own_page(headers[b"origin"], headers.get(b"host")):
-            raise HTTPException(
+            raise ServiceError(
                 HTTPStatus.FORBIDDEN,
                 "Without CSILINK_TOKEN, the only web page that may call this service is its own, "
                 "opened at localhost or an IP address.",
             )
         # `csilink serve` refuses such an address as it starts, but Ray opens its own port.
         elif not self._allow_open and (own := scope.get("server")) and is_exposed(own[0]):
-            raise HTTPException(
+            raise ServiceError(
                 HTTPStatus.FORBIDDEN,
                 "This service answers on loopback only, until it is given CSILINK_TOKEN or "
                 "CSILINK_ALLOW_OPEN=1.",

@@ -1,0 +1,1 @@
+"""The ways into a service. Each moves bytes, and leaves the rest to `csilink_web.session`."""

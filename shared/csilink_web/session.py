@@ -1,0 +1,162 @@
+"""A caller's way through a service, which every door shares.
+
+For a request, a door enters a `Claim`, and within it reads the body by `read_body`, runs an
+operation by `unless_hung_up`, and sends the reply's `pieces`. For a stream it enters a `Session`,
+and does the same with each message. It answers any error with `Problem.of`.
+"""
+
+import asyncio
+import io
+from collections.abc import Awaitable, Callable, Coroutine, Iterator, Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, Self
+
+from csilink.codecs.base import Codec
+from csilink.errors import OptionError, quote
+from csilink.formats.messages import split_message
+from csilink_web.bodies import Reply, parse_object
+from csilink_web.problems import HungUpError
+from csilink_web.quotas import Claim, StreamClaim
+
+if TYPE_CHECKING:
+    from csilink_web.service import Service
+
+# Most requests are answered sooner, and so never pay for a task that watches their caller.
+_WATCH_AFTER_S = 0.05
+# A server buffers all that it is given, so a longer reply is given to it a piece at a time.
+PIECE_BYTES = 4 << 20
+
+
+class Call(NamedTuple):
+    """A request: its options as a URL's query, and its whole body, which is JSON or `.npy`."""
+
+    claim: Claim
+    query: bytes
+    body: bytes
+    is_npy: bool
+    wants_npy: bool
+
+
+class StreamMessage(NamedTuple):
+    """Its JSON, and its `.npy` array or nothing."""
+
+    claim: Claim
+    fields: dict[str, Any]
+    array: bytes
+    is_text: bool
+
+    def allow(self, *names: str) -> None:
+        if unknown := self.fields.keys() - set(names):
+            known = " and ".join(map(repr, names))
+            raise OptionError(f"A message with {known} cannot have {quote(min(unknown))}.")
+
+
+class StreamEnd(Protocol):
+    """A sender or a receiver. A refusal must leave it as it was.
+
+    `kinds` answers each kind of message: "channels", "reports", or one that a field names, like
+    "restart". A reply of None is the empty object. `expects` says what any other should have been.
+    """
+
+    kinds: Mapping[str, Callable[[StreamMessage], Awaitable[Reply | None]]]
+    expects: str
+
+    def held(self) -> tuple[int, Codec | None]:
+        """The bytes of its state, and the codec that it has bound."""
+
+
+class Session:
+    """One stream, which has its place in the quotas within its `with` block."""
+
+    _end: StreamEnd
+
+    def __init__(self, service: "Service") -> None:
+        self._service, self._held = service, StreamClaim(service.quotas)
+
+    def __enter__(self) -> Self:
+        self._held.__enter__()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._held.__exit__()
+
+    async def open(self, query: bytes) -> None:
+        self._end = await self._service.open_stream(query)
+
+    def claim(self) -> Claim:
+        """For the next message, which counts as a request."""
+        return Claim(self._service.quotas, self._held)
+
+    async def answer(self, claim: Claim, body: bytes, is_text: bool) -> Reply:
+        line, array = body, b""
+        if not is_text:
+            # For a moment there are two copies.
+            claim.memory(size := len(body))
+            line, array = split_message(body)
+            del body
+            claim.memory(-size)
+        fields, end = await self._service.read_json(claim, line, parse_object), self._end
+        if array or "real" in fields:
+            kind = "channels"
+        else:
+            kind = next((name for name in ("reports", *end.kinds) if name in fields), "")
+        if kind not in end.kinds:
+            raise OptionError(end.expects)
+        try:
+            reply = await end.kinds[kind](StreamMessage(claim, fields, array, is_text))
+        finally:
+            self._held.settle(*end.held())
+        return reply or Reply([b"{}"])
+
+
+async def read_body(claim: Claim, read: Callable[[], Awaitable[tuple[bytes, bool]]]) -> bytes:
+    """Count a body as it arrives. `read` gives its next piece, and whether more will follow."""
+    body, more = io.BytesIO(), True
+    while more:
+        piece, more = await read()
+        claim.check_body(body.tell() + len(piece))
+        claim.memory(len(piece))
+        if not (more or body.tell()):
+            return piece
+        body.write(piece)
+    return body.getvalue()
+
+
+async def unless_hung_up(
+    answer: Awaitable[Reply], hang_up: Callable[[], Coroutine[Any, Any, None]]
+) -> Reply:
+    """Cancel the work on an answer if `hang_up` returns, which it does once the caller has left."""
+    loop, task = asyncio.get_running_loop(), asyncio.current_task()
+    assert task is not None
+    hung_up = False
+    watcher: asyncio.Handle | asyncio.Task[None]
+
+    async def watch() -> None:
+        nonlocal hung_up
+        await hang_up()
+        hung_up = task.cancel()
+
+    def start_watching() -> None:
+        nonlocal watcher
+        watcher = loop.create_task(watch())
+
+    watcher = loop.call_later(_WATCH_AFTER_S, start_watching)
+    try:
+        return await answer
+    except asyncio.CancelledError:
+        if hung_up and not task.uncancel():
+            raise HungUpError from None
+        raise
+    finally:
+        watcher.cancel()
+
+
+def pieces(claim: Claim, reply: Reply) -> Iterator[bytes]:
+    """A reply to send, whose claim is now for it alone and for the copy of one piece."""
+    size = sum(map(len, reply.parts))
+    claim.keep(size + min(size, PIECE_BYTES))
+    if size <= PIECE_BYTES:
+        yield b"".join(reply.parts)
+        return
+    for part in reply.parts:
+        for start in range(0, len(part), PIECE_BYTES):
+            yield part[start : start + PIECE_BYTES]
