@@ -6,7 +6,7 @@
 | `shell`, `py` | `make test-tools`, if it shows its output |
 
 A block's output is the `text` block after it. That may leave out lines, and words of a line, and
-may round. If it starts with `csilink: `, the block must fail.
+may round, but only truly. If it starts with `csilink: `, the block must fail.
 
 Or the output is a table under the comment `BY_RUN`, with a row for each run of `csilink evaluate`.
 A heading names rows of the run, each by its start, in backticks. The cell lists the SGCS of the
@@ -27,7 +27,7 @@ BY_RUN = "<!-- checked: a row for each run -->"
 _BLOCK = re.compile(rf"^```(\w+)\n(.*?)^```|^{BY_RUN}\n+((?:\|[^\n]*\n)+)", re.M | re.S)
 _FIGURE = re.compile(r"([<>=+-]*)(\d[\d,]*)(?:\.(\d+))?(%?)")
 # Another processor rounds differently, and so settles a few near ties the other way.
-_LAST_PLACES, _WHOLE_SHARE = 2, 0.01
+_LAST_PLACES, _STEADY_PLACES, _WHOLE_SHARE = 2, 3, 0.01
 
 
 class Example(NamedTuple):
@@ -55,6 +55,16 @@ def examples(page):
             assert not last.shown, f"No command prints:\n{code}"
             found[-1] = last._replace(shown=code)
     return found
+
+
+def row(page, heading, *start):
+    """In a table or an output under a heading: the cells of the first row that starts so."""
+    section = (ROOT / "docs" / page).read_text().partition(f"## {heading}")[2].partition("\n## ")[0]
+    for line in section.splitlines():
+        cells = tuple(cell.strip() for cell in re.split(r"\||  +", line.strip("|")))
+        if cells[: len(start)] == start:
+            return cells
+    raise AssertionError(f"{page} has no row {start} under {heading}.")
 
 
 def run(language, code, folder):
@@ -122,5 +132,8 @@ def _same(shown, printed):
     if not (ours and theirs and ours.group(1, 4) == theirs.group(1, 4)):
         return shown == printed
     value, found = (float(f"{m[2].replace(',', '')}.{m[3] or 0}") for m in (ours, theirs))
-    slack = _LAST_PLACES / 10 ** len(ours[3]) if ours[3] else _WHOLE_SHARE * value
-    return abs(value - found) <= slack
+    if not ours[3]:
+        return abs(value - found) <= _WHOLE_SHARE * value
+    places = max(len(ours[3]), min(len(theirs[3] or ""), _STEADY_PLACES))
+    rounding = 0.5 / 10 ** len(ours[3]) if len(ours[3]) < places else 0
+    return abs(value - found) <= rounding + _LAST_PLACES / 10**places

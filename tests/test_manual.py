@@ -18,6 +18,7 @@ from tests.manual import (
     examples,
     fault,
     not_printed,
+    row,
 )
 from tests.reading.files import LAYOUTS, save_v73
 
@@ -93,12 +94,21 @@ def test_no_block_is_passed_over(page):
     assert {language for language, _ in found} <= {*ALWAYS, *WITH_TOOLS, "text", "matlab", "toml"}
 
 
-def test_the_readmes_scores_stand_in_the_manual_too():
-    headlines = (ROOT / "README.md").read_text().partition("\n## ")[0]
-    manual = "".join(page.read_text() for page in PAGES[1:])
-    scores = re.findall(r"\b0\.\d+|\d+% ± \d+|\d+ µs", headlines)
-    assert scores
-    assert [score for score in scores if score.removesuffix(" µs") not in manual] == []
+def test_the_readmes_figures_are_those_of_the_manuals_tables():
+    uma = [row("results.md", "Urban macro", "universal", bits) for bits in ("32.0", "86.0")]
+    city, paper = (row("results.md", "A city", model, "45.0") for model in ("universal", "paper"))
+    adapted = row("results.md", "A city", "adapted-etype2-c8-8x4")
+    assert adapted[2] == city[2]
+    _, alone, speed_up, batch, batch_speed_up = row("speed.md", "In Python", "45 bits")
+    lead = row("speed.md", "Services", "UE: MLServer, batches of 16")[-1]
+    figures = [
+        *(38.901, 32, *uma[0][1:3], *uma[1][1:3], uma[0][-1], uma[1][-1]),
+        *(*city[1:3], paper[2], city[-1], round(float(adapted[1]))),
+        *(alone, batch, speed_up, batch_speed_up, lead),
+    ]
+    headlines = (ROOT / "README.md").read_text().partition("\n## ")[0].partition("\n- ")[2]
+    shown = re.findall(r"\b\d+(?:\.\d+)?", headlines)
+    assert list(map(float, shown)) == [float(str(one).removesuffix("×")) for one in figures]
 
 
 @each(PAGES)
@@ -116,6 +126,9 @@ def test_every_link_leads_somewhere(page):
     [
         ("model SGCS needs\nuniversal 45 0.965 158\netype2-c1-8x4 0.915", True),
         ("universal 45 0.968", False),
+        ("universal 45 0.96 0.8", True),
+        ("universal 45 0.98", False),
+        ("universal 45 0.965 0.9", False),
         ("universal 73 0.965", False),
         ("universal 73 0.981 192", False),
         ("universal 73\nuniversal 45", False),

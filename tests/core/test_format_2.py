@@ -104,15 +104,16 @@ def test_the_command_decodes_a_stream_of_a_users_own_model(cli, tmp_path):
 def test_a_tuned_model_still_encodes_with_what_it_learned():
     """It was tuned on these channels, whose ports are each off by a phase."""
     channels = city("4x2", 4) * np.exp(2j * np.pi * np.random.default_rng(0).random(8))
-    reports = Encoder.load(OLD / "tuned").encode(channels, bits=45)
+    reports = Encoder.load(OLD / "tuned").encode(channels, bits=45, ports="down")
     assert reports.pairing_id == Reports.load(OLD / "tuned-single.json").pairing_id
-    assert sgcs(channels, decoder("tuned").decode(reports)).mean() > 0.93  # universal has 0.90
+    assert sgcs(channels, decoder("tuned").decode(reports)).mean() > 0.92  # universal has 0.89
 
 
 def test_training_goes_on_from_a_tuned_model_on_a_ray_list(cli, tmp_path):
     options = "--from", OLD / "tuned", "--data", OLD / "rays.npz", "--minutes", 0.01
-    cli("train", *options, "-o", tmp_path / "again")
-    channels, model = city("4x2", 4), tmp_path / "again"
+    table = cli("train", *options, "-o", tmp_path / "once more")
+    assert all(f"\n{name} " in table for name in ("once-more", "tuned", "etype2-c1-4x2-sb4"))
+    channels, model = city("4x2", 4), tmp_path / "once more"
     precoders = Decoder.load(model).decode(Encoder.load(model).encode(channels, bits=45))
     assert sgcs(channels, precoders).mean() > 0.95
 

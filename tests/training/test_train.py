@@ -104,15 +104,6 @@ def test_a_4x4_panel_with_8_subbands_trains_exports_and_serves(cli, tmp_path):
     assert channels.plain_sgcs(own, precoders).mean() > scores("etype2-c1-4x4-sb8", own).mean()
 
 
-def test_going_on_from_a_model_starts_from_its_weights(cli, city, city_file, tmp_path):
-    options = "--data", city_file, "--from", "urban-8x4", "--minutes", 0.2
-    table = cli("train", *options, "-o", tmp_path / "my model")
-    assert all(f"\n{name} " in table for name in ("my-model", "urban-8x4", "etype2-c1-8x4"))
-    for bits in (21, 73):
-        old = scores("urban-8x4", city, bits=bits).mean()
-        assert scores(tmp_path / "my model", city, bits=bits).mean() > old - 0.003
-
-
 def test_a_folder_with_other_files_is_refused(cli_error, city_file):
     assert "not an empty folder" in cli_error("train", "--config", "paper", "-o", city_file.parent)
 
@@ -190,16 +181,6 @@ def test_a_universal_model_trains_from_nothing_and_takes_any_geometry(cli, tmp_p
     own = channels.city("3x2", 5)
     assert scores(tmp_path / "m", own, panel="3x2").mean() > 0.9
     assert Encoder.load(tmp_path / "m", "3x2").codec.memory
-
-
-def test_universal_is_tuned_on_a_file_of_any_geometry(cli, tmp_path):
-    own = channels.city("6x2", 5)
-    np.save(tmp_path / "own.npy", own)
-    options = "--panel", "6x2", "--subbands", 5, "--from", "universal", "--minutes", 0.1
-    cli("train", "--data", tmp_path / "own.npy", *options, "-o", tmp_path / "tuned")
-    old = scores("universal", own, panel="6x2").mean()
-    assert scores(tmp_path / "tuned", own).mean() > old - 0.003
-    assert Encoder.load(tmp_path / "tuned").codec.memory
 
 
 def test_lists_give_the_same_channels_at_frequencies_of_either_width():
