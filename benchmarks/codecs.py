@@ -22,7 +22,7 @@ from benchmarks.timing import (
 )
 from csilink import Decoder, Encoder, Reports, sgcs
 from csilink.channel.noise import estimate
-from csilink.streams.receiver import Receiver
+from csilink.link.receiver import Receiver
 
 BATCH, TURNS, CALLS_ALONE, BATCH_CALLS = 256, 4, 64, 3
 PANEL, RANK_4_BITS = "8x4", 180

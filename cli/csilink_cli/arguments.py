@@ -11,9 +11,9 @@ from typing import Annotated, Any, ClassVar, Literal, dataclass_transform, get_a
 
 from typer import Argument, Exit, Option, Typer
 
+from csilink.options import OPTIONS, Layout
 from csilink_cli.options import (
     MODEL,
-    Adapting,
     Array,
     ChannelsFile,
     Coding,
@@ -22,10 +22,11 @@ from csilink_cli.options import (
     Numbers,
     Rank,
     Seed,
-    Streaming,
-    for_each_report,
+    Stream,
+    annotation,
+    declared,
+    ids,
     number,
-    rank_or_auto,
     text,
     writes,
 )
@@ -39,7 +40,7 @@ Scene = Literal[
     "cities", "sample", "study", "florence", "uma", "uma-19.2", "umi", "rma", "uma-train", "indoor",
     "cdl-a", "cdl-b", "cdl-c", "cdl-d", "cdl-e",
 ]  # fmt: skip
-_BUDGET = "the budget for all layers (default: 45 a layer, or a codebook's own most)"
+_BUDGET = OPTIONS["bits"].summary
 
 
 def _print_version(asked: bool) -> None:
@@ -66,8 +67,13 @@ class Command:
     __signature__: ClassVar[Signature]
     # The extras that the command may need. For a missing module, the first that has it is advised.
     extras: ClassVar[tuple[str, ...]] = ()
+    # Those of `csilink.options` that it takes as they are declared there.
+    link_options: ClassVar[tuple[str, ...]] = ()
 
     def __init_subclass__(cls) -> None:
+        for name in cls.link_options:
+            cls.__annotations__[name] = annotation(name)
+            setattr(cls, name, None)
         found, own = signature(dataclass(frozen=True, kw_only=True)(cls)), get_annotations(cls)
         # The help lists a command's own options before those of its groups.
         ordered = sorted(found.parameters.values(), key=lambda option: option.name not in own)
@@ -99,14 +105,22 @@ class Serve(Command, Array):
     ] = False
 
 
-class Encode(Command, FileOptions, Streaming, Adapting, Coding):
+class Encode(Command, FileOptions):
     """Turn a file of channels into reports."""
+
+    link_options = tuple(name for name in OPTIONS if name not in Layout.__annotations__)
 
     file: ChannelsFile
     output: Annotated[Path, writes("FILE", "reports.json")]
     model: Annotated[str | None, text("MODEL", f"{MODEL} (default: universal)")] = None
-    bits: Annotated[Any, for_each_report(_BUDGET)] = None
-    rank: Annotated[Any, for_each_report("layers, 1 to 4, or auto", rank_or_auto)] = "1"
+    stream: Stream = False
+    ues: Annotated[Any, text("N,N", "a stream's IDs of UEs, or a file of them", parser=ids)] = None
+    missing: Annotated[
+        Path | None, text("FILE", "an array (ue, time), true where there is no estimate")
+    ] = None
+    drop: Annotated[
+        Path | None, text("FILE", "an array (ue, time), true where a row goes to a new UE")
+    ] = None
 
 
 class Decode(Command, Array):
@@ -123,7 +137,7 @@ class Decode(Command, Array):
     ] = False
 
 
-class Evaluate(Command, FileOptions, Streaming, Coding):
+class Evaluate(Command, FileOptions, Coding):
     """Score models on a file of channels, beside eType II."""
 
     file: ChannelsFile
@@ -147,6 +161,9 @@ class Evaluate(Command, FileOptions, Streaming, Coding):
     denoise_snr_db: Annotated[
         float | None, number(-100, 100, "denoise what is encoded, as estimates at this SNR")
     ] = None
+    stream: Stream = False
+    ahead: Annotated[float, declared("ahead")] = 0.0
+    refresh: Annotated[int | None, declared("refresh")] = None
     delay: Annotated[float, number(0, None, "periods from an estimate to its precoder's use")] = 0
     loss: Annotated[float, number(0, 1, "the probability that a stream's report is lost")] = 0.0
     nack_delay: Annotated[int, number(0, None, "steps until the UE hears of a loss")] = 1

@@ -59,11 +59,13 @@ def _run(command: Command) -> int:
     gc.disable()
     from csilink.errors import CsilinkError
 
-    gc.freeze()
-    gc.enable()
-
     try:
-        import_module(f"csilink_cli.commands.{type(command).__name__.lower()}").run(command)
+        try:
+            module = import_module(f"csilink_cli.commands.{type(command).__name__.lower()}")
+        finally:
+            gc.freeze()
+            gc.enable()
+        module.run(command)
     except CsilinkError as error:
         return _fail(str(error))
     except BrokenPipeError:

@@ -1,12 +1,15 @@
 """Options that several commands share. A command takes a group by inheriting from it."""
 
 import os
-from collections.abc import Callable
 from dataclasses import dataclass, fields
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from typer import Argument, BadParameter, Option
+
+from csilink.options import MAX_STEP, OPTIONS
+from csilink.options import Option as Declared
 
 MODEL = "a name from `csilink models`, a folder or package.module:Class"
 ChannelsFile = Annotated[Path, Argument(metavar="FILE", help=".npy, .npz, MATLAB or HDF5")]
@@ -18,7 +21,7 @@ def text(metavar: str, summary: str, *names: str, **settings: Any) -> Any:
     return Option(*names, metavar=metavar, help=summary, **settings)
 
 
-def number(least: float, most: float | None, summary: str) -> Any:
+def number(least: float | None, most: float | None, summary: str) -> Any:
     return Option(min=least, max=most, metavar="N", help=summary)
 
 
@@ -36,35 +39,56 @@ class Numbers(list[int]):
         super().__init__(map(int, parts))
 
 
-def numbers_or_file(given: str) -> Numbers | Path:
+def listed(option: Declared, given: str) -> Any:
+    """One of the option's words; a number, or several with commas; or a file of them."""
+    assert option.kind
+    if given in option.words:
+        return given
     try:
-        return Numbers(given)
-    except BadParameter:
-        if not os.path.exists(given):
-            raise BadParameter(
-                "give a whole number, several with commas, or a file of them"
-            ) from None
-        return Path(given)
-
-
-def rank_or_auto(given: str) -> Numbers | Path | str:
-    return given if given == "auto" else numbers_or_file(given)
-
-
-def levels_or_file(given: str) -> list[float] | Path:
-    try:
-        return [float(part) for part in given.split(",")]
+        numbers = [option.kind(part) for part in given.split(",")]
     except ValueError:
-        if not os.path.exists(given):
-            raise BadParameter("give a number, several with commas, or a file of them") from None
-        return Path(given)
+        if os.path.exists(given):
+            return Path(given)
+        number = "a whole number" if option.kind is int else "a number"
+        raise BadParameter(f"give {number}, several with commas, or a file of them") from None
+    return numbers if numbers[1:] else numbers[0]
 
 
-def for_each_report(summary: str, parser: Callable[[str], Any] = numbers_or_file) -> Any:
-    return text("N", f"{summary}; or one for each report, with commas or in a file", parser=parser)
+def declared(name: str) -> Any:
+    """One of the link's options, as `csilink.options` declares it, with a single value."""
+    option = OPTIONS[name]
+    least, most = (bound if abs(bound) < MAX_STEP else None for bound in option.bounds)
+    return number(least, most, option.summary)
 
 
-Rank = Annotated[int, text("N", "layers, 1 to 4")]
+def annotation(name: str) -> Any:
+    """The same as a field's type, with a value for each report where the link takes that."""
+    option = OPTIONS[name]
+    if option.each:
+        summary = f"{option.summary}; or one for each report, with commas or in a file"
+        return Annotated[Any, text("N", summary, parser=partial(listed, option))]
+    if option.words:
+        return Annotated[Literal[option.words] | None, text("|".join(option.words), option.summary)]
+    return Annotated[option.kind | None, declared(name)]  # type: ignore[operator]
+
+
+def ids(given: str) -> Any:
+    return listed(Declared("", int), given)
+
+
+def fixed_rank(given: str | int) -> int:
+    if given == "auto":
+        raise BadParameter("each layer's SGCS needs a fixed rank; `simulate` compares under auto")
+    try:
+        return int(given)
+    except ValueError:
+        raise BadParameter("give a whole number") from None
+
+
+Rank = Annotated[int, text("N", "layers, 1 to 4", parser=fixed_rank)]
+Stream = Annotated[
+    bool, Option("--stream", help="over time; the axes are then ue,time,subband,rx,tx")
+]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -77,35 +101,7 @@ class Array:
 
 @dataclass(frozen=True, kw_only=True)
 class Coding:
-    effort: Annotated[int, number(0, 2, "how hard the UE searches; more is slower and better")] = 0
-
-
-@dataclass(frozen=True, kw_only=True)
-class Adapting:
-    max_rank: Annotated[Any, for_each_report("the most that --rank auto may choose")] = None
-    snr_db: Annotated[
-        Any, for_each_report("add a CQI, for this SNR on a link of unit power", levels_or_file)
-    ] = None
-    noise_power: Annotated[
-        Any, for_each_report("or for this noise, in the channels' own units", levels_or_file)
-    ] = None
-    cqi: Annotated[
-        Literal["wideband", "subband"] | None, text("KIND", "wideband (default) or subband")
-    ] = None
-    denoise_snr_db: Annotated[
-        Any, for_each_report("the channels are estimates at this SNR", levels_or_file)
-    ] = None
-
-
-@dataclass(frozen=True, kw_only=True)
-class Streaming:
-    stream: Annotated[
-        bool, Option("--stream", help="over time; the axes are then ue,time,subband,rx,tx")
-    ] = False
-    ahead: Annotated[float, number(0, 32, "predict so many periods; may be a fraction")] = 0.0
-    refresh: Annotated[
-        int | None, number(1, None, "every so many steps, send reports that need no earlier one")
-    ] = None
+    effort: Annotated[int, declared("effort")] = 0
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -10,12 +10,11 @@ import numpy as np
 from csilink.channel.eigen import MAX_RANK
 from csilink.channel.observation import observe
 from csilink.channel.subbands import Edges
-from csilink.link import Csi
-from csilink.tracking.predict import Predictor
+from csilink.link.csi import Csi
+from csilink.link.loopback import Outlook
 from csilink_sim.air import heard_sinr, zero_forcing
 from csilink_sim.blocks import Blocks
 from csilink_sim.counts import Counts
-from csilink_sim.feedback import Moment
 from csilink_sim.links import Links
 from csilink_sim.scheduler import Scheduler
 from csilink_sim.schemes import Scheme
@@ -43,7 +42,9 @@ class Drops:
         self._own = range(self.numbers.start * ues, self.numbers.stop * ues)
         snr_db = 10 * np.log10(self.snr[self._own].clip(min=1e-30)) + self.settings.pilot_db
         self._pilot_snr_db = snr_db.clip(-_MOST_PILOT_SNR_DB, _MOST_PILOT_SNR_DB)
-        self._predictor: Predictor | None = None
+        shape = len(self._own), *self.links.read(range(1), range(1)).shape[2:]
+        self.rank = min(self.settings.max_rank, shape[3])
+        self.outlook = Outlook(shape, self.links.geometry, self.rank)
 
     def slots(self) -> Iterator[np.ndarray]:
         """Each slot's channels (link, frequency, rx, tx)."""
@@ -58,22 +59,13 @@ class Drops:
         """Uniform, one a link. A drop's numbers do not depend on which others run beside it."""
         return np.concatenate([rng.random(self.settings.ues) for rng in self._rngs])
 
-    def moment(self, true: np.ndarray, periods: int) -> Moment:
-        """With reports of so many periods due, or none. One predictor serves every scheme."""
-        geometry, rank = self.links.geometry, min(self.settings.max_rank, true.shape[3])
-        if not periods:
-            return Moment(observe(true, geometry, rank), [], np.zeros(len(true), bool))
+    def estimate(self, true: np.ndarray) -> None:
+        """Give the UEs noisy estimates. One track of each serves every scheme."""
         shape = self.settings.ues, *true.shape[1:], 2
         noise = np.concatenate([rng.standard_normal(shape, np.float32) for rng in self._rngs])
         deviation = np.sqrt(self.snr[self._own] * 10 ** (-self._pilot_snr_db / 10) / 2)
         noise *= (deviation * true.any(axis=(1, 2, 3))).astype(np.float32).reshape(-1, 1, 1, 1, 1)
-        self._predictor = self._predictor or Predictor(true.shape, geometry.panel)
-        aheads = [self.settings.ahead + period for period in range(periods)]
-        future = self._predictor.step(
-            true + noise.view(np.complex64)[..., 0], self._pilot_snr_db, aheads
-        )
-        now, *foreseen = (observe(channels, geometry, rank) for channels in (true, *future))
-        return Moment(now, foreseen, self.draws() < self.settings.loss)
+        self.outlook.update(true + noise.view(np.complex64)[..., 0], self._pilot_snr_db)
 
 
 def run(
@@ -82,7 +74,7 @@ def run(
     """`tick` hears of the slots of drops that are done."""
     settings, geometry, cells = drops.settings, drops.links.geometry, len(drops.numbers)
     ues, counts = settings.ues, Counts.zeros(len(schemes), cells, settings.ues)
-    feedbacks = [scheme.start(geometry, settings) for scheme in schemes]
+    reporters = [scheme.start(drops.outlook, settings) for scheme in schemes]
     schedulers = [Scheduler(ues, settings.mode == "mu") for _ in range(len(schemes) * cells)]
     blocks = Blocks(len(schedulers), ues, geometry.subbands * settings.subband_khz)
     on_the_way: list[deque[tuple[int, Csi]]] = [deque() for _ in schemes]
@@ -90,10 +82,13 @@ def run(
 
     for slot, true in enumerate(drops.slots()):
         counted, due = slot >= warm_up_ms, slot % settings.period_ms == 0
-        moment = drops.moment(true, max(one.periods() for one in feedbacks) if due else 0)
-        for row, (scheme, feedback) in enumerate(zip(schemes, feedbacks, strict=True)):
+        seen, unheard = observe(true, geometry, drops.rank), np.zeros(len(true), bool)
+        if due:
+            drops.estimate(true)
+            unheard = drops.draws() < settings.loss
+        for row, (scheme, report) in enumerate(zip(schemes, reporters, strict=True)):
             if slot % (settings.step_ms if scheme.instant else settings.period_ms) == 0:
-                csi, bits = feedback.report(moment)
+                csi, bits = report(seen, unheard)
                 on_the_way[row].append((slot + (0 if scheme.instant else settings.delay_ms), csi))
                 if counted:
                     counts.uplink_bits[row] += bits.reshape(cells, ues).mean(axis=1)

@@ -1,80 +1,43 @@
 """Each way in which the BS may come to know its UEs: a codec's stream, or a bound on them all."""
 
-from typing import NamedTuple, Protocol
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
 from csilink.adaptation.cqi import cqi
-from csilink.adaptation.options import Adaptation
 from csilink.adaptation.rate import rate
 from csilink.adaptation.sinr import nested_sinr
-from csilink.channel.channels import Channels
-from csilink.channel.observation import Geometry, Observation
+from csilink.channel.observation import Observation
 from csilink.codecs.base import Codec
-from csilink.link import Csi
-from csilink.plan import Plan
-from csilink.streams.loopback import Loopback
+from csilink.link.csi import Csi
+from csilink.link.loopback import Loopback, Outlook
 from csilink_sim.settings import RunSettings
 
-
-class Moment(NamedTuple):
-    """What every scheme gets in one slot, at unit noise.
-
-    foreseen: where reports are due, what the UEs predict from their estimates, for each period
-    that some report holds. lost: which of those reports will not arrive.
-    """
-
-    true: Observation
-    foreseen: list[Observation]
-    lost: np.ndarray
+# From the true channels at unit noise, and the UEs whose reports will not arrive: what the BS will
+# know once these reports are in, and each UE's bits a period.
+Reporter = Callable[[Observation, np.ndarray], tuple[Csi, np.ndarray]]
 
 
-class Feedback(Protocol):
-    def periods(self) -> int:
-        """How many the next report holds."""
-
-    def report(self, moment: Moment) -> tuple[Csi, np.ndarray]:
-        """What the BS will know once these reports are in, and each UE's bits a period."""
+def stream_options(bits: int | None, settings: RunSettings) -> dict[str, Any]:
+    adapting = {"rank": "auto", "max_rank": settings.max_rank, "noise_power": 1}
+    return {"bits": bits, "effort": settings.effort, "ahead": settings.ahead, **adapting}
 
 
-class Streamed:
+def streamed(codec: Codec, bits: int, outlook: Outlook, settings: RunSettings) -> Reporter:
     """Both ends of a stream. The BS's NACKs reach the UEs when it first needs the reports."""
-
-    def __init__(self, codec: Codec, bits: int, geometry: Geometry, settings: RunSettings) -> None:
-        self._codec, self._budget, self._geometry, self._settings = codec, bits, geometry, settings
-        self._link = Loopback(codec, settings.late_periods)
-
-    def periods(self) -> int:
-        return self._link.periods()
-
-    def report(self, moment: Moment) -> tuple[Csi, np.ndarray]:
-        codec, settings = self._codec, self._settings
-        channels = Channels.of(moment.true.channels)
-        checked = Adaptation.checked(
-            codec,
-            len(channels),
-            self._budget,
-            "auto",
-            settings.effort,
-            settings.max_rank,
-            noise_power=1,
-        )
-        plan = Plan(codec, channels, self._geometry, *checked)
-        return self._link.step(plan, moment.foreseen[: self.periods()], moment.lost)
+    link = Loopback(codec, outlook, stream_options(bits, settings), settings.late_periods)
+    return lambda _, lost: link.step(lost)
 
 
-class Exact:
-    """Eigenvectors as they are, with none lost: the true ones, or those that the codecs get."""
+def unquantised(outlook: Outlook, settings: RunSettings) -> Reporter:
+    """The eigenvectors that the codecs get, with none lost."""
+    rows = list(range(outlook.shape[0]))
+    return lambda _, lost: (exact_csi(outlook.see(rows, [settings.ahead])[0]), np.zeros(len(lost)))
 
-    def __init__(self, true: bool, geometry: Geometry, settings: RunSettings) -> None:
-        self._true = true
 
-    def periods(self) -> int:
-        return 1
-
-    def report(self, moment: Moment) -> tuple[Csi, np.ndarray]:
-        seen = moment.true if self._true else moment.foreseen[0]
-        return exact_csi(seen), np.zeros(len(seen.vectors))
+def perfect(outlook: Outlook, settings: RunSettings) -> Reporter:
+    return lambda true, lost: (exact_csi(true), np.zeros(len(lost)))
 
 
 def exact_csi(seen: Observation) -> Csi:

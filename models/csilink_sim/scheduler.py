@@ -7,7 +7,7 @@ import numpy as np
 from csilink.adaptation.cqi import THRESHOLD_DB
 from csilink.adaptation.rate import layer_rate
 from csilink.kernels.jit import kernel
-from csilink.link import Csi
+from csilink.link.csi import Csi
 
 # Orthogonal DM-RS ports in NR.
 MOST_LAYERS = 12

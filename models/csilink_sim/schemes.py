@@ -5,15 +5,15 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Literal, NamedTuple
 
-from csilink.adaptation.options import Adaptation
 from csilink.channel.observation import Geometry
 from csilink.codecs.base import Codec, Model
 from csilink.codecs.codebooks.base import Codebook
 from csilink.codecs.codebooks.doppler import PERIODS, doppler_names
 from csilink.codecs.codebooks.names import codebook_names
-from csilink.formats.per_report import largest
+from csilink.link.loopback import Outlook
+from csilink.link.request import Request
 from csilink.registry import load_model
-from csilink_sim.feedback import Exact, Feedback, Streamed
+from csilink_sim.feedback import Reporter, perfect, stream_options, streamed, unquantised
 from csilink_sim.settings import RunSettings
 
 Role = Literal["model", "baseline", "bound"]
@@ -31,16 +31,14 @@ class Scheme(NamedTuple):
     family: str
     role: Role
     budget: int | None
-    start: Callable[[Geometry, RunSettings], Feedback]
+    start: Callable[[Outlook, RunSettings], Reporter]
     instant: bool = False
 
 
 BOUNDS = (
-    Scheme("unquantised", "unquantised", "bound", None, partial(Exact, False)),
-    Scheme("perfect, delayed", "perfect, delayed", "bound", None, partial(Exact, True)),
-    Scheme(
-        "perfect, no delay", "perfect, no delay", "bound", None, partial(Exact, True), instant=True
-    ),
+    Scheme("unquantised", "unquantised", "bound", None, unquantised),
+    Scheme("perfect, delayed", "perfect, delayed", "bound", None, perfect),
+    Scheme("perfect, no delay", "perfect, no delay", "bound", None, perfect, instant=True),
 )
 
 
@@ -54,11 +52,10 @@ def line_up(
     """A codebook gets its own most bits, unless `budgets` are given and no model is learned."""
 
     def row(codec: Codec, bits: int | None, role: Role) -> Scheme:
-        request, _ = Adaptation.checked(codec, 1, bits, "auto", 0, settings.max_rank, snr_db=0)
-        budget = largest(request.bits)
+        budget = Request.checked(codec, 1, stream_options(bits, settings)).pairs[0][0]
         # The Doppler codebook is one rival, at whichever length of window suits it best.
         family = re.sub(r"^doppler\d", "doppler", codec.family)
-        return Scheme(codec.name, family, role, budget, partial(Streamed, codec, budget))
+        return Scheme(codec.name, family, role, budget, partial(streamed, codec, budget))
 
     rows, any_learned = [], any(model.learned for model in models)
     for model in models:

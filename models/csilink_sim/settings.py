@@ -5,7 +5,7 @@ from typing import Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from csilink.errors import OptionError, explain
-from csilink.streams.ledger import LATEST_NACK
+from csilink.link.ledger import LATEST_NACK
 
 _USUAL_DELAY_MS = 5
 

@@ -1,21 +1,13 @@
-"""csilink: channels to a few dozen bits at the UE, and those bits to a precoder at the BS."""
+"""csilink: channels to a few dozen bits at the UE, and those bits to a precoder at the BS.
 
-from csilink.errors import CsilinkError
-from csilink.evaluation.api import evaluate
-from csilink.evaluation.sgcs import sgcs
-from csilink.formats.reports import Reports
-from csilink.formats.steps import load_stream, save_stream
-from csilink.link import Decoder, Encoder
-from csilink.reading import read_channels
+`__init__.pyi` lists every public name. Each is imported when it is first used.
+"""
 
-__all__ = [
-    "CsilinkError",
-    "Decoder",
-    "Encoder",
-    "Reports",
-    "evaluate",
-    "load_stream",
-    "read_channels",
-    "save_stream",
-    "sgcs",
-]
+import os
+
+import lazy_loader
+
+# ONNX Runtime sends usage events to its maker, unless this is set before it is first imported.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

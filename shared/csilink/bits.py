@@ -1,13 +1,63 @@
 """Bit fields, most significant bit first, and reports as text."""
 
+import re
 from collections.abc import Callable, Sequence
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from csilink.errors import MalformedReportError
+from csilink.errors import MalformedReportError, quote
 from csilink.kernels.jit import kernel
 
 _DIGITS, _VALUES = bytes.maketrans(b"\0\1", b"01"), bytes.maketrans(b"01", b"\0\1")
+_NOT_A_BIT = re.compile("[^01]")
+
+
+class Bits(NamedTuple):
+    """Some reports: uint8 (report, bit), which is zero past each one's length."""
+
+    values: np.ndarray
+    lengths: list[int]
+
+    @classmethod
+    def filling(cls, values: np.ndarray) -> Self:
+        return cls(values, [values.shape[1]] * len(values))
+
+    @classmethod
+    def of(cls, reports: Sequence[str]) -> Self:
+        """From text. Any other character than 0 and 1 is refused."""
+        if _NOT_A_BIT.search("".join(reports)):
+            for row, report in enumerate(reports):
+                if stray := _NOT_A_BIT.search(report):
+                    where = f"has the character {quote(stray[0])} at {stray.start()}"
+                    raise MalformedReportError(row, f"{where}; only 0 and 1 are bits")
+        lengths = list(map(len, reports))
+        if min(lengths) < (longest := max(lengths)):
+            reports = [report.ljust(longest, "0") for report in reports]
+        return cls(from_text(reports), lengths)
+
+    def text(self) -> list[str]:
+        texts = to_text(self.values)
+        if min(self.lengths) == self.values.shape[1]:
+            return texts
+        return [text[:length] for text, length in zip(texts, self.lengths, strict=True)]
+
+    def take(self, rows: Sequence[int]) -> "Bits":
+        """Some of them, in rising order."""
+        if len(rows) == len(self.lengths):
+            return self
+        lengths = [self.lengths[row] for row in rows]
+        return Bits(self.values[rows, : max(lengths)], lengths)
+
+    def behind(self, fields: np.ndarray) -> "Bits":
+        """With these bits, (report, bit), in front."""
+        values = np.concatenate([fields, self.values], axis=1)
+        return Bits(values, [length + fields.shape[1] for length in self.lengths])
+
+    def after(self, width: int) -> "Bits":
+        """Without their first bits."""
+        values = np.ascontiguousarray(self.values[:, width:])
+        return Bits(values, [length - width for length in self.lengths])
 
 
 def field_width(values: int) -> int:

@@ -20,7 +20,7 @@ from csilink.errors import ServiceError as ServiceError
 from csilink.formats import npy
 from csilink.formats.per_report import each, with_layers
 from csilink.formats.reports import Reports
-from csilink.link import Csi
+from csilink.link.csi import Csi
 from csilink.panel import Panel
 from csilink.streams.remote import RemoteStream
 

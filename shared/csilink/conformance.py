@@ -9,11 +9,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from csilink.adaptation.header import Header
-from csilink.codecs.base import MAX_EFFORT, Codec, Model
+from csilink.codecs.base import Codec, Model
 from csilink.errors import MalformedReportError
+from csilink.formats.header import Header
 from csilink.formats.reports import Reports
-from csilink.link import Decoder, Encoder
+from csilink.link.decoder import Decoder
+from csilink.link.encoder import Encoder
+from csilink.options import MAX_EFFORT
 from csilink.panel import Panel
 from csilink.registry import ModelLike, load_model
 
@@ -95,7 +97,6 @@ def _budgets(trial: _Trial) -> None:
             raise _Fault(f"At rank {rank}, {budget} does not rise from 1.")
         for bits in (least, (least + default + 1) // 2, default, most):
             reports = trial.encoder.encode(trial.channels, bits, rank)
-            _require(all(reports), "a channel that is not zero has an empty report", reports)
             trial.decoder.decode(Reports.from_json(json.dumps(reports.to_dict())))
 
 
@@ -160,7 +161,7 @@ def _arbitrary_bits(trial: _Trial) -> None:
 def _whole_reports(trial: _Trial) -> None:
     """Behind a rank indicator and CQI, a codec gets budgets of its own that it may not expect."""
     snr_db, codec = np.linspace(-20, 30, _CHANNELS), trial.codec
-    header = Header(auto=True, cqi="subband").width(codec, codec.max_rank)
+    header = Header(auto=True, cqi="subband").width(codec.max_rank, codec.subbands)
     for bits in (codec.budget(1).least + header, None):
         reports = trial.encoder.encode(trial.channels, bits, "auto", snr_db=snr_db, cqi="subband")
         csi = trial.decoder.read(Reports.from_json(json.dumps(reports.to_dict())))

@@ -13,6 +13,7 @@ CsilinkError
 """
 
 import reprlib
+from collections.abc import Sequence
 from numbers import Integral
 
 from pydantic import ValidationError
@@ -34,12 +35,20 @@ class ReportError(CsilinkError):
 
 
 class MalformedReportError(ReportError):
-    def __init__(self, position: int, cause: str) -> None:
+    """From a position and a cause that completes "Report 3 ...", or from a reason alone."""
+
+    def __init__(self, position: int | str, cause: str = "") -> None:
         super().__init__(position, cause)
-        self.position, self.cause = position, cause
+        self.position = None if isinstance(position, str) else position
+        self.cause = f"is malformed: {position.rstrip('.')}" if isinstance(position, str) else cause
 
     def __str__(self) -> str:
-        return f"Report {self.position} {self.cause}."
+        which = "A report" if self.position is None else f"Report {self.position}"
+        return f"{which} {self.cause}."
+
+    def among(self, rows: Sequence[int]) -> "MalformedReportError":
+        """The same error in a larger batch, of which these were the rows."""
+        return MalformedReportError(rows[self.position or 0], self.cause)
 
 
 class OptionError(CsilinkError):

@@ -8,7 +8,8 @@ from csilink.channel.channels import Channels
 from csilink.channel.ports import PortOrder
 from csilink.channel.subbands import DEFAULT_SUBBANDS
 from csilink.errors import ChannelError, OptionError, is_whole, quote
-from csilink.link import Decoder, Encoder
+from csilink.link.decoder import Decoder
+from csilink.link.encoder import Encoder
 
 _AXES = "[batch, rx, rx antenna, tx, tx antenna, symbol, subcarrier]"
 

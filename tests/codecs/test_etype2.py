@@ -92,7 +92,8 @@ def test_the_decoder_vector():
         ({"i2,3": "0000"}, "reserved reference"),
         ({"i1,8": "10"}, "points at no coefficient"),
         ({"last bitmap": "01"}, "disagrees"),
-        ({"last bitmap": "000"}, "65 bits, where its 4 coefficients take 64"),
+        ({"last bitmap": "000"}, "65 bits, which is over its budget of 64"),
+        ({"last bitmap": "0"}, "63 bits, where its 4 coefficients take 64"),
         ({"K": "10"}, "wrong length"),
     ],
 )

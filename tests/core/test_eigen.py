@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from csilink.channel.eigen import eigenpairs, eigenvectors
 from tests.channels import noise, quick, singular_vectors
+from tests.moving import moving
 
 
 def projection(matrix, row, tied=1):
@@ -121,3 +122,14 @@ def test_subbands_of_any_width_share_lanes_and_leave_each_other_alone(rng, size,
             assert values[report, 0, subband] == pytest.approx(gain / (stop - start), rel=1e-5)
             heard = np.linalg.norm(matrix @ vectors[report, 0, subband]) ** 2
             assert heard == pytest.approx(gain, rel=1e-5)
+
+
+@pytest.mark.parametrize(("frequencies", "rx"), [(13, 4), (13, 2), (13, 8), (26, 4), (52, 4)])
+def test_a_channels_vectors_do_not_depend_on_its_batch_in_any_bit(frequencies, rx):
+    links = moving(2, ues=200, subbands=frequencies).astype(np.complex64)
+    links = np.concatenate([links[:, 0], links[:, 1, :, ::-1].conj()], axis=2)[:, :, :rx]
+    edges = tuple(range(0, frequencies + 1, frequencies // 13))
+    together = eigenpairs(links, edges, 4)
+    for row, link in enumerate(links):
+        for whole, own in zip(together, eigenpairs(link[None], edges, 1 + row % 2), strict=True):
+            np.testing.assert_array_equal(whole[row, : own.shape[1]], own[0])

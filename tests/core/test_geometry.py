@@ -9,7 +9,7 @@ from csilink import Decoder, Encoder, Reports, evaluate, registry, sgcs
 from csilink.channel.channels import Channels
 from csilink.channel.observation import fit, observe
 from csilink.channel.subbands import subband_edges
-from csilink.codecs.base import MOST_BOUND, MOST_BOUND_BYTES
+from csilink.codecs.bound import MOST_BOUND, MOST_BOUND_BYTES
 from csilink.errors import ChannelError, CsilinkError, OptionError, PairingError
 from csilink.panel import Panel
 from csilink.registry import Catalog

@@ -14,23 +14,39 @@ MODELS = ["paper", "urban-8x4", "etype2-c3-8x4", "type1-8x4", "beam-8x4", "auto:
 
 
 def test_the_public_names():
-    names = [
-        "CsilinkError",
-        "Decoder",
-        "Encoder",
-        "Reports",
-        "evaluate",
-        "load_stream",
-        "read_channels",
-        "save_stream",
-        "sgcs",
-    ]
-    assert csilink.__all__ == names
+    link = ["Encoder", "Decoder", "Sender", "Receiver", "Reports", "Csi", "Client"]
+    data = ["Channels", "Panel", "read_channels", "load_stream", "save_stream", "evaluate", "sgcs"]
+    codecs = ["Budget", "Codec", "Library", "Model", "load_codec"]
+    errors = [name for name in vars(csilink.errors) if name.endswith("Error")]
+    errors.remove("ValidationError")
+    assert csilink.__all__ == sorted(link + data + codecs + errors)
+    assert all(getattr(csilink, name).__name__ == name for name in csilink.__all__)
+
+
+def test_an_end_states_no_pairing_id_that_its_reports_might_not_have(city):
+    encoder = Encoder.load(panel="8x4")
+    for end in (encoder, Decoder.load("universal", "8x4")):
+        with pytest.raises(OptionError, match="for each panel and number of subbands"):
+            end.pairing_id  # noqa: B018
+    reports = encoder.encode(city[:2, :8])
+    received = Reports.from_bytes(reports.to_bytes(), encoder.pairing_id)
+    np.testing.assert_array_equal(Decoder.load().decode(received), Decoder.load().decode(reports))
+    assert encoder.codec.subbands == 8
+    encoder.encode(city[:2])
+    with pytest.raises(OptionError, match=r"reports\.pairing_id"):
+        encoder.pairing_id  # noqa: B018
+
+
+def test_an_unknown_option_is_refused_with_those_that_there_are(city):
+    with pytest.raises(
+        OptionError, match="'every' is no option of a single report. Those are bits"
+    ):
+        Encoder.load("paper").encode(city, every=2)
 
 
 def test_the_core_starts_without_the_heavy_libraries():
     heavy = "{'torch', 'fastapi', 'h5py', 'matplotlib', 'scipy.io'}"
-    code = f"import sys, csilink; sys.exit(bool({heavy} & set(sys.modules)))"
+    code = f"import sys; from csilink import *; sys.exit(bool({heavy} & set(sys.modules)))"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
 
 
@@ -117,7 +133,7 @@ def test_a_wrong_array_names_the_cause(channels, cause):
         ("paper", {"rank": 2}, "rank 1 only"),
         ("urban-8x4", {"bits": 20}, "21 to 1024"),
         ("urban-8x4", {"bits": 45.5}, "45.5"),
-        ("urban-8x4", {"effort": 3}, "0, 1 or 2"),
+        ("urban-8x4", {"effort": 3}, "effort lies from 0 to 2, not 3"),
         ("urban-8x4", {"ports": [0] * 32}, "each of 0 to 31 once"),
     ],
 )

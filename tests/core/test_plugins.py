@@ -7,10 +7,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from csilink import Decoder, Encoder, evaluate
+from csilink import Decoder, Encoder, Reports, evaluate
 from csilink.codecs.base import Budget
 from csilink.conformance import check
-from csilink.errors import ModelError, UnknownModelError
+from csilink.errors import MalformedReportError, ModelError, UnknownModelError
 from csilink.panel import Panel
 from csilink.registry import Catalog, load_model
 from tests.channels import plain_sgcs
@@ -185,5 +185,19 @@ def test_each_conformance_check_can_fail(model, name):
 def test_a_model_may_bind_to_a_shipped_codec_and_leaves_it_as_it_was():
     model, shipped = Ports(), load_model("type1-8x4")
     model.bind = lambda panel, subbands: load_model(f"type1-{panel}")
-    assert Encoder(model, "8x4").pairing_id != shipped.pairing_id
+    assert Encoder(model, "8x4").codec.pairing_id != shipped.pairing_id
     assert shipped.name == "type1-8x4"
+
+
+def test_a_decoder_may_give_a_reason_alone_and_the_report_is_still_named():
+    class Strict(PortsCodec):
+        name, pairing_id, panel, subbands = "strict", "0", Panel(2, 1), 1
+
+        def decode(self, reports, rank):
+            if any(report.endswith("1") for report in reports):
+                raise MalformedReportError("it ends in 1")
+            return super().decode(reports, rank)
+
+    assert str(MalformedReportError("it ends in 1")) == "A report is malformed: it ends in 1."
+    with pytest.raises(MalformedReportError, match=r"Report 2 is malformed: it ends in 1\."):
+        Decoder(Strict()).decode(Reports("0", 1, ["0" * 12, "", "1" * 12, "1" * 12], bits=12))

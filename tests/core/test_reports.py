@@ -92,7 +92,7 @@ def test_a_padded_or_cut_report_is_refused_however_it_travels(city, model, bits,
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        ({"format": 3, "stream": 1}, "the format 3"),
+        ({"format": 4, "stream": 1}, "the format 4"),
         ({"cqi": [1]}, "cqi"),
         ({"format": 1}, "format 1 do not have 'panel'"),
         ({"bits": None}, "must state 'bits'"),

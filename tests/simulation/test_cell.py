@@ -5,7 +5,7 @@ import pytest
 
 from csilink.adaptation.cqi import THRESHOLD_DB
 from csilink.channel.observation import Geometry, observe
-from csilink.link import Csi
+from csilink.link.csi import Csi
 from csilink.panel import Panel
 from csilink_sim.air import heard_sinr, zero_forcing
 from csilink_sim.feedback import exact_csi

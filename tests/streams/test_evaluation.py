@@ -6,6 +6,7 @@ import pytest
 
 from csilink import CsilinkError, Decoder, Encoder, evaluate, read_channels, sgcs
 from csilink.channel.timeline import Timeline
+from csilink_cli.main import main
 from tests.channels import macro, singular_vectors
 from tests.moving import PANEL, Chained, moving
 
@@ -177,3 +178,20 @@ def test_groups_of_ues_with_different_ranks_join_into_one_stream(cli, tmp_path):
     )
     expected = [receiver.decode(sender.encode(step)) for step in channels.swapaxes(0, 1)]
     np.testing.assert_allclose(np.load(output), np.stack(expected, axis=1), atol=1e-4)
+
+
+def test_no_row_depends_on_which_others_are_there(fast):
+    options = {"stream": True, "estimation_snr_db": 5, "loss": 0.1, "bits": 64}
+    models = ["universal", ETYPE2, f"doppler2-c1-{PANEL}"]
+    together = evaluate(fast[:4, :9], models, panel=PANEL, **options).results
+    for model, result in zip(models, together, strict=True):
+        (alone,) = evaluate(fast[:4, :9], model, panel=PANEL, baselines=False, **options).results
+        assert alone.sgcs_over_time == result.sgcs_over_time
+
+
+def test_one_channel_is_not_channels_and_the_rank_auto_is_refused_by_its_cause(capsys, city_file):
+    assert str(evaluate(macro()[:1], ETYPE2, baselines=False)).startswith("1 channel, ")
+    with pytest.raises(CsilinkError, match="takes a fixed rank"):
+        evaluate(macro(), ETYPE2, rank="auto")
+    assert main(["evaluate", str(city_file), "--rank", "auto"]) == 2
+    assert "needs a fixed rank" in capsys.readouterr().err

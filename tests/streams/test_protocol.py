@@ -7,18 +7,17 @@ import pytest
 
 from csilink import CsilinkError, Decoder, Encoder, Reports, load_stream, save_stream
 from tests.channels import noise
-from tests.moving import PANEL, Chain, Chained, moving
+from tests.moving import PANEL, Chained, ages, moving
 
 ETYPE2 = f"etype2-c1-{PANEL}"
 FIRST = np.arange(8) == 0
 
 
-class Wilful(Chain):
+class Wilful(Chained):
     """It passes over the state that it is offered, for a quarter of the channels."""
 
-    def write(self, vectors, bits, effort, states, ages):
-        wanted = abs(vectors[:, 0, 0]).argmax(axis=1) % 4 > 0
-        return super().write(vectors, bits, effort, states, ages * wanted)
+    def used(self, vectors, ages):
+        return ages * (abs(vectors[:, 0, 0]).argmax(axis=1) % 4 > 0)
 
 
 def ends(model=None, **options):
@@ -39,10 +38,8 @@ def steps(rng):
 
 @pytest.mark.parametrize("late", [0, 1, 3, 8, 12])
 @pytest.mark.parametrize("refresh", [None, 7])
-@pytest.mark.parametrize("memory", [Chain(), Wilful()])
-def test_the_bs_reads_only_against_a_state_that_it_holds(steps, rng, late, refresh, memory):
-    codec = Chained()
-    codec.memory = memory
+@pytest.mark.parametrize("codec", [Chained(), Wilful()])
+def test_the_bs_reads_only_against_a_state_that_it_holds(steps, rng, late, refresh, codec):
     sender, receiver = ends(codec, refresh=refresh)
     losses = rng.random(steps.shape[:2]) < 0.15
     losses[40:], last = False, np.zeros((8, 13, 32, 1), complex)
@@ -64,7 +61,7 @@ def test_after_a_nack_the_ue_goes_on_from_what_the_bs_has(steps):
         receiver.read(sender.encode(steps[step]), lost=FIRST & (step == 3))
     sender.lost(FIRST, ago=8)
     reports = sender.encode(steps[12])
-    assert Chained.memory.ages(list(reports)).tolist() == [10] + [1] * 7
+    assert ages(reports) == [10] + [1] * 7
     assert receiver.read(reports).fresh.all()
 
 
@@ -93,7 +90,7 @@ def test_a_new_ue_never_falls_back_on_the_state_of_the_old_one(steps):
     sender.restart(FIRST)
     sender.encode(steps[1])
     sender.lost(True)
-    assert Chained.memory.ages(list(sender.encode(steps[2]))).tolist() == [0] + [2] * 7
+    assert ages(sender.encode(steps[2])) == [0] + [2] * 7
 
 
 def test_options_may_change_for_one_step(steps):
@@ -135,10 +132,10 @@ def test_a_refused_step_changes_nothing_at_the_bs(steps):
     cut = replace(sent[2], bitstrings=[*list(sent[2])[:7], sent[2][7][:-1]])
     for reports, lost, message in [
         (sent[1], None, "Step 1 is repeated"),
-        (sent[0], None, "Step 0 comes after step 1"),
+        (sent[0], None, "Step 0 comes after a later one, for UE 0"),
         (other.encode(steps[2]), None, "needs a receiver of its own"),
         (Encoder(Chained()).encode(steps[2]), None, "no step of a stream"),
-        (sent[2][:4], None, "its number of UEs"),
+        (sent[2] + sent[2], None, "none of them twice"),
         (cut, None, "Report 7 has the wrong length"),
         (sent[2], [True], "1 values for 8 UEs"),
         (sent[2], [0, 3], "True or False"),
@@ -154,11 +151,11 @@ def test_a_refused_step_changes_nothing_at_the_ue():
     for step in channels[:2]:
         assert list(sender.encode(step)) == list(twin.encode(step))
     for call, message in [
-        (lambda: sender.encode(channels[2, :4]), "all-zero channel"),
+        (lambda: sender.encode(channels[2, :, :, :2]), "UE 0 have the shape"),
         (lambda: sender.encode(channels[2] * np.nan), "NaN"),
         (lambda: sender.encode(channels[2], bits=3), "budget"),
-        (lambda: sender.encode(channels[2], ahead=-1), "from 0 to 32 periods"),
-        (lambda: sender.encode(channels[2], ahead=np.nan), "from 0 to 32 periods"),
+        (lambda: sender.encode(channels[2], ahead=-1), "ahead lies from 0 to 32, not -1"),
+        (lambda: sender.encode(channels[2], ahead=np.nan), "ahead lies from 0 to 32, not nan"),
         (lambda: sender.encode(channels[2], refresh=2), "no option of a step"),
         (lambda: sender.encode(channels[2], ports=list(range(32))[::-1]), "port order"),
         (lambda: sender.lost(FIRST, ago=2), "2 were encoded"),

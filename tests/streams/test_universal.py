@@ -10,6 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from csilink import Decoder, Encoder, save_stream, sgcs
+from csilink.bits import Bits
+from csilink.codecs.base import Past
 from csilink.codecs.coding import rings
 from csilink.codecs.universal.generator import DITHERS
 from csilink.registry import load_codec
@@ -66,12 +68,11 @@ def test_a_jump_after_a_long_rest_starts_afresh(bits):
 @given(seed=st.integers(0, 2**32), panel=st.sampled_from(["2x1", "3x2-dualpol"]))
 def test_any_strings_are_a_stream_of_unit_columns(seed, panel):
     rng, codec = np.random.default_rng(seed), load_codec(None, panel, 2)
-    states = codec.memory.blank(6, codec.max_rank)
+    states = np.array([[codec.memory.blank] * codec.max_rank] * 6)
     for _ in range(8):
         rank, length = rng.integers(1, codec.max_rank + 1), rng.choice([60, 64, 700])
-        columns, states = codec.memory.read(
-            [random_bits(rng, length) for _ in states], rank, states
-        )
+        bits = Bits.of([random_bits(rng, length) for _ in states])
+        _, columns, states, _ = codec.read(bits, rank, Past(states, np.ones(6, int), False))
         np.testing.assert_allclose(np.linalg.norm(columns, axis=3), 1, atol=1e-3)
 
 

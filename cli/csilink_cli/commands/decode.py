@@ -10,7 +10,6 @@ from csilink import Decoder, Reports, load_stream
 from csilink.errors import FileError
 from csilink.formats import npy
 from csilink.formats.files import atomic_write
-from csilink.link import Csi
 from csilink.registry import Catalog
 from csilink_cli.arguments import Decode
 from csilink_cli.common import check_outputs, model_folders, progress
@@ -38,14 +37,18 @@ def run(args: Decode) -> None:
         if kind == ".mat":
             from scipy.io import savemat
 
-            arrays = _arrays(source.whole(bar.update))
+            arrays = source.arrays(bar.update)
             savemat(file, {"W": arrays.pop("precoders"), **_for_matlab(arrays)}, oned_as="column")
         elif kind == ".npz":
-            np.savez(file, **_arrays(source.whole(bar.update)))
+            np.savez(file, **source.arrays(bar.update))
         else:
             source.write_npy(file, bar.update)
     axes = "ue, time" if args.stream else "report"
     print(f"{args.output}: precoders ({axes}, subband, tx, layer) = {shape}", file=sys.stderr)
+    if isinstance(source, Replay) and source.times.start:
+        print(f"The time axis begins at step {source.times.start:,}.", file=sys.stderr)
+    if isinstance(source, Replay) and source.stale:
+        print(f"{source.staleness()} `fresh` is false for them.", file=sys.stderr)
     if source.has_cqi and kind == ".npy":
         print("For their ranks and CQIs too, write .npz or .mat.", file=sys.stderr)
 
@@ -53,20 +56,17 @@ def run(args: Decode) -> None:
 class _Batch:
     def __init__(self, decoder: Decoder, reports: Reports) -> None:
         self._decoder, self._reports = decoder, reports
-        self.shape, self.has_cqi = decoder.shape(reports), bool(reports.cqi)
+        codec, self.has_cqi = decoder.reader(reports).codec, bool(reports.cqi)
+        self.shape = len(reports), codec.subbands, codec.panel.ports, reports.layers
 
     def write_npy(self, file: BinaryIO, progress: Progress) -> None:
         file.write(npy.header_bytes(self.shape, np.dtype(np.complex64)))
-        for chunk in self._decoder.decode_chunks(self._reports):
-            file.write(chunk.tobytes())
-            progress(len(chunk))
+        for csi in self._decoder.read_chunks(self._reports):
+            file.write(csi.precoders.tobytes())
+            progress(len(csi.rank))
 
-    def whole(self, progress: Progress) -> Csi:
-        return self._decoder.read(self._reports)
-
-
-def _arrays(csi: Csi) -> dict[str, Any]:
-    return {name: array for name, array in vars(csi).items() if array is not None}
+    def arrays(self, progress: Progress) -> dict[str, Any]:
+        return self._decoder.read(self._reports).arrays()
 
 
 def _for_matlab(arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:

@@ -59,7 +59,7 @@ def _models(args: Demo, panel: Panel) -> dict[str, Codec]:
     for number, model in enumerate(args.model or _usual(panel)):
         codec = load_codec(model, panel, DEFAULT_SUBBANDS)
         try:
-            codec.check_options(args.bits, args.rank, args.effort)
+            codec.check_options(args.bits, args.rank)
             models[model] = codec
         except OptionError:
             if args.model or number == 0:

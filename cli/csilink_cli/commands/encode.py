@@ -6,21 +6,23 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from csilink import Encoder, save_stream
-from csilink.adaptation.options import Options
+import numpy as np
+
+from csilink import Encoder, Reports, save_stream
 from csilink.channel.timeline import Timeline
-from csilink.errors import FileError, OptionError, quote
+from csilink.errors import FileError, OptionError, counted, quote
+from csilink.options import OPTIONS, Options
 from csilink.reading.containers import open_array
 from csilink_cli.arguments import Encode
 from csilink_cli.common import check_outputs, model_folders, open_channels, progress
 from csilink_cli.streams import encode_steps
 
 _ARRAY_SUFFIXES = (".npy", ".npz", ".mat", ".h5", ".hdf5")
-_WHOLE = ("bits", "rank", "max_rank")
 
 
 def run(args: Encode) -> None:
-    given = {name: getattr(args, name) for name in ("bits", "rank", *Options.__annotations__)}
+    names = *args.link_options, "ues", "missing", "drop"
+    given = {name: value for name in names if (value := getattr(args, name)) is not None}
     lists = [value for value in given.values() if isinstance(value, Path)]
     check_outputs([args.output], [args.file, *lists, *model_folders([args.model])])
     if args.output.suffix.lower() in _ARRAY_SUFFIXES:
@@ -30,12 +32,16 @@ def run(args: Encode) -> None:
         )
     encoder = Encoder.load(args.model, args.panel)
     channels = open_channels(args.file, args, [encoder.model], stream=args.stream)
-    options = {name: _per_report(value, name in _WHOLE) for name, value in given.items()}
+    options = {
+        name: _numbers(value, OPTIONS[name].kind is int)
+        for name, value in given.items()
+        if name in OPTIONS
+    }
     if args.stream:
         return _stream(args, encoder, Timeline.of(channels), options)
-    if args.ahead or args.refresh:
-        raise OptionError("--ahead and --refresh go with --stream.")
-    plan = encoder.plan(channels, effort=args.effort, **options)
+    if over_time := [name for name in given if name not in Options.__annotations__]:
+        raise OptionError(f"--{over_time[0]} goes with --stream.")
+    plan = encoder.plan(channels, **options)
     bitstrings = []
     with progress(len(channels), "Encoding") as bar:
         for some in plan.bitstrings():
@@ -44,30 +50,42 @@ def run(args: Encode) -> None:
     reports = plan.reports(bitstrings)
     reports.save(args.output)
     print(
-        f"{args.output}: {len(reports):,} reports of up to {max(map(len, reports))} bits, by "
-        f"{plan.codec.name}, for the panel {plan.codec.panel} and {plan.codec.subbands} subbands",
+        f"{args.output}: {counted(len(reports), 'report')} of {_described(encoder, [reports])}",
         file=sys.stderr,
     )
 
 
 def _stream(args: Encode, encoder: Encoder, timeline: Timeline, options: dict[str, Any]) -> None:
-    options |= {"effort": args.effort, "ahead": args.ahead, "refresh": args.refresh}
+    missing, dropped = (_mask(file, timeline) for file in (args.missing, args.drop))
+    ues = range(timeline.ues) if args.ues is None else _numbers(args.ues, whole=True)
     with progress(len(timeline.channels), "Encoding") as bar:
-        steps = encode_steps(encoder, timeline, options, bar.update)
+        steps = encode_steps(encoder, timeline, options, ues, missing, dropped, bar.update)
     save_stream(args.output, steps)
+    sent = f"{counted(timeline.steps, 'step')} of {counted(timeline.ues, 'UE')}"
+    print(f"{args.output}: {sent}, of {_described(encoder, steps)}", file=sys.stderr)
+
+
+def _described(encoder: Encoder, steps: list[Reports]) -> str:
     longest = max(len(report) for reports in steps for report in reports)
-    print(
-        f"{args.output}: {timeline.steps:,} steps of {timeline.ues:,} UEs, of up to {longest} "
-        f"bits, by {encoder.model.name}, for the panel {steps[0].panel} and {steps[0].subbands} "
-        "subbands",
-        file=sys.stderr,
-    )
+    geometry = f"{steps[0].panel} and {counted(steps[0].subbands or 0, 'subband')}"
+    return f"up to {longest} bits, by {encoder.model.name}, for the panel {geometry}"
 
 
-def _per_report(given: Any, whole: bool) -> Any:
+def _mask(file: Path | None, timeline: Timeline) -> np.ndarray:
+    """bool (ue, time)."""
+    shape = timeline.ues, timeline.steps
+    if file is None:
+        return np.zeros(shape, bool)
+    stored = open_array(file, None)
+    if stored.shape != shape or not np.isin(mask := stored.read((slice(None),) * 2), (0, 1)).all():
+        raise FileError(f"{file} must hold 0 or 1 for each (ue, time) of the shape {shape}.")
+    return mask.astype(bool)
+
+
+def _numbers(given: Any, whole: bool) -> Any:
     if isinstance(given, Path):
         return [_number(word, given, whole) for word in _words(given)]
-    return given[0] if isinstance(given, list) and len(given) == 1 else given
+    return given
 
 
 def _words(file: Path) -> list[str]:

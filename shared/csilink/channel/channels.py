@@ -1,7 +1,7 @@
 """Check channels, and hand them on a few at a time so that memory stays flat."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -67,6 +67,15 @@ class Channels:
         if subbands is None and subband_size is None:
             return told
         return replace(told, subbands=subbands, subband_size=subband_size)
+
+    def without(self, missing: Sequence[bool] | np.ndarray) -> Self:
+        """With zeros in the place of whatever those reports hold."""
+        if not any(missing):
+            return self
+        gone, read = np.array(missing)[:, None, None, None], self.read
+        return replace(
+            self, read=lambda start, stop: np.where(gone[start:stop], 0, read(start, stop))
+        )
 
     def __len__(self) -> int:
         return self.shape[0]

@@ -1,18 +1,29 @@
 """A learned codec that checks its own work, and falls back on a codebook where that does better."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from functools import cached_property
 
 import numpy as np
 
-from csilink.adaptation.header import Header
-from csilink.codecs.base import Budget, Codec, Entry, Model, pairing_id
-from csilink.codecs.batches import read
+from csilink.bits import Bits
+from csilink.codecs.base import (
+    NO_STATE,
+    ArrayCodec,
+    Budget,
+    Codec,
+    Coded,
+    Entry,
+    Memory,
+    Model,
+    Past,
+    pairing_id,
+)
 from csilink.codecs.codebooks.base import Codebook
 from csilink.codecs.codebooks.names import codebooks
 from csilink.errors import MalformedReportError, UnknownModelError
 from csilink.formats.per_report import each
 from csilink.formats.reports import Reports
+from csilink.groups import groups
 from csilink.metrics import layer_sgcs
 from csilink.panel import Panel
 
@@ -33,8 +44,11 @@ def auto(model: Model) -> Model:
 
 
 def auto_entry(model: Model | Entry) -> Entry:
-    meaning = f"auto, format 1: {model.pairing_id}"
-    return Entry(f"{AUTO}:{model.name}", pairing_id(meaning), model.panel, model.subbands)
+    return Entry(f"{AUTO}:{model.name}", _auto_id(model.pairing_id), model.panel, model.subbands)
+
+
+def _auto_id(wrapped_id: str) -> str:
+    return pairing_id(f"auto, format 1: {wrapped_id}")
 
 
 class AutoModel(Model):
@@ -46,17 +60,23 @@ class AutoModel(Model):
         return AutoCodec(self.wraps.codec_for(panel, subbands), _ANY_GEOMETRY_RELEASE)
 
 
-class AutoCodec(Codec):
+class AutoCodec(ArrayCodec):
     """A report is one bit, 1 for the codebook, then the chosen codec's report, then zeros.
 
-    The codebooks are those of the standard up to `release`.
+    The codebooks are those of the standard up to `release`. In a stream the learned codec
+    keeps its memory, which a codebook's report leaves as it is.
     """
 
     def __init__(self, learned: Codec, release: int) -> None:
         self.wraps: Codec = learned
-        self._release, self.nested = release, learned.nested
+        self._release, self.nested, self.thread_safe = release, learned.nested, learned.thread_safe
         self.name, self.pairing_id, *_ = auto_entry(learned)
         self.panel, self.subbands, self.max_rank = learned.panel, learned.subbands, learned.max_rank
+
+    @property
+    def memory(self) -> Memory | None:
+        own = self.wraps.memory
+        return own and own._replace(pairing_id=_auto_id(own.pairing_id))
 
     def budget(self, rank: int) -> Budget:
         least, default, most = self.wraps.budget(rank)
@@ -70,41 +90,55 @@ class AutoCodec(Codec):
     def report_length(self, padded: str, rank: int) -> int:
         return len(padded)
 
-    def example(self, bits: int) -> str:
-        return f"0{self.wraps.example(self.wraps.check_options(bits - 1, 1, 0))}".ljust(bits, "0")
-
     def fallbacks(self, reports: Iterable[str]) -> int:
-        if not isinstance(reports, Reports) or not reports.cqi:
+        if not isinstance(reports, Reports):
             return sum(report.startswith("1") for report in reports)
-        header, ranks = Header(reports.auto, reports.cqi), each(reports.most_rank, len(reports))
-        rows = zip(reports, ranks, strict=True)
-        return sum(report.startswith("1", header.width(self, rank)) for report, rank in rows)
+        header, caps = reports.header, each(reports.most_rank, len(reports))
+        rows = zip(reports, caps, strict=True)
+        return sum(report.startswith("1", header.width(cap, self.subbands)) for report, cap in rows)
 
-    def encode(self, vectors: np.ndarray, bits: int, effort: int) -> list[str]:
-        rank, offers, scores = vectors.shape[1], [], []
-        for codec in self._choices(bits, rank):
-            own_bits = codec.check_options(bits - 1, rank, effort)
-            offers.append(codec.encode(vectors, own_bits, effort))
-            scores.append(np.nansum(layer_sgcs(vectors, read(codec, offers[-1], rank)), axis=1))
-        chosen = enumerate(np.argmax(scores, axis=0))
-        return [f"{choice}{offers[choice][row]}".ljust(bits, "0") for row, choice in chosen]
+    def write(
+        self, vectors: np.ndarray, bits: int, effort: int, past: Past | None, decode: bool
+    ) -> Coded:
+        rank, offers = vectors.shape[1], []
+        for codec, own_past in zip(self._choices(bits, rank), (past, None), strict=False):
+            own_bits = min(bits - 1, codec.budget(rank).most)
+            offers.append(codec.write(vectors, own_bits, effort, own_past, True))
+        columns = np.array([offer.columns for offer in offers])
+        chosen = np.nansum(layer_sgcs(vectors, columns), axis=2).argmax(axis=0)
+        values = np.zeros((len(vectors), bits), np.uint8)
+        for choice, rows in groups(chosen.tolist()):
+            own = offers[choice].bits.values
+            values[rows, 0], values[rows, 1 : 1 + own.shape[1]] = choice, own[rows]
+        _, _, states, ages = offers[0]
+        ages = None if ages is None else np.where(chosen, NO_STATE, ages)
+        return Coded(Bits.filling(values), columns[chosen, np.arange(len(chosen))], states, ages)
 
-    def decode(self, reports: Sequence[str], rank: int) -> np.ndarray:
-        bits = len(reports[0])
-        self.check_length(bits, rank)
-        codecs = self._choices(bits, rank)
-        # Each codec gets the reports that chose it, and empty ones in place of the others.
-        inner = [[""] * len(reports) for _ in codecs]
-        for row, report in enumerate(reports):
-            choice, padded = int(report[0]), report[1:]
+    def read(self, bits: Bits, rank: int, past: Past | None) -> Coded:
+        count, length = bits.values.shape
+        self.check_length(length, rank)
+        codecs, bodies, kinds = self._choices(length, rank), bits.after(1), []
+        for row, (choice, padded) in enumerate(zip(bits.values[:, 0], bodies.text(), strict=True)):
             if choice == len(codecs):
-                raise MalformedReportError(row, f"chooses a codebook, but none fits {bits} bits")
+                raise MalformedReportError(row, f"chooses a codebook, but none fits {length} bits")
             own = padded[: codecs[choice].budget(rank).most]
-            length = codecs[choice].report_length(own, rank) or len(own)
-            if "1" in padded[length:]:
+            kinds.append((choice, codecs[choice].report_length(own, rank) or len(own)))
+            if "1" in padded[kinds[-1][1] :]:
                 raise MalformedReportError(row, "is not filled out with zeros")
-            inner[choice][row] = padded[:length]
-        return np.sum([read(*pair, rank) for pair in zip(codecs, inner, strict=True)], axis=0)
+        columns = np.empty((count, rank, self.subbands, self.panel.ports), np.complex64)
+        states, ages = past and past.states.copy(), np.full(count, NO_STATE)
+        for (choice, own_length), rows in groups(kinds):
+            own_past = past.take(rows) if past and not choice else None
+            try:
+                coded = codecs[choice].read(
+                    Bits.filling(bodies.values[rows, :own_length]), rank, own_past
+                )
+            except MalformedReportError as error:
+                raise error.among(rows) from None
+            columns[rows] = coded.columns
+            if own_past and states is not None:
+                states[rows], ages[rows] = coded.states, coded.ages
+        return Coded(bits, columns, states, ages)
 
     def _choices(self, bits: int, rank: int) -> list[Codec]:
         return [codec for codec in (self.wraps, self.codebook(bits, rank)) if codec]

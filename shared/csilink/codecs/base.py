@@ -2,23 +2,21 @@
 
 import copy
 import hashlib
-import threading
 from abc import ABC, abstractmethod
-from collections import OrderedDict
-from collections.abc import Collection, Hashable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
-from weakref import WeakValueDictionary
 
 import numpy as np
 
+from csilink.bits import Bits
 from csilink.channel.subbands import MAX_SUBBANDS
-from csilink.codecs.memory import Memory
-from csilink.errors import MalformedReportError, OptionError, is_whole, quote
+from csilink.codecs import bound
+from csilink.errors import MalformedReportError, ModelError, OptionError, is_whole, quote
+from csilink.groups import groups
 from csilink.panel import Panel
 
-MAX_EFFORT = 2
-# How many codecs a process keeps bound, and their tables. The one used longest ago goes first.
-MOST_BOUND, MOST_BOUND_BYTES = 16, 56_000_000
+# The age of a stream's report that neither needs a state nor leaves one.
+NO_STATE = -1
 
 
 class Budget(NamedTuple):
@@ -27,6 +25,50 @@ class Budget(NamedTuple):
     least: int
     default: int
     most: int
+
+
+class Memory(NamedTuple):
+    """Of a codec that can code each report of a stream against what the BS already has.
+
+    `pairing_id` covers the codec's own, and whatever else decides a stream's meaning. `blank` is
+    the state of one layer that was never sent. Both ends' states agree bit for bit.
+    """
+
+    pairing_id: str
+    blank: np.ndarray
+
+
+class Past(NamedTuple):
+    """Some UEs' states, (ue, layer, ...), and how many reports ago each was reached; 0 for none.
+
+    At a `restart`, both ends know that no report needs a state.
+    """
+
+    states: np.ndarray
+    ages: np.ndarray
+    restart: bool
+
+    def take(self, rows: list[int]) -> "Past":
+        return Past(self.states[rows], self.ages[rows], self.restart)
+
+
+class Coded(NamedTuple):
+    """Reports, and the unit columns that the BS makes of them.
+
+    Given a past, `states` are those after the reports, and `ages` those that the reports name: the
+    past's, 0 for one that needs no state, or `NO_STATE`. A report that names another is unreadable.
+    """
+
+    bits: Bits
+    columns: np.ndarray | None = None
+    states: np.ndarray | None = None
+    ages: np.ndarray | None = None
+
+    def take(self, rows: list[int]) -> "Coded":
+        """Some of them, in rising order."""
+        if len(rows) == len(self.bits.lengths):
+            return self
+        return Coded(self.bits.take(rows), *(a if a is None else a[rows] for a in self[1:]))
 
 
 class Model(ABC):
@@ -50,24 +92,16 @@ class Model(ABC):
     def codec_for(self, panel: Panel, subbands: int) -> "Codec":
         """The codec for a geometry, which is bound once and kept while it is in use."""
         self.check_geometry(panel, subbands)
+
+        def named() -> Codec:
+            # A copy, since `bind` may hand out a codec that has a name and an ID elsewhere.
+            codec = copy.copy(self.bind(panel, subbands))
+            codec.name, codec.panel, codec.subbands = self.name, panel, subbands
+            codec.pairing_id = codec_id(self, panel, subbands)
+            return codec
+
         # A method stands for its very model, however that one compares.
-        key = self.bind, panel, subbands
-        with _reordering:
-            if key in _recent:
-                _recent.move_to_end(key)
-                return _recent[key]
-        with _binding:
-            if (codec := _in_use.get(key)) is None:
-                # A copy, since `bind` may hand out a codec that has a name and an ID elsewhere.
-                codec = copy.copy(self.bind(panel, subbands))
-                codec.name, codec.panel, codec.subbands = self.name, panel, subbands
-                codec.pairing_id = codec_id(self, panel, subbands)
-                _in_use[key] = codec
-            with _reordering:
-                _recent[key] = codec
-                while are_too_many(_recent.values(), MOST_BOUND):
-                    _recent.popitem(last=False)
-        return codec
+        return bound.recall((self.bind, panel, subbands), named)
 
     def check_geometry(self, panel: Panel | None, subbands: int | None) -> None:
         """Refuse a panel or a subband count that this model does not take."""
@@ -91,9 +125,12 @@ class Model(ABC):
 class Codec(Model):
     """Turns eigenvectors into bits and bits into unit columns, both (report, layer, subband, tx).
 
-    It is a model of one geometry. Callers check the options first, and go through
-    `csilink.codecs.batches`. It is `nested` if a report's first columns are nearly those of a lower
-    rank, so that the choice of rank can skip some. `table_bytes` is about what binding it made.
+    It is a model of one geometry. A subclass defines `encode` and `decode`, on text. The link calls
+    `write` and `read`, on arrays, with options that it has checked.
+
+    It is `nested` if a report's first columns are nearly those of a lower rank, so that the choice
+    of rank can skip some. `table_bytes` is about what binding it made. If it is `thread_safe`, a
+    large input runs on several threads; each class has to say so itself.
     """
 
     panel: Panel
@@ -101,18 +138,16 @@ class Codec(Model):
     max_rank: int
     nested = True
     table_bytes = 0
+    thread_safe = False
     # Whether `decode` takes reports of several lengths in one call.
     mixed_lengths = False
 
-    @property
-    def thread_safe(self) -> bool:
-        """Whether a large input may run on several threads. A plug-in has to say so itself."""
-        shipped = type(self).__module__.startswith("csilink.")
-        return shipped and (not isinstance(self.wraps, Codec) or self.wraps.thread_safe)
+    def __init_subclass__(cls, **keywords: Any) -> None:
+        super().__init_subclass__(**keywords)
+        cls.thread_safe = vars(cls).get("thread_safe", False)
 
     @property
     def memory(self) -> Memory | None:
-        """How a stream codes each report against the last, if it does."""
         return None
 
     @property
@@ -135,6 +170,43 @@ class Codec(Model):
     def decode(self, reports: Sequence[str], rank: int) -> np.ndarray:
         """Decode reports of one length, or raise `MalformedReportError`."""
 
+    def write(
+        self, vectors: np.ndarray, bits: int, effort: int, past: Past | None, decode: bool
+    ) -> Coded:
+        """As `encode`, and with `decode` their columns too. Only a `memory` is given a past."""
+        # A copy, since other ranks and codecs may see these vectors, and this one work in place.
+        reports = self.encode(vectors.copy(), bits, effort)
+        if len(reports) != len(vectors) or not all(
+            0 < len(report) <= bits and not report.strip("01") for report in reports
+        ):
+            raise ModelError(f"{self.name} did not write one report of 1 to {bits} bits a channel.")
+        written = Bits.of(reports)
+        return self.read(written, vectors.shape[1], None) if decode else Coded(written)
+
+    def read(self, bits: Bits, rank: int, past: Past | None) -> Coded:
+        """As `decode`."""
+        reports = bits.text()
+        columns = np.empty((len(reports), rank, self.subbands, self.panel.ports), np.complex64)
+        for _, rows in groups(self.mixed_lengths or length for length in bits.lengths):
+            try:
+                decoded = self.decode([reports[row] for row in rows], rank)
+            except MalformedReportError as error:
+                if error.position is None and len(rows) > 1:
+                    self._blame(reports, rows, rank)
+                raise error.among(rows) from None
+            if decoded.shape != (shape := (len(rows), *columns.shape[1:])):
+                raise ModelError(f"{self.name} decoded to the shape {decoded.shape}, not {shape}.")
+            columns[rows] = decoded
+        return Coded(bits, columns)
+
+    def _blame(self, reports: list[str], rows: list[int], rank: int) -> None:
+        """Raise for the first that is malformed, where `decode` did not say which."""
+        for row in rows:
+            try:
+                self.decode([reports[row]], rank)
+            except MalformedReportError as error:
+                raise error.among([row]) from None
+
     def report_length(self, padded: str, rank: int) -> int | None:
         """How many bits of a report that was filled out to its budget are the report's own.
 
@@ -143,11 +215,6 @@ class Codec(Model):
         """
         least, _, most = self.budget(rank)
         return most if least == most else None
-
-    def example(self, bits: int) -> str:
-        """A legal report at rank 1 for this budget."""
-        ports = self.panel.ports
-        return self.encode(np.full((1, 1, self.subbands, ports), ports**-0.5, "c8"), bits, 0)[0]
 
     def fallbacks(self, reports: Iterable[str]) -> int:
         """How many of these reports a stand-in wrote."""
@@ -180,24 +247,31 @@ class Codec(Model):
         """For a codec that fills its budget: refuse reports whose length is no budget."""
         least, _, most = self.budget(rank)
         if not least <= length <= most:
-            cause = f"{length} bits, where rank {rank} takes {least} to {most}"
+            cause = f"{length} bits, where rank {rank} takes {_span(least, most)}"
             raise MalformedReportError(0, f"has the wrong length: {cause}")
 
-    def check_options(self, bits: int | None, rank: int, effort: int) -> int:
+    def check_options(self, bits: int | None, rank: int) -> int:
         """The bits that `encode` may use."""
         self.check_rank(rank)
-        if not is_whole(effort) or not 0 <= effort <= MAX_EFFORT:
-            raise OptionError(f"effort is 0, 1 or 2, not {quote(effort)}.")
         least, default, most = self.budget(rank)
         if bits is None:
             return default
         if not is_whole(bits) or bits < least:
-            sends = f"{least}" if least == most else f"{least} to {most}"
             raise OptionError(
                 f"{self.name} cannot meet a budget of {quote(bits)} bits. "
-                f"At rank {rank} it sends {sends} bits."
+                f"At rank {rank} it sends {_span(least, most)} bits."
             )
         return min(int(bits), most)
+
+
+class ArrayCodec(Codec):
+    """One that defines `write` and `read` itself. Its reports of one call are of one length."""
+
+    def encode(self, vectors: np.ndarray, bits: int, effort: int) -> list[str]:
+        return self.write(vectors, bits, effort, None, False).bits.text()
+
+    def decode(self, reports: Sequence[str], rank: int) -> np.ndarray:
+        return np.asarray(self.read(Bits.of(reports), rank, None).columns)
 
 
 class Entry(NamedTuple):
@@ -223,19 +297,6 @@ class Library(ABC):
         """Asked for once in a process."""
 
 
-_recent: OrderedDict[Hashable, Codec] = OrderedDict()
-_in_use: WeakValueDictionary[Hashable, Codec] = WeakValueDictionary()
-# Binding is slow, and must not hold up those whose codec is already there.
-_binding, _reordering = threading.RLock(), threading.Lock()
-
-
-def are_too_many(codecs: Collection[Codec], most: int) -> bool:
-    """Whether a cache must drop one. A wrapper shares the tables of the codec inside it."""
-    inner = (codec.wraps if isinstance(codec.wraps, Codec) else codec for codec in codecs)
-    held = sum({id(codec): codec.table_bytes for codec in inner}.values())
-    return len(codecs) > (1 if held > MOST_BOUND_BYTES else most)
-
-
 def pairing_id(meaning: str) -> str:
     """The hash of a text that spells out all that decides a report's meaning."""
     return hashlib.sha256(meaning.encode()).hexdigest()[:16]
@@ -250,3 +311,7 @@ def codec_id(model: Model | Entry, panel: Panel, subbands: int) -> str:
 
 def subband_counts(model: Model | Entry) -> Sequence[int]:
     return (model.subbands,) if model.subbands else range(1, MAX_SUBBANDS + 1)
+
+
+def _span(least: int, most: int) -> str:
+    return f"{least}" if least == most else f"{least} to {most}"

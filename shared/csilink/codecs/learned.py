@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping
 from typing import NamedTuple, TypeVar
 
-from csilink.codecs.base import Codec, Model
+from csilink.codecs.base import ArrayCodec, Model
 from csilink.codecs.checks import Shape, require_network
 from csilink.codecs.manifest import Manifest, unpack_tables
 from csilink.codecs.network import Network
@@ -47,13 +47,10 @@ class LearnedModel(Model):
         return self.contents[name]
 
 
-class LearnedCodec(LearnedModel, Codec):
-    """A model of one geometry, to which zeros of a legal length are a report."""
+class LearnedCodec(LearnedModel, ArrayCodec):
+    """A model of one geometry."""
 
     def __init__(self, manifest: Manifest, contents: Mapping[str, bytes]) -> None:
         super().__init__(manifest, contents)
         if not (manifest.panel and manifest.subbands):
             raise ModelError(f"A model of the kind {manifest.kind} states its panel and subbands.")
-
-    def example(self, bits: int) -> str:
-        return "0" * (self.report_length("0" * bits, 1) or bits)

@@ -1,13 +1,9 @@
 """Run an ONNX network."""
 
-import os
 from functools import cached_property
 from typing import Any
 
 import numpy as np
-
-# ONNX Runtime sends usage events to its maker, unless this is set before it is first imported.
-os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 
 class Network:

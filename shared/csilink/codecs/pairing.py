@@ -1,10 +1,12 @@
 """Tell from a pairing ID whether a model wrote some reports, and on which geometry."""
 
+from collections.abc import Collection
 from functools import lru_cache
 
 import numpy as np
 
 from csilink.codecs.base import Entry, Model, codec_id, subband_counts
+from csilink.errors import OptionError
 from csilink.panel import Panel, all_panels
 
 
@@ -22,6 +24,18 @@ def paired(
     if agrees and codec_id(model, own_panel, own_subbands) == pairing_id:
         return own_panel, own_subbands
     return None
+
+
+def only_pairing_id(model: Model, panel: Panel | None, used: Collection[str] = ()) -> str:
+    """That of the model's only geometry on a panel, or else the only one that was `used`."""
+    if (panel := panel or model.panel) and model.subbands:
+        return codec_id(model, panel, model.subbands)
+    if len(used) == 1:
+        return next(iter(used))
+    raise OptionError(
+        f"{model.name} has a pairing ID for each panel and number of subbands. Take that of the "
+        "reports, `reports.pairing_id`, or `csilink.load_codec(model, panel, subbands).pairing_id`."
+    )
 
 
 def _search(model: Entry, pairing_id: str) -> tuple[Panel | None, int | None]:

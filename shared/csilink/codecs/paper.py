@@ -1,13 +1,13 @@
 """The paper's link (Liu, Ma and Tafazolli, arXiv 2409.13494): a quantised latent, then a pose."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Annotated
 
 import numpy as np
 from pydantic import BaseModel, Field
 
-from csilink.bits import field_width, from_text, pack, refuse, require_length, to_text, unpack
-from csilink.codecs.base import Budget
+from csilink.bits import Bits, field_width, pack, refuse, unpack
+from csilink.codecs.base import Budget, Coded, Past
 from csilink.codecs.checks import require_parameters, require_table
 from csilink.codecs.columns import unit
 from csilink.codecs.learned import LearnedCodec
@@ -23,7 +23,7 @@ class Parameters(BaseModel):
 
 
 class PaperCodec(LearnedCodec):
-    max_rank = 1
+    max_rank, thread_safe = 1, True
 
     def __init__(self, manifest: Manifest, contents: Mapping[str, bytes]) -> None:
         super().__init__(manifest, contents)
@@ -40,14 +40,17 @@ class PaperCodec(LearnedCodec):
     def budget(self, rank: int) -> Budget:
         return Budget(*[sum(self._widths)] * 3)
 
-    def encode(self, vectors: np.ndarray, bits: int, effort: int) -> list[str]:
+    def write(
+        self, vectors: np.ndarray, bits: int, effort: int, past: Past | None, decode: bool
+    ) -> Coded:
         matrices, control = self._system.apply(vectors[:, 0])
         cells = quantise(self._encoder(matrices.view(np.float32)), self._value_bits)
-        return to_text(pack(np.hstack([cells, control]), self._widths))
+        written = Bits.filling(pack(np.hstack([cells, control]), self._widths))
+        return self.read(written, 1, None) if decode else Coded(written)
 
-    def decode(self, reports: Sequence[str], rank: int) -> np.ndarray:
-        require_length(reports, sum(self._widths))
-        cells, control = np.hsplit(unpack(from_text(reports), self._widths), [self._values])
+    def read(self, bits: Bits, rank: int, past: Past | None) -> Coded:
+        self.check_length(bits.lengths[0], rank)
+        cells, control = np.hsplit(unpack(bits.values, self._widths), [self._values])
         refuse(
             control >= self._system.counts,
             lambda row: (
@@ -56,4 +59,4 @@ class PaperCodec(LearnedCodec):
             ),
         )
         matrices = self._decoder(dequantise(cells, self._value_bits)).view(np.complex64)
-        return unit(self._system.undo(matrices, control)[:, None])
+        return Coded(bits, unit(self._system.undo(matrices, control)[:, None]))

@@ -26,6 +26,7 @@ from csilink.evaluation.tally import Tally
 from csilink.evaluation.timing import NACK_DELAY, checked_timing
 from csilink.formats.files import atomic_write, check_writable
 from csilink.formats.pictures import check_picture, save_picture
+from csilink.link.request import checked_options
 from csilink.panel import Panel
 from csilink.registry import ModelLike, load_model
 
@@ -89,6 +90,7 @@ def evaluate(
         denoise_snr_db=denoise_snr_db,
         snr_db=snr_db,
     )
+    checked_options({"effort": effort})
     if plot is not None:
         check_picture(Path(plot))
         check_writable(Path(plot))
@@ -164,6 +166,11 @@ def shared_geometry(
 
 
 def _check_numbers(rank: int, seed: int, **ratios: float | None) -> None:
+    if isinstance(rank, str) and rank == "auto":
+        raise OptionError(
+            "evaluate scores each layer's SGCS, so it takes a fixed rank. `csilink simulate` "
+            "compares schemes under the rank auto."
+        )
     if not is_whole(rank) or not 1 <= rank <= MAX_RANK:
         raise OptionError(f"rank is 1 to {MAX_RANK}, not {quote(rank)}.")
     if not is_whole(seed) or seed < 0:

@@ -4,13 +4,11 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from csilink.codecs.base import Codec, Model
-from csilink.codecs.batches import Request
 from csilink.codecs.codebooks.doppler import rivals
 from csilink.codecs.codebooks.names import codebooks
 from csilink.errors import OptionError, is_whole, quote
 from csilink.evaluation.run import Setup
-from csilink.evaluation.schemes import CodecScheme, Precoders, Scheme, Single, StoredScheme
-from csilink.plan import Plan
+from csilink.evaluation.schemes import CodecScheme, Precoders, Scheme, StoredScheme
 from csilink.registry import load_model, shipped_names
 
 # A codec at a budget, under its name, its pairing ID and that budget.
@@ -62,14 +60,11 @@ def line_up(
 
     def row(codec: Codec, bits: int | None) -> _Rows:
         bits = bits * periods(codec) if bits and is_whole(bits) else bits
-        return {(codec.name, codec.pairing_id, codec.check_options(bits, rank, effort)): codec}
+        return {(codec.name, codec.pairing_id, codec.check_options(bits, rank)): codec}
 
-    def schemes(rows: _Rows) -> list[Scheme]:
+    def schemes(rows: _Rows, memory: bool = True) -> list[Scheme]:
         return [
-            CodecScheme(
-                Plan(codec, setup.channels, setup.geometry, Request(bits, rank, effort)),
-                periods(codec),
-            )
+            CodecScheme(codec, bits, rank, effort, periods(codec), memory)
             for (*_, bits), codec in rows.items()
         ]
 
@@ -100,15 +95,13 @@ def line_up(
         for book in [*codebooks(*geometry), *(rivals(*geometry) if setup.timing else [])]
         if book.baseline and rank <= book.max_rank
     }
-    added: _Rows = {}
-    for (*_, bits), codec in asked.items():
-        if baselines and setup.timing and codec.memory:
-            added |= row(Single(codec), bits)
-    added |= {key: book for key, book in usual.items() if baselines and key not in asked}
-    keys = [*asked, *[None] * len(own), *added]
+    single = {key: one for key, one in asked.items() if baselines and setup.timing and one.memory}
+    added: _Rows = {key: book for key, book in usual.items() if baselines and key not in asked}
+    keys = [*asked, *[None] * (len(own) + len(single)), *added]
     standard = {
         place: combination
         for place, key in enumerate(keys)
         if key in usual and (combination := usual[key].combination)
     }
-    return Lineup([*schemes(asked), *own, *schemes(added)], len(asked) + len(own), standard)
+    rows = [*schemes(asked), *own, *schemes(single, memory=False), *schemes(added)]
+    return Lineup(rows, len(asked) + len(own), standard)

@@ -7,6 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter, ScalarFormatter
 
+from csilink.errors import counted
 from csilink.evaluation.results import Summary
 from csilink.evaluation.table import describe
 from csilink.evaluation.tally import Tally
@@ -32,9 +33,9 @@ def draw(summary: Summary, tally: Tally) -> Figure:
             *_curve(tally, nearest, bool(summary.stream)), color=line.get_color(), label=label
         )
     label_bits_and_sgcs(by_bits)
-    counted = f"{tally.scored:,} channels"
+    scored = counted(tally.scored, "channel")
     if summary.stream:
-        counted = describe(summary.stream)
+        scored = describe(summary.stream)
         by_bits.set(xlabel="Mean bits a period")
         spread.set(xlabel="Step", ylabel="Mean SGCS")
         spread.xaxis.set(major_locator=MaxNLocator(integer=True))
@@ -45,7 +46,7 @@ def draw(summary: Summary, tally: Tally) -> Figure:
         # Lines are given, and math is off, since a name may start with _ or hold $.
         for text in axes.legend(fontsize="small", handles=axes.lines).get_texts():
             text.set_parse_math(False)
-    figure.suptitle(f"{counted}, panel {summary.panel}, rank {summary.rank}")
+    figure.suptitle(f"{scored}, panel {summary.panel}, rank {summary.rank}")
     return figure
 
 

@@ -76,7 +76,7 @@ def run(setup: Setup, schemes: Sequence[Scheme]) -> Iterator[Scores]:
             if setup.denoise_snr_db is not None:
                 estimates = denoise(estimates, setup.geometry.panel, setup.denoise_snr_db)
             seen = observe(estimates, setup.geometry._replace(order=None), setup.rank)
-        results = [scheme.run(seen, chunk.first) for scheme in schemes]
+        results = [scheme.run(seen, chunk.first, setup.geometry.order) for scheme in schemes]
         return score(setup, true, results, chunk.first, chunk.groups)
 
     firsts, thread_safe = range(0, len(truth), step), all(one.thread_safe for one in schemes)

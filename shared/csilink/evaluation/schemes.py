@@ -3,21 +3,22 @@
 import math
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Protocol
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from csilink.channel.observation import Observation
-from csilink.codecs.base import Budget, Codec
+from csilink.codecs.base import Codec
 from csilink.errors import ChannelError, FileError, ModelError, OptionError, quote
-from csilink.formats.per_report import largest
-from csilink.link import Decoder
+from csilink.link.csi import as_precoders
+from csilink.link.read import Reader
+from csilink.link.request import Request
+from csilink.link.write import write
 from csilink.metrics import unit_columns
-from csilink.plan import Plan
 from csilink.reading.axes import arranged
 from csilink.reading.containers import open_array
 from csilink.reading.stored import Stored
@@ -27,33 +28,32 @@ Precoders = ArrayLike | os.PathLike[str]
 _NAME = re.compile(r"[^\W_][\w .+()/-]{0,63}")
 
 
-class Scheme(Protocol):
-    name: str
-    family: str
-    budget: float
-    thread_safe: bool
+class CodecScheme:
+    """A codec at a report's `bits`. Over time, the budget is that of one step of `every`.
 
-    def run(self, seen: Observation, first: int) -> tuple[np.ndarray, np.ndarray]:
+    Without `memory`, its stream is single reports.
+    """
+
+    def __init__(
+        self, codec: Codec, bits: int, rank: int, effort: int, every: int = 1, memory: bool = True
+    ) -> None:
+        self.codec, self.memory, self.thread_safe = codec, memory, codec.thread_safe
+        self.options: dict[str, Any] = {"bits": bits, "rank": rank, "effort": effort}
+        self.name = codec.name if memory else f"{codec.name}-single"
+        self.family = codec.family if memory else self.name
+        self.budget: float = bits / every
+
+    def run(
+        self, seen: Observation, first: int, order: list[int] | None
+    ) -> tuple[np.ndarray, np.ndarray]:
         """The precoders of the channels from `first` on, in the user's port order, and their bits.
 
         Precoders are (report, subband, tx, layer), with columns of unit norm or zero.
         """
-
-
-class CodecScheme:
-    """Over time, the budget is that of one of the `periods` that a report holds."""
-
-    def __init__(self, plan: Plan, periods: int = 1) -> None:
-        self.plan, self._decoder = plan, Decoder(plan.codec)
-        self.name, self.family = plan.codec.name, plan.codec.family
-        self.budget: float = largest(plan.request.bits) / periods
-        self.thread_safe = plan.codec.thread_safe
-
-    def run(self, seen: Observation, first: int) -> tuple[np.ndarray, np.ndarray]:
-        # A copy, since every scheme sees these vectors, and a plug-in might work in place.
-        reports = self.plan.report(seen._replace(vectors=seen.vectors.copy()), first)
-        precoders = finite(self._decoder.decode(reports), self.name)
-        return precoders, np.array([len(report) for report in reports])
+        codec, request = self.codec, Request.checked(self.codec, len(seen.vectors), self.options)
+        reports = write(codec, seen, request)[0]
+        columns = Reader(codec, request, codec.subbands, True).read(reports, request.layers)[0]
+        return finite(as_precoders(columns, order), self.name), np.array(list(map(len, reports)))
 
 
 def finite(precoders: np.ndarray, name: str) -> np.ndarray:
@@ -61,27 +61,6 @@ def finite(precoders: np.ndarray, name: str) -> np.ndarray:
     if not np.isfinite(precoders).all():
         raise ModelError(f"{quote(name)} decoded a precoder that holds NaN or infinity.")
     return precoders
-
-
-class Single(Codec):
-    """A codec without its memory, whose stream is single reports."""
-
-    def __init__(self, codec: Codec) -> None:
-        self._codec, self.name, self.pairing_id = codec, f"{codec.name}-single", codec.pairing_id
-        self.panel, self.subbands, self.max_rank = codec.panel, codec.subbands, codec.max_rank
-
-    @property
-    def thread_safe(self) -> bool:
-        return self._codec.thread_safe
-
-    def budget(self, rank: int) -> Budget:
-        return self._codec.budget(rank)
-
-    def encode(self, vectors: np.ndarray, bits: int, effort: int) -> list[str]:
-        return self._codec.encode(vectors, bits, effort)
-
-    def decode(self, reports: Sequence[str], rank: int) -> np.ndarray:
-        return self._codec.decode(reports, rank)
 
 
 class StoredScheme:
@@ -126,7 +105,9 @@ class StoredScheme:
         )
         self.precoders = arranged(layered, (*["report"] * (axes - 2), "subband", "rx", "tx"))
 
-    def run(self, seen: Observation, first: int) -> tuple[np.ndarray, np.ndarray]:
+    def run(
+        self, seen: Observation, first: int, order: list[int] | None
+    ) -> tuple[np.ndarray, np.ndarray]:
         count = len(seen.vectors)
         with self.blamed():
             precoders = self.precoders.chunk(first, first + count)[..., : self.rank]
@@ -138,3 +119,6 @@ class StoredScheme:
             yield
         except ChannelError as error:
             raise FileError(f"{self._source}: {error}") from None
+
+
+Scheme = CodecScheme | StoredScheme

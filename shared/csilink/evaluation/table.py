@@ -2,6 +2,7 @@
 
 import math
 
+from csilink.errors import counted
 from csilink.evaluation.results import Comparison, Gain, Rates, Result, Summary, Timing
 from csilink.formats.tables import tabulate
 
@@ -14,8 +15,8 @@ def render(summary: Summary) -> str:
     )
     empty = f" ({summary.empty_channels:,} all zero, left out)" if summary.empty_channels else ""
     title = (
-        f"{summary.channels:,} channels{empty}, panel {summary.panel}, "
-        f"{summary.subbands} subbands, rank {summary.rank}{noise}"
+        f"{counted(summary.channels, 'channel')}{empty}, panel {summary.panel}, "
+        f"{counted(summary.subbands, 'subband')}, rank {summary.rank}{noise}"
     )
     if summary.denoise_snr_db is not None:
         title += f", denoised for {summary.denoise_snr_db:g} dB"
@@ -52,7 +53,7 @@ def render(summary: Summary) -> str:
 
 def describe(timing: Timing) -> str:
     first, last = timing.warm_up, timing.steps - timing.delay - 1
-    parts = [f"{timing.ues:,} UEs, steps {first} to {last}, delay {timing.delay}"]
+    parts = [f"{counted(timing.ues, 'UE')}, steps {first} to {last}, delay {timing.delay}"]
     if timing.ahead:
         parts.append(f"predicted {timing.ahead:g} ahead")
     if timing.loss:

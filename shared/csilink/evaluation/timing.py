@@ -3,8 +3,7 @@
 from csilink.channel.timeline import Timeline
 from csilink.errors import OptionError, is_whole, quote
 from csilink.evaluation.results import Timing
-from csilink.streams.sender import check_periods
-from csilink.streams.writer import check_refresh
+from csilink.link.request import checked_options
 
 NACK_DELAY = 1
 
@@ -42,13 +41,14 @@ def checked_timing(
         )
     if not 0 <= loss <= 1:
         raise OptionError(f"loss is a probability from 0 to 1, not {quote(loss)}.")
+    given = checked_options({"ahead": ahead, "refresh": refresh}, 1)
     return Timing(
         ues=timeline.ues,
         steps=timeline.steps,
         delay=int(delay),
-        ahead=check_periods(ahead, "ahead"),
+        ahead=given.get("ahead", 0),
         loss=loss,
         nack_delay=nack_delay,
-        refresh=check_refresh(refresh),
+        refresh=given.get("refresh"),
         warm_up=warm_up,
     )

@@ -5,8 +5,8 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from csilink.errors import ReportError, explain
-from csilink.formats.packets import Cqi
 from csilink.formats.slot import LONGEST_ID, Slot
+from csilink.options import Cqi
 
 _Numbers = Annotated[list[int], Field(fail_fast=True)]
 _SINCE_FORMAT_2 = ("panel", "subbands", "bits")
@@ -18,12 +18,13 @@ class ReportsDocument(BaseModel):
     Format 2 states `panel`, `subbands` and the budget, `bits`; `bits` and `rank` are one value,
     or one for each report. Format 1 has none of the three, and one rank. `cqi` says that each
     report begins with a CQI, and the rank "auto" that it indicates its own, up to `max_rank`.
-    `stream` marks one step of a stream, which only a stream's receiver reads.
+    `stream` marks one step of a stream, which only a stream's receiver reads. In format 3 it
+    names the step's UEs, each of which has its own clock.
     """
 
     model_config = ConfigDict(extra="forbid")
 
-    format: Literal[1, 2] = 1
+    format: Literal[1, 2, 3] = 1
     pairing_id: Annotated[str, Field(max_length=LONGEST_ID)]
     panel: Annotated[str, Field(max_length=16)] | None = None
     subbands: int | None = None
@@ -52,10 +53,13 @@ def read_document(text: str | bytes) -> ReportsDocument:
         if any(fault["loc"] == ("steps",) for fault in error.errors()):
             raise ReportError("This is a whole stream: use load_stream or --stream.") from None
         raise ReportError(f"These are not reports: {explain(error)}.") from None
+    number, slot = document.format, document.stream
     for name in _SINCE_FORMAT_2:
-        if (name in document.model_fields_set) != (document.format == 2):
-            verb = "must state" if document.format == 2 else "do not have"
-            raise ReportError(f"Reports of format {document.format} {verb} {name!r}.")
-    if document.format == 2 and document.bits is None:
-        raise ReportError("Reports of format 2 must state 'bits'.")
+        if (name in document.model_fields_set) != (number > 1):
+            verb = "must state" if number > 1 else "do not have"
+            raise ReportError(f"Reports of format {number} {verb} {name!r}.")
+    if number > 1 and document.bits is None:
+        raise ReportError(f"Reports of format {number} must state 'bits'.")
+    if slot and number < 3:
+        document.stream = slot.of_format_2(document.pairing_id, len(document.reports))
     return document

@@ -7,13 +7,13 @@ is, and then two for the CQI: 0 for none, 1 for wideband, 2 for subband.
 """
 
 import struct
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from csilink.errors import ReportError, quote
-from csilink.formats.per_report import PerReport, PerReportLike, each, per_report
+from csilink.formats.per_report import PerReport, each, per_report
+from csilink.options import Cqi, Wholes
 
 FORMAT = 2
-Cqi = Literal["wideband", "subband"]
 _CQIS: tuple[Cqi | None, ...] = None, "wideband", "subband"
 _AUTO_FLAG, _CQI_SHIFT = 32, 6
 _LENGTH, _TRAILER = struct.Struct(">H"), struct.Struct(">BBH")
@@ -63,7 +63,7 @@ def read_packet(position: int, packet: bytes) -> Packet:
     return Packet(filled[:length], rank % _AUTO_FLAG, bits, bool(rank & _AUTO_FLAG), _CQIS[kind])
 
 
-def agreed(name: str, stated: list[int | None], told: PerReportLike | None) -> PerReport:
+def agreed(name: str, stated: list[int | None], told: Wholes | None) -> PerReport:
     """What the caller says, with which no packet may disagree; or else what the packets state."""
     if told is None:
         if None in stated:

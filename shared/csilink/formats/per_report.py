@@ -1,15 +1,19 @@
 """Options that take one value for all reports, or one for each."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from itertools import repeat
+from typing import Any, TypeVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from csilink.errors import OptionError, is_whole, quote
+from csilink.errors import OptionError, counted, is_whole, quote
+from csilink.options import MAX_STEP
 
 # A list holds one value for each report, and they are not all the same.
 PerReport = int | list[int]
-PerReportLike = int | Sequence[int] | np.ndarray
+Value = TypeVar("Value")
 
 
 def per_report(value: object, count: int, name: str) -> PerReport:
@@ -24,15 +28,57 @@ def per_report(value: object, count: int, name: str) -> PerReport:
     for one in values:
         if not is_whole(one):
             raise OptionError(f"{name} takes whole numbers, not {quote(one)}.")
-    return int(values[0]) if len(set(values)) == 1 else [int(one) for one in values]
+    return compact([int(one) for one in values])
 
 
-def each(value: PerReport, count: int) -> Iterable[int]:
+def compact(values: list[Value]) -> Value | list[Value]:
+    return values[0] if values and values.count(values[0]) == len(values) else values
+
+
+def each(value: Value | list[Value], count: int) -> Iterable[Value]:
     return value if isinstance(value, list) else repeat(value, count)
 
 
-def part(value: PerReport, start: int, stop: int) -> PerReport:
-    return value[start:stop] if isinstance(value, list) else value
+def picked(value: Any, rows: Iterable[int]) -> Any:
+    return compact([value[row] for row in rows]) if isinstance(value, list) else value
+
+
+def joined(values: Sequence[Any], counts: Iterable[int]) -> Any:
+    """Those of several batches, of so many reports each."""
+    if not isinstance(values[0], list) and values.count(values[0]) == len(values):
+        return values[0]
+    spans = zip(values, counts, strict=True)
+    return compact([one for value, count in spans for one in each(value, count)])
+
+
+def ue_mask(value: ArrayLike | None, count: int, name: str) -> list[bool]:
+    """A truth value for each UE, from as many or from one for all. None chooses no UE."""
+    if value is None:
+        return [False] * count
+    try:
+        mask = np.asarray(value)
+    except ValueError:
+        mask = np.asarray(None)
+    # Numbers are refused, since [0, 1] could be two UEs or one.
+    if (mask.dtype != bool and mask.size) or mask.ndim > 1:
+        raise OptionError(f"{name} takes True or False for each UE, not {quote(value)}.")
+    if mask.ndim and len(mask) != count:
+        raise OptionError(f"{name} has {len(mask)} values for {counted(count, 'UE')}.")
+    return mask.tolist() if mask.ndim else [bool(mask)] * count
+
+
+def ue_ids(value: object, count: int | None = None) -> list[int]:
+    """A caller's IDs of UEs, which must be `count` if that is given."""
+    ids = value.tolist() if isinstance(value, np.ndarray | np.generic) else value
+    ids = ids if isinstance(ids, list | tuple | range) else [ids]
+    if count not in (None, len(ids)):
+        raise OptionError(f"ues has {counted(len(ids), 'ID')} for {counted(count or 0, 'UE')}.")
+    for one in ids:
+        if not is_whole(one) or not 0 <= one <= MAX_STEP:
+            raise OptionError(f"A UE's ID is a whole number from 0 to 2^53, not {quote(one)}.")
+    if len(set(ids)) < len(ids):
+        raise OptionError(f"ues names the UE {Counter(ids).most_common(1)[0][0]} more than once.")
+    return list(map(int, ids))
 
 
 def largest(value: PerReport) -> int:

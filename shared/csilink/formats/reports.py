@@ -12,9 +12,11 @@ import orjson
 from csilink.errors import FileError, OptionError, ReportError, quote
 from csilink.formats.document import read_document
 from csilink.formats.files import atomic_write
-from csilink.formats.packets import Cqi, agreed, read_packet, write_packet
-from csilink.formats.per_report import PerReport, PerReportLike, each, largest, per_report
+from csilink.formats.header import Header
+from csilink.formats.packets import agreed, read_packet, write_packet
+from csilink.formats.per_report import PerReport, each, joined, largest, per_report, picked
 from csilink.formats.slot import Slot
+from csilink.options import Cqi, Wholes
 from csilink.panel import Panel
 
 _PER_REPORT = ("rank", "bits", "max_rank")
@@ -62,10 +64,21 @@ class Reports:
             )
         if self.cqi is not None and (self.bits is None or self.cqi not in get_args(Cqi)):
             raise ReportError('`cqi` is "wideband" or "subband", and needs the budget, `bits`.')
+        if self.stream and (self.bits is None or len(self.stream.ues) != len(self)):
+            raise ReportError("A stream's step states its `bits`, and has one report for each UE.")
 
     @property
     def auto(self) -> bool:
         return isinstance(self.rank, str) and self.rank == "auto"
+
+    @property
+    def header(self) -> Header:
+        return Header(self.auto, self.cqi)
+
+    @property
+    def options(self) -> tuple[object, ...]:
+        """Equal for reports that are read in the same way."""
+        return len(self.bitstrings), self.bits, self.rank, self.max_rank, self.cqi
 
     @property
     def most_rank(self) -> PerReport:
@@ -92,15 +105,13 @@ class Reports:
     def __getitem__(self, which: int | slice | list[int] | np.ndarray) -> str | Self:
         if isinstance(which, int | np.integer):
             return self.bitstrings[which]
-        places = (
-            range(len(self))[which] if isinstance(which, slice) else np.arange(len(self))[which]
+        rows = range(len(self))[which] if isinstance(which, slice) else np.arange(len(self))[which]
+        return replace(
+            self,
+            bitstrings=[self.bitstrings[row] for row in rows],
+            stream=self.stream and self.stream.part(rows),
+            **{name: picked(getattr(self, name), rows) for name in _PER_REPORT},
         )
-
-        def picked(values: Any) -> Any:
-            return [values[place] for place in places] if isinstance(values, list) else values
-
-        options = {name: picked(getattr(self, name)) for name in _PER_REPORT}
-        return replace(self, bitstrings=[self.bitstrings[place] for place in places], **options)
 
     def __add__(self, other: Self) -> Self:
         return self.join([self, other]) if isinstance(other, Reports) else NotImplemented
@@ -119,20 +130,17 @@ class Reports:
                 )
             if (some.bits is None) != (first.bits is None):
                 raise ReportError("Reports that state a budget cannot join those that do not.")
-            if (some.auto, some.cqi) != (first.auto, first.cqi):
+            if some.header != first.header:
                 raise ReportError("Reports with a CQI or a rank indicator join only their like.")
-            if some.stream != first.stream:
+            if (some.stream and some.stream.shared) != (first.stream and first.stream.shared):
                 raise ReportError("A stream's reports join only those of the same step.")
-
-        def joined(name: str) -> Any:
-            values = [getattr(some, name) for some in parts]
-            if not isinstance(values[0], list) and values.count(values[0]) == len(values):
-                return values[0]
-            spans = zip(values, map(len, parts), strict=True)
-            return [one for value, count in spans for one in each(value, count)]
-
-        bitstrings = [report for some in parts for report in some]
-        return replace(first, bitstrings=bitstrings, **{name: joined(name) for name in _PER_REPORT})
+        counts, slots = list(map(len, parts)), [some.stream for some in parts if some.stream]
+        return replace(
+            first,
+            bitstrings=[report for some in parts for report in some],
+            stream=Slot.join(slots) if slots else None,
+            **{name: joined([getattr(one, name) for one in parts], counts) for name in _PER_REPORT},
+        )
 
     def to_dict(self) -> dict[str, Any]:
         fields: dict[str, Any] = {"format": 1, "pairing_id": self.pairing_id}
@@ -144,7 +152,7 @@ class Reports:
         if self.cqi:
             fields["cqi"] = self.cqi
         if self.stream:
-            fields["stream"] = self.stream.model_dump()
+            fields.update(format=3, stream=self.stream.model_dump(exclude_none=True))
         fields["reports"] = list(self)
         return fields if self.ports is None else fields | {"ports": self.ports}
 
@@ -191,10 +199,10 @@ class Reports:
         cls,
         packets: Sequence[bytes],
         pairing_id: str,
-        rank: PerReportLike | Literal["auto"] | None = None,
+        rank: Wholes | Literal["auto"] | None = None,
         ports: list[int] | None = None,
         *,
-        bits: PerReportLike | None = None,
+        bits: Wholes | None = None,
         panel: str | Panel | None = None,
         subbands: int | None = None,
         stream: Slot | None = None,

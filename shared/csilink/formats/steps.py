@@ -16,13 +16,13 @@ from csilink.formats.reports import Reports
 class _Document(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
-    format: Literal[2]
+    format: Literal[2, 3]
     steps: list[Any]
 
 
 def save_stream(file: str | os.PathLike[str], steps: Iterable[Reports]) -> None:
     with atomic_write(Path(file)) as stream:
-        stream.write(b'{"format": 2, "steps": [')
+        stream.write(b'{"format": 3, "steps": [')
         for position, reports in enumerate(steps):
             stream.write((b",\n" if position else b"\n") + orjson.dumps(reports.to_dict()))
         stream.write(b"\n]}\n")

@@ -23,9 +23,9 @@ from csilink.formats.messages import (
     split_message,
     write_message,
 )
+from csilink.formats.per_report import ue_mask
 from csilink.formats.reports import Reports
-from csilink.link import Csi
-from csilink.streams.masks import ue_mask
+from csilink.link.csi import Csi
 
 # A longer message goes in parts. Ray takes none over 16 MiB, and other proxies take less.
 _PART_BYTES = 1 << 19

@@ -8,14 +8,15 @@ import torch
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits, embedding
 
+from csilink.codecs.base import Past
 from csilink.codecs.coding.delays import Delays, transform
 from csilink.codecs.coding.gradient import gradient_step, score
 from csilink.codecs.universal.binding import Binding
 from csilink.codecs.universal.single import SingleCoder
 from csilink.codecs.universal.stream import features, state
+from csilink.codecs.universal.stream.coder import StreamCoder
 from csilink.codecs.universal.stream.features import Scan, describe, new_description
 from csilink.codecs.universal.stream.headers import FRESH, LEADING
-from csilink.codecs.universal.stream.memory import UniversalMemory
 from csilink.codecs.universal.stream.temporal_prior import LIKELIHOOD
 from csilink.kernels.jit import kernel
 from csilink.kernels.lanes import LANES
@@ -75,13 +76,13 @@ class StreamStage(Stage):
     def draw(self, rng: np.random.Generator) -> Sequence[np.ndarray]:
         self._groups: list[tuple[Binding, Scan, Predicted]] = []
         for episode in self._episodes(self._data.links_per_round, rng, False):
-            bound, memory = self._bind(episode.setting)
-            reports = list(self._play(bound, memory, episode, rng, []))
+            bound, coder = self._bind(episode.setting)
+            reports = list(self._play(bound, coder, episode, rng, []))
             if reports:
                 whole = Predicted(*map(np.concatenate, zip(*reports, strict=True)))
                 for picks in np.array_split(rng.permutation(len(whole.ages)), self._sizes.groups):
                     group = Predicted(*(array[picks] for array in whole))
-                    self._groups += [(bound, memory.scan, group)] if len(picks) else []
+                    self._groups += [(bound, coder.scan, group)] if len(picks) else []
         return [np.arange(len(self._groups))]
 
     def loss(self, batch: Sequence[Tensor], progress: float) -> Tensor:
@@ -133,16 +134,14 @@ class StreamStage(Stage):
             reports -= ages.size
             yield Episode(setting, np.ascontiguousarray(vectors.swapaxes(0, 1)), ages.T.copy())
 
-    def _bind(self, setting: Setting) -> tuple[Binding, UniversalMemory]:
+    def _bind(self, setting: Setting) -> tuple[Binding, StreamCoder]:
         bound = Binding(self._tables, *setting)
-        return bound, UniversalMemory(
-            SingleCoder(bound, self._post_filter), self.network.rounded(), ""
-        )
+        return bound, StreamCoder(SingleCoder(bound, self._post_filter), self.network.rounded())
 
     def _play(
         self,
         bound: Binding,
-        memory: UniversalMemory,
+        coder: StreamCoder,
         episode: Episode,
         rng: np.random.Generator,
         scores: list[float],
@@ -154,13 +153,13 @@ class StreamStage(Stage):
             if first or rng.random() < _NEW_BUDGETS:
                 length = bound.pose.bits + draw_budget(bound.grid.cells, rank, rng, _BUDGET_SHARE)
             if first:
-                states = memory.restart(vectors, length, 0, rank)[1]
+                past = Past(state.blank(len(vectors), rank, bound.grid.cells), ages, restart=True)
+                states = np.asarray(coder.write(vectors, length, 0, past, decode=False).states)
                 continue
-            reference = memory.reference(states, ages, rank, length)
+            reference = coder.reference(states, ages, rank, length)
             states = np.empty_like(states)
-            for ues, mode, parsed, after in memory.follow(
-                memory.write_bits(vectors, length, 0, reference), reference
-            ):
+            bits = coder.write_bits(vectors, length, 0, reference)
+            for ues, mode, parsed, after in coder.follow(bits, coder.ages(bits), reference):
                 states[ues], grids = after, bound.coder.delays.to_grids(state.last_values(after))
                 truths = bound.pose.apply(vectors[ues], state.poses(after))
                 targets, found = _targets(bound.coder.delays, truths, grids)

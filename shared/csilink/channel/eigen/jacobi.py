@@ -92,26 +92,29 @@ def _gram(matrix: np.ndarray, rows: np.ndarray, work: np.ndarray, lane: int) -> 
 
 @kernel
 def _diagonalise(work: np.ndarray) -> None:
-    """Cyclic Jacobi rotations, in every lane at once."""
+    """Cyclic Jacobi rotations, in every lane at once.
+
+    A lane that has settled turns no further, so that it ends as it would alone, bit for bit.
+    """
     rx, _, lanes = work.shape[1:]
-    turn = np.empty((3, lanes))
+    turn, moving = np.empty((3, lanes)), np.empty(lanes)
     for _ in range(_MOST_SWEEPS):
-        unsettled = 0
+        moving.fill(0)
         for p in range(rx):
             for q in range(p):
                 for lane in range(lanes):
                     off = work[p, q, 0, lane] ** 2 + work[p, q, 1, lane] ** 2
                     diagonal = abs(work[p, p, 0, lane] * work[q, q, 0, lane])
-                    unsettled += off > _SETTLED * diagonal + _NEGLIGIBLE
-        if not unsettled:
+                    moving[lane] = 1 if off > _SETTLED * diagonal + _NEGLIGIBLE else moving[lane]
+        if not moving.sum():
             return
         for p in range(rx):
             for q in range(p + 1, rx):
-                _rotate(work, p, q, turn)
+                _rotate(work, p, q, moving, turn)
 
 
 @kernel
-def _rotate(work: np.ndarray, p: int, q: int, turn: np.ndarray) -> None:
+def _rotate(work: np.ndarray, p: int, q: int, moving: np.ndarray, turn: np.ndarray) -> None:
     """A ← JᴴAJ, to make a = A_pq zero. `turn` is scratch for J's cosine c and complex sine s.
 
     With g = (A_qq − A_pp) / 2: slope = 1 / (g ± √(g² + |a|²)), in the sign of g, and then
@@ -119,7 +122,7 @@ def _rotate(work: np.ndarray, p: int, q: int, turn: np.ndarray) -> None:
     """
     rx, _, lanes = work.shape[1:]
     for lane in range(lanes):
-        real, imag = work[p, q, 0, lane], work[p, q, 1, lane]
+        real, imag = moving[lane] * work[p, q, 0, lane], moving[lane] * work[p, q, 1, lane]
         off = real * real + imag * imag
         gap = (work[q, q, 0, lane] - work[p, p, 0, lane]) / 2
         slope = 1 / (gap + np.copysign(np.sqrt(gap * gap + off) + _TINY, gap))

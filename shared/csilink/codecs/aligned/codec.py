@@ -1,17 +1,17 @@
 """A beam-aligned report: its short or its long form, then the pose."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 import numpy as np
 
-from csilink.bits import from_text, pack, refuse, to_text, unpack
+from csilink.bits import Bits, pack, refuse, unpack
 from csilink.channel.eigen import MAX_RANK
 from csilink.codecs.aligned.basis import Basis
 from csilink.codecs.aligned.check import AlignedParameters, check_tables
 from csilink.codecs.aligned.coded import CodedForm
 from csilink.codecs.aligned.latent import VALUE_BITS, LatentForm
 from csilink.codecs.aligned.tables import stored_context
-from csilink.codecs.base import Budget
+from csilink.codecs.base import Budget, Coded, Past
 from csilink.codecs.checks import require_parameters
 from csilink.codecs.coding.coder import DEFAULT_LAYER_BITS, LEAST_LAYER_BITS, Coder
 from csilink.codecs.coding.effort import SearchPlan, best_reports
@@ -28,6 +28,8 @@ QUICK = SearchPlan(screened=1, rounds=rounds(Round(candidates=1, soft_passes=3, 
 
 class AlignedCodec(LearnedCodec):
     """At rank 1, a budget under `coded_from` takes the short form. All others take the long one."""
+
+    thread_safe = True
 
     def __init__(self, manifest: Manifest, contents: Mapping[str, bytes]) -> None:
         super().__init__(manifest, contents)
@@ -54,18 +56,21 @@ class AlignedCodec(LearnedCodec):
     def report_length(self, padded: str, rank: int) -> int:
         return self._length(len(padded), rank)
 
-    def encode(self, vectors: np.ndarray, bits: int, effort: int) -> list[str]:
+    def write(
+        self, vectors: np.ndarray, bits: int, effort: int, past: Past | None, decode: bool
+    ) -> Coded:
         length = self._length(bits, vectors.shape[1])
-        return to_text(best_reports(self, vectors, length, QUICK, effort))
+        written = Bits.filling(best_reports(self, vectors, length, QUICK, effort))
+        return self.read(written, vectors.shape[1], None) if decode else Coded(written)
 
-    def decode(self, reports: Sequence[str], rank: int) -> np.ndarray:
-        length, (least, _, most) = len(reports[0]), self.budget(rank)
+    def read(self, bits: Bits, rank: int, past: Past | None) -> Coded:
+        length, (least, _, most) = bits.lengths[0], self.budget(rank)
         if not least <= length <= most or self._length(length, rank) != length:
             short = [str(n) for n in self.short_lengths if self._form(n, rank) is self._latent]
             legal = ", ".join([*short, f"{self.coded_from if short else least} to {most}"])
             cause = f"has the wrong length: {length} bits, where rank {rank} takes {legal}"
             raise MalformedReportError(0, cause)
-        return self.read_bits(from_text(reports), rank)
+        return Coded(bits, self.read_bits(bits.values, rank))
 
     def _length(self, bits: int, rank: int) -> int:
         if self._form(bits, rank) is self._coded:

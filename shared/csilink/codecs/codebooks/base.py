@@ -27,9 +27,6 @@ class Codebook(Codec):
         """What `auto` chooses by: most beams, then coefficients a polarisation, then bits."""
         return 0, 0, self.budget(1).most
 
-    def example(self, bits: int) -> str:
-        return "0" * self.budget(1).most
-
 
 def codebook_name(kind: str, panel: Panel, subbands: int) -> str:
     return f"{kind}-{panel}" + ("" if subbands == DEFAULT_SUBBANDS else f"-sb{subbands}")

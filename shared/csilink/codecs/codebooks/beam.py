@@ -12,6 +12,7 @@ from csilink.poses.beams import BeamGrid
 
 
 class OneBeam(Codebook):
+    thread_safe = True
     max_rank, baseline = 1, True
 
     def __init__(self, panel: Panel, subbands: int) -> None:

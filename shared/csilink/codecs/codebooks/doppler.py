@@ -34,6 +34,7 @@ _RIVALS = 1, 3, 5, 7
 class Doppler(Codebook):
     """One report holds N4 periods, which a stream predicts. Alone, it holds one channel in all."""
 
+    thread_safe = True
     mixed_lengths = True
 
     def __init__(self, periods: int, number: int, panel: Panel, subbands: int) -> None:
@@ -55,9 +56,6 @@ class Doppler(Codebook):
 
     def report_length(self, padded: str, rank: int) -> int:
         return self._span.report_length(padded, rank)
-
-    def example(self, bits: int) -> str:
-        return self._span.example(bits)
 
     def encode(self, vectors: np.ndarray, bits: int, effort: int) -> list[str]:
         return self._span.encode(np.tile(vectors, (self.periods, 1)), bits, effort)

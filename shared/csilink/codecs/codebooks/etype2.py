@@ -111,14 +111,6 @@ class BeamsAndTaps(Codebook):
     def report_length(self, padded: str, rank: int) -> int:
         return self.layouts[rank].bits(self.layouts[rank].count(padded))
 
-    def example(self, bits: int) -> str:
-        layout, zero = self.layouts[1], np.zeros((1, 1), np.int64)
-        amplitude = np.full((1, 1, layout.rows, layout.slots), fields.ABSENT)
-        amplitude[0, 0, 0, 0] = fields.TOP_AMPLITUDE
-        beams, taps = np.arange(layout.beams)[None], np.arange(layout.taps)[None, None]
-        own = taps, zero + layout.bins - 1, zero, zero + 1, amplitude, amplitude
-        return fields.write(layout, Indices(zero[0], beams, *own))[0]
-
     def encode(self, vectors: np.ndarray, bits: int, effort: int) -> list[str]:
         layout, plan = self.layouts[vectors.shape[1]], EFFORTS[effort]
         count = next(k for k in range(layout.limit, 0, -1) if layout.bits(k) <= bits)
@@ -222,6 +214,8 @@ class BeamsAndTaps(Codebook):
 
 class ETypeII(BeamsAndTaps):
     """`adapted` is not standard: its beams span a whole single-polarised panel."""
+
+    thread_safe = True
 
     def __init__(self, number: int, panel: Panel, subbands: int, adapted: bool) -> None:
         kind = "adapted-etype2" if adapted else "etype2"

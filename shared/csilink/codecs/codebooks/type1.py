@@ -18,6 +18,7 @@ _SEARCHED = 8
 class TypeI(Codebook):
     """A report is i1,1, i1,2 and i1,3, then i2 of the even subbands and of the odd ones."""
 
+    thread_safe = True
     nested = False
 
     def __init__(self, panel: Panel, subbands: int) -> None:

@@ -1,23 +1,23 @@
 """The universal model, and its codec for one geometry."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from functools import cached_property
 
 import numpy as np
 
-from csilink.bits import from_text, to_text
+from csilink.bits import Bits
 from csilink.channel.eigen import MAX_RANK
 from csilink.channel.subbands import MAX_SUBBANDS
-from csilink.codecs.base import Budget, Codec, pairing_id
+from csilink.codecs.base import ArrayCodec, Budget, Codec, Coded, Memory, Past, pairing_id
 from csilink.codecs.coding.coder import DEFAULT_LAYER_BITS, LEAST_LAYER_BITS
 from csilink.codecs.learned import LearnedModel
 from csilink.codecs.manifest import Manifest, unpack_tables
-from csilink.codecs.memory import Memory
 from csilink.codecs.universal import patches
 from csilink.codecs.universal.binding import Binding
 from csilink.codecs.universal.check import check_stream, check_tables
 from csilink.codecs.universal.single import SingleCoder
-from csilink.codecs.universal.stream.memory import UniversalMemory
+from csilink.codecs.universal.stream import state
+from csilink.codecs.universal.stream.coder import StreamCoder
 from csilink.errors import ModelError
 from csilink.panel import Panel
 
@@ -45,15 +45,12 @@ class UniversalModel(LearnedModel):
         return UniversalCodec(self, Binding(self.tables, panel, subbands))
 
 
-class UniversalCodec(Codec):
-    learned = True
+class UniversalCodec(ArrayCodec):
+    learned = thread_safe = True
 
     def __init__(self, model: UniversalModel, binding: Binding) -> None:
-        self._model, self.binding, self._single = (
-            model,
-            binding,
-            SingleCoder(binding, model.post_filter),
-        )
+        self._model, self.binding = model, binding
+        self._single = SingleCoder(binding, model.post_filter)
         self.max_rank = min(MAX_RANK, binding.grid.ports)
         self.table_bytes = _CELL_BYTES * binding.grid.cells
 
@@ -62,7 +59,7 @@ class UniversalCodec(Codec):
         if self._model.stream_tables is None:
             return None
         meaning = f"streams of {self.pairing_id} by {self._model.manifest.files[STREAM_FILE]}"
-        return UniversalMemory(self._single, self._model.stream_tables, pairing_id(meaning))
+        return Memory(pairing_id(meaning), state.blank(1, 1, self.binding.grid.cells)[0, 0])
 
     def budget(self, rank: int) -> Budget:
         least = self.binding.pose.bits + LEAST_LAYER_BITS * rank
@@ -71,12 +68,22 @@ class UniversalCodec(Codec):
     def report_length(self, padded: str, rank: int) -> int:
         return len(padded)
 
-    def example(self, bits: int) -> str:
-        return ("01" * bits)[:bits]
+    def write(
+        self, vectors: np.ndarray, bits: int, effort: int, past: Past | None, decode: bool
+    ) -> Coded:
+        if past:
+            return self._stream.write(vectors, bits, effort, past, decode)
+        written = self._single.best(vectors, bits, effort)
+        columns = self._single.read_bits(written, vectors.shape[1]) if decode else None
+        return Coded(Bits.filling(written), columns)
 
-    def encode(self, vectors: np.ndarray, bits: int, effort: int) -> list[str]:
-        return to_text(self._single.best(vectors, bits, effort))
+    def read(self, bits: Bits, rank: int, past: Past | None) -> Coded:
+        if past:
+            return self._stream.read(bits.values, rank, past)
+        self.check_length(bits.lengths[0], rank)
+        return Coded(bits, self._single.read_bits(bits.values, rank))
 
-    def decode(self, reports: Sequence[str], rank: int) -> np.ndarray:
-        self.check_length(len(reports[0]), rank)
-        return self._single.read_bits(from_text(reports), rank)
+    @cached_property
+    def _stream(self) -> StreamCoder:
+        assert self._model.stream_tables is not None
+        return StreamCoder(self._single, self._model.stream_tables)

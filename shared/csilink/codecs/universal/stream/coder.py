@@ -1,16 +1,16 @@
 """The universal model's streams, on one geometry."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
 
-from csilink.bits import from_text, to_text
+from csilink.bits import Bits
+from csilink.codecs.base import Coded, Past
 from csilink.codecs.coding.coder import Coder
 from csilink.codecs.coding.rate_model import MULTIPLIER_PER_STEP
 from csilink.codecs.coding.reader import Parsed, read_headers
 from csilink.codecs.coding.search import Prediction, Round, appraise, rounds
-from csilink.codecs.memory import Memory
 from csilink.codecs.universal.generator import generate
 from csilink.codecs.universal.single import SingleCoder
 from csilink.codecs.universal.stream import headers, state
@@ -26,6 +26,7 @@ from csilink.codecs.universal.stream.headers import (
 )  # fmt: skip
 from csilink.codecs.universal.stream.state import STEPS, VALUE_BITS
 from csilink.codecs.universal.stream.temporal_prior import TemporalPrior, Weights, predict
+from csilink.groups import groups
 from csilink.kernels.lanes import LANES, padded
 from csilink.metrics import layer_sgcs, mean_present
 
@@ -74,13 +75,11 @@ class Reference(NamedTuple):
         return np.where(ages, state.of_ues(self.states)["mode_context"], STATELESS)
 
 
-class UniversalMemory(Memory):
-    max_age = headers.MAX_AGE
+class StreamCoder:
+    """Both ends' steps from one state to the next, as in `Codec.write` and `Codec.read`."""
 
-    def __init__(
-        self, single: SingleCoder, tables: Mapping[str, np.ndarray], pairing_id: str
-    ) -> None:
-        self.pairing_id, self._single, self._bound = pairing_id, single, single.binding
+    def __init__(self, single: SingleCoder, tables: Mapping[str, np.ndarray]) -> None:
+        self._single, self._bound = single, single.binding
         self._weights, self.scan = Weights.of(tables), Scan.of(self._bound)
         header = headers.running_sums([tables["change_weights"]]), tables["change_embed"][None]
         self.context = generate(tables, self._bound.grid, self._bound.order, header)
@@ -94,50 +93,20 @@ class UniversalMemory(Memory):
             leading = int(mode_context != STATELESS), FRESH
             self._fresh.append(SingleCoder(self._bound, single.post_filter, coder, leading))
 
-    def blank(self, ues: int, layers: int) -> np.ndarray:
-        return state.blank(ues, layers, self._bound.grid.cells)
+    def write(self, vectors: np.ndarray, bits: int, effort: int, past: Past, decode: bool) -> Coded:
+        rank = vectors.shape[1]
+        if past.restart:
+            return self._restarted(self._single.best(vectors, bits, effort), rank, past, decode)
+        reference = self.reference(past.states, past.ages, rank, bits)
+        written = self.write_bits(vectors, bits, effort, reference)
+        return self._followed(written, self.ages(written), reference, decode)
 
-    def restart(
-        self, vectors: np.ndarray, bits: int, effort: int, layers: int
-    ) -> tuple[list[str], np.ndarray]:
-        written = self._single.best(vectors, bits, effort)
-        return to_text(written), self._begun(self._single.read(written, vectors.shape[1]), layers)
-
-    def read_restart(
-        self, reports: Sequence[str], rank: int, layers: int
-    ) -> tuple[np.ndarray, np.ndarray]:
-        parsed = self._single.read(from_text(reports), rank)
-        return self._single.columns(parsed), self._begun(parsed, layers)
-
-    def ages(self, reports: Sequence[str]) -> np.ndarray:
-        return self._ages(from_text(reports))
-
-    def write(
-        self, vectors: np.ndarray, bits: int, effort: int, states: np.ndarray, ages: np.ndarray
-    ) -> tuple[list[str], np.ndarray]:
-        reference = self.reference(states, ages, vectors.shape[1], bits)
-        written, after = self.write_bits(vectors, bits, effort, reference), np.empty_like(states)
-        for ues, _, _, own in self.follow(written, reference):
-            after[ues] = own
-        return to_text(written), after
-
-    def read(
-        self, reports: Sequence[str], rank: int, states: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        bits, grid = from_text(reports), self._bound.grid
-        reference = self.reference(states, self._ages(bits), rank, bits.shape[1])
-        columns = np.empty((len(bits), rank, grid.subbands, grid.ports), np.complex64)
-        after = np.empty_like(states)
-        for ues, mode, parsed, own in self.follow(bits, reference):
-            after[ues] = own
-            if mode == FRESH:
-                columns[ues] = self._single.columns(parsed)
-            else:
-                guessed = self._single.filtered(parsed.values) - parsed.values
-                guessed *= _FILTERED_SHARE * state.steps(own)[:, None, None]
-                values = state.last_values(own[:, :rank]) + guessed
-                columns[ues] = self._bound.columns(values, state.poses(own))
-        return columns, after
+    def read(self, bits: np.ndarray, rank: int, past: Past) -> Coded:
+        if past.restart:
+            return self._restarted(bits, rank, past, True)
+        ages = self.ages(bits)
+        reference = self.reference(past.states, ages, rank, bits.shape[1])
+        return self._followed(bits, ages, reference, True)
 
     def reference(self, states: np.ndarray, ages: np.ndarray, rank: int, bits: int) -> Reference:
         grid, ues = self._bound.grid, len(states)
@@ -167,14 +136,15 @@ class UniversalMemory(Memory):
         return bits
 
     def follow(
-        self, bits: np.ndarray, reference: Reference
+        self, bits: np.ndarray, ages: np.ndarray, reference: Reference
     ) -> Iterator[tuple[np.ndarray, int, Parsed, np.ndarray]]:
         """Read the reports, kind by kind: which UEs, their mode, what was read, and their states.
 
-        The UE too learns its new state by reading its own bits, so the two ends cannot part.
+        `ages` are those that they name. The UE too learns its new state by reading its own bits,
+        so the two ends cannot part.
         """
         rank, layers = reference.temporal_prior.expected.shape[1], reference.states.shape[1]
-        for mode_context, alike in _groups(reference.mode_context(self._ages(bits))):
+        for mode_context, alike in _groups(reference.mode_context(ages)):
             weights = self._coders[mode_context].context.header_weights[:LEADING]
             for mode, chosen in _groups(read_headers(weights, bits[alike])[:, 1]):
                 ues = alike[chosen]
@@ -194,11 +164,33 @@ class UniversalMemory(Memory):
                     state.advance(after, own.temporal_prior.expected, parsed.values)
                 yield ues, mode, parsed, after
 
-    def _ages(self, bits: np.ndarray) -> np.ndarray:
+    def ages(self, bits: np.ndarray) -> np.ndarray:
         return read_headers(self._coders[STEADY].context.header_weights[:1], bits)[:, 0]
 
+    def _restarted(self, bits: np.ndarray, rank: int, past: Past, decode: bool) -> Coded:
+        parsed, ages = self._single.read(bits, rank), np.zeros(len(bits), np.int64)
+        columns = self._single.columns(parsed) if decode else None
+        return Coded(Bits.filling(bits), columns, self._begun(parsed, past.states.shape[1]), ages)
+
+    def _followed(
+        self, bits: np.ndarray, ages: np.ndarray, reference: Reference, decode: bool
+    ) -> Coded:
+        grid, rank = self._bound.grid, reference.temporal_prior.expected.shape[1]
+        columns = np.empty((len(bits) * decode, rank, grid.subbands, grid.ports), np.complex64)
+        after = np.empty_like(reference.states)
+        for ues, mode, parsed, own in self.follow(bits, ages, reference):
+            after[ues] = own
+            if decode and mode == FRESH:
+                columns[ues] = self._single.columns(parsed)
+            elif decode:
+                guessed = self._single.filtered(parsed.values) - parsed.values
+                guessed *= _FILTERED_SHARE * state.steps(own)[:, None, None]
+                values = state.last_values(own[:, :rank]) + guessed
+                columns[ues] = self._bound.columns(values, state.poses(own))
+        return Coded(Bits.filling(bits), columns if decode else None, after, ages)
+
     def _begun(self, parsed: Parsed, layers: int) -> np.ndarray:
-        states = self.blank(len(parsed.values), layers)
+        states = state.blank(len(parsed.values), layers, self._bound.grid.cells)
         state.begin(parsed.values, parsed.header, states)
         state.of_ues(states)["mode_context"] = UNSURE
         return states
@@ -255,8 +247,5 @@ class UniversalMemory(Memory):
         return bits[best], scores[best] / live, np.where(surprised, 0, share)
 
 
-def _groups(kinds: np.ndarray, among: np.ndarray | bool = True) -> Iterator[tuple[int, np.ndarray]]:
-    """Each kind that there is, and where."""
-    for kind in set(kinds.tolist()):
-        if len(where := np.flatnonzero((kinds == kind) & among)):
-            yield kind, where
+def _groups(kinds: np.ndarray, among: np.ndarray | None = None) -> list[tuple[int, np.ndarray]]:
+    return [(kind, np.array(ues)) for kind, ues in groups(kinds.tolist(), among)]
