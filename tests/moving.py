@@ -66,6 +66,6 @@ class Chained(ArrayCodec):
         return Coded(bits, columns, np.zeros_like(past.states) + after[:, None, None], ages)
 
 
-def ages(reports):
-    """Those that reports of `Chained` name."""
-    return [int(report[:5], 2) for report in reports]
+def ages(reports, start=1):
+    """Those that reports of `Chained` name, behind their check."""
+    return [int(report[start : start + 5], 2) for report in reports]

@@ -67,6 +67,8 @@ def annotation(name: str) -> Any:
     if option.each:
         summary = f"{option.summary}; or one for each report, with commas or in a file"
         return Annotated[Any, text("N", summary, parser=partial(listed, option))]
+    if option.kind is bool:
+        return Annotated[bool | None, Option(f"--{name}", help=option.summary)]
     if option.words:
         return Annotated[Literal[option.words] | None, text("|".join(option.words), option.summary)]
     return Annotated[option.kind | None, declared(name)]  # type: ignore[operator]

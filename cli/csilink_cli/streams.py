@@ -87,7 +87,8 @@ class Replay:
             )
         self._decoder, self._steps = decoder, dict(zip(numbers, steps, strict=True))
         self._lacking = [time for time in self.times if time not in self._steps]
-        self.has_cqi, self.stale = any(reports.cqi for reports in steps), 0
+        self._monitored, self.stale = any(reports.monitor for reports in steps), 0
+        self.has_fields = self._monitored or any(reports.cqi for reports in steps)
         layers = max(reports.layers for reports in steps)
         self.shape = len(self._ues), len(self.times), codec.subbands, codec.panel.ports, layers
 
@@ -135,6 +136,8 @@ class Replay:
             idle = np.ones(count, bool)
             for time, number in enumerate(self.times):
                 known["fresh"], named = np.zeros(count, bool), np.zeros(count, bool)
+                if self._monitored:
+                    known["quality"] = np.full(count, np.nan)
                 if some := chunks.get(number, {}).get(chunk):
                     reports = self._steps[number][some]
                     try:

@@ -65,6 +65,9 @@ class Keywords(Layout, total=False):
         Cqi | None,
         Option("wideband (default), or one more for each subband", None, words=get_args(Cqi)),
     ]
+    monitor: Annotated[
+        bool | None, Option("add the SGCS that the UE finds for its own report, in 4 bits", bool)
+    ]
     denoise_snr_db: Annotated[
         Levels | None, _decibels("the channels are estimates, with this SNR in each entry")
     ]

@@ -170,7 +170,7 @@ def test_whole_reports_survive_json_packets_slices_and_joins(macro, rank):
             r"indicates rank 4, where its cap and 90 bits allow \[1, 2, 3\]",
         ),
         (lambda text: text[:5], "wrong length: 5 bits"),
-        (lambda text: text[:-1], "wrong length: 83 bits, not 84.*behind its CQI"),
+        (lambda text: text[:-1], "wrong length: 83 bits, not 84.*behind its header"),
         (lambda text: text + "0", "wrong length: 91 bits"),
         (lambda text: " " + text[1:], "only 0 and 1"),
     ],

@@ -196,12 +196,12 @@ def test_a_codebooks_report_leaves_the_state_of_auto_as_it_is(walking):
         learned = True
 
     encoder = Encoder(auto(Learned()))
-    sender, receiver = encoder.stream(bits=65), Decoder(encoder.model).stream()
+    sender, receiver = encoder.stream(bits=66), Decoder(encoder.model).stream()
     one_port = np.broadcast_to(np.eye(32, dtype=complex)[5], (1, 13, 1, 32))
     steps = [one_port, one_port, walking[:1, 0, :, :1], walking[:1, 1, :, :1], one_port]
     sent = [sender.encode(channels) for channels in steps]
     assert [encoder.codec.fallbacks(reports) for reports in sent] == [0, 0, 1, 1, 0]
-    assert ages([sent[4][0][1:]]) == [3]
+    assert ages(sent[4], start=2) == [3]
     fresh = [receiver.read(reports, step == 2).fresh[0] for step, reports in enumerate(sent)]
     assert fresh == [True, True, False, True, True]
 

@@ -49,14 +49,14 @@ def run(args: Decode) -> None:
         print(f"The time axis begins at step {source.times.start:,}.", file=sys.stderr)
     if isinstance(source, Replay) and source.stale:
         print(f"{source.staleness()} `fresh` is false for them.", file=sys.stderr)
-    if source.has_cqi and kind == ".npy":
-        print("For their ranks and CQIs too, write .npz or .mat.", file=sys.stderr)
+    if source.has_fields and kind == ".npy":
+        print("For all else that the reports hold, write .npz or .mat.", file=sys.stderr)
 
 
 class _Batch:
     def __init__(self, decoder: Decoder, reports: Reports) -> None:
         self._decoder, self._reports = decoder, reports
-        codec, self.has_cqi = decoder.reader(reports).codec, bool(reports.cqi)
+        codec, self.has_fields = decoder.reader(reports).codec, any(reports.header)
         self.shape = len(reports), codec.subbands, codec.panel.ports, reports.layers
 
     def write_npy(self, file: BinaryIO, progress: Progress) -> None:

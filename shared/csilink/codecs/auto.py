@@ -116,7 +116,8 @@ class AutoCodec(ArrayCodec):
 
     def read(self, bits: Bits, rank: int, past: Past | None) -> Coded:
         count, length = bits.values.shape
-        self.check_length(length, rank)
+        if not past:
+            self.check_length(length, rank)
         codecs, bodies, kinds = self._choices(length, rank), bits.after(1), []
         for row, (choice, padded) in enumerate(zip(bits.values[:, 0], bodies.text(), strict=True)):
             if choice == len(codecs):

@@ -173,7 +173,10 @@ class Codec(Model):
     def write(
         self, vectors: np.ndarray, bits: int, effort: int, past: Past | None, decode: bool
     ) -> Coded:
-        """As `encode`, and with `decode` their columns too. Only a `memory` is given a past."""
+        """As `encode`, and with `decode` their columns too.
+
+        Only a codec with a `memory` is given a past, and then perhaps one bit less than its least.
+        """
         # A copy, since other ranks and codecs may see these vectors, and this one work in place.
         reports = self.encode(vectors.copy(), bits, effort)
         if len(reports) != len(vectors) or not all(

@@ -19,7 +19,8 @@ class ReportsDocument(BaseModel):
     or one for each report. Format 1 has none of the three, and one rank. `cqi` says that each
     report begins with a CQI, and the rank "auto" that it indicates its own, up to `max_rank`.
     `stream` marks one step of a stream, which only a stream's receiver reads. In format 3 it
-    names the step's UEs, each of which has its own clock.
+    names the step's UEs, each of which has its own clock, and `monitor` says that each report
+    holds its quality. Reports that need neither are written in format 2.
     """
 
     model_config = ConfigDict(extra="forbid")
@@ -32,6 +33,7 @@ class ReportsDocument(BaseModel):
     rank: int | _Numbers | Literal["auto"]
     max_rank: int | _Numbers | None = None
     cqi: Cqi | None = None
+    monitor: bool = False
     stream: Slot | None = None
     reports: Annotated[list[str], Field(fail_fast=True)]
     ports: _Numbers | None = None
@@ -60,6 +62,8 @@ def read_document(text: str | bytes) -> ReportsDocument:
             raise ReportError(f"Reports of format {number} {verb} {name!r}.")
     if number > 1 and document.bits is None:
         raise ReportError(f"Reports of format {number} must state 'bits'.")
+    if document.monitor and number < 3:
+        raise ReportError(f"Reports of format {number} do not have 'monitor'.")
     if slot and number < 3:
         document.stream = slot.of_format_2(document.pairing_id, len(document.reports))
     return document

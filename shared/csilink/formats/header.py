@@ -1,4 +1,4 @@
-"""The fields in front of a codec's own bits: rank indicator, CQI, and each subband's offset."""
+"""The fields in front of a codec's own bits: rank, CQI, quality, and a stream's check."""
 
 from typing import NamedTuple
 
@@ -7,17 +7,21 @@ import numpy as np
 from csilink.bits import field_width, pack, unpack
 from csilink.options import Cqi
 
-CQI_BITS, OFFSET_BITS, TOP_CQI = 4, 2, 15
+CQI_BITS, OFFSET_BITS, QUALITY_BITS, TOP_CQI = 4, 2, 4, 15
 # Table 5.2.2.1-1: a subband lies 0, 1, 2 or more, or −1 or less above the wideband CQI.
 _OFFSETS = np.array([0, 1, 2, -1])
+# The SGCS that each value of the quality stands for. They lie closer together near 1.
+_QUALITIES = 1 - ((np.arange(1 << QUALITY_BITS) + 0.5) / (1 << QUALITY_BITS)) ** 1.5
 
 
 class Fields(NamedTuple):
-    """What some reports' headers hold: (report,), and (report, subband). None is not reported."""
+    """What some reports' headers hold: (report,), or (report, subband). None is not reported."""
 
     rank: np.ndarray
     cqi: np.ndarray | None = None
     subband_cqi: np.ndarray | None = None
+    quality: np.ndarray | None = None
+    check: np.ndarray | None = None
 
 
 class Header(NamedTuple):
@@ -25,6 +29,8 @@ class Header(NamedTuple):
 
     auto: bool = False
     cqi: Cqi | None = None
+    monitor: bool = False
+    check: bool = False
 
     def width(self, cap: int, subbands: int) -> int:
         return sum(self._widths(cap, subbands))
@@ -32,22 +38,46 @@ class Header(NamedTuple):
     def ranks(self, cap: int) -> range:
         return range(1 if self.auto else cap, cap + 1)
 
+    def blank(self, caps: np.ndarray, subbands: int) -> Fields:
+        """Those of empty reports: CQI 0, no quality, and rank 0 where the UE chooses it."""
+        count = len(caps)
+        return Fields(
+            np.zeros_like(caps) if self.auto else caps.copy(),
+            np.zeros(count, np.int64) if self.cqi else None,
+            np.zeros((count, subbands), np.int64) if self.cqi == "subband" else None,
+            np.full(count, np.nan) if self.monitor else None,
+            np.zeros(count, np.int64) if self.check else None,
+        )
+
     def write(self, cap: int, subbands: int, fields: Fields) -> np.ndarray:
         """uint8 (report, bit)."""
-        rank, cqi, by_subband = fields
-        assert cqi is not None
-        columns = [rank - 1, cqi]
-        if by_subband is not None:
-            columns.append(np.clip(by_subband - cqi[:, None], -1, 2) % len(_OFFSETS))
-        return pack(np.column_stack(columns), self._widths(cap, subbands))
+        (rank, cqi, by_subband, quality, check), widths = fields, self._widths(cap, subbands)
+        values = np.zeros((len(rank), len(widths)), np.int64)
+        values[:, 0] = rank - 1
+        if cqi is not None:
+            values[:, 1] = cqi
+            if by_subband is not None:
+                values[:, 2:-2] = np.clip(by_subband - cqi[:, None], -1, 2) % len(_OFFSETS)
+        if quality is not None:
+            values[:, -2] = abs(quality[:, None] - _QUALITIES).argmin(axis=1)
+        if check is not None:
+            values[:, -1] = check
+        return pack(values, widths)
 
     def read(self, cap: int, subbands: int, bits: np.ndarray) -> Fields:
         values = unpack(bits, self._widths(cap, subbands))
         cqi, by_subband = values[:, 1], None
         if self.cqi == "subband":
-            by_subband = np.clip(cqi[:, None] + _OFFSETS[values[:, 2:]], 0, TOP_CQI)
-        return Fields(values[:, 0] + self.ranks(cap).start, cqi, by_subband)
+            by_subband = np.clip(cqi[:, None] + _OFFSETS[values[:, 2:-2]], 0, TOP_CQI)
+        rank, quality = values[:, 0] + self.ranks(cap).start, _QUALITIES[values[:, -2]]
+        return Fields(rank, cqi, by_subband, quality, values[:, -1])
 
     def _widths(self, cap: int, subbands: int) -> list[int]:
-        offsets = [OFFSET_BITS] * subbands if self.cqi == "subband" else []
-        return [field_width(cap) if self.auto else 0, CQI_BITS if self.cqi else 0, *offsets]
+        """A field that is not there has the width 0."""
+        return [
+            field_width(cap) if self.auto else 0,
+            CQI_BITS if self.cqi else 0,
+            *[OFFSET_BITS] * (subbands if self.cqi == "subband" else 0),
+            QUALITY_BITS * self.monitor,
+            self.check,
+        ]

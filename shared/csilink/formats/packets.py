@@ -3,17 +3,19 @@
 Format 1 is the report's length in two bytes, then its bits, filled out with zeros to a whole
 byte. Format 2 goes on with its number and the rank in a byte each, and the budget in two. The
 rank's byte has the rank in its low five bits, then one for a rank indicator, whose cap that rank
-is, and then two for the CQI: 0 for none, 1 for wideband, 2 for subband.
+is, and then two for the CQI: 0 for none, 1 for wideband, 2 for subband. A packet of format 3 is
+the same, for a report that holds its quality.
 """
 
 import struct
 from typing import NamedTuple
 
 from csilink.errors import ReportError, quote
+from csilink.formats.header import Header
 from csilink.formats.per_report import PerReport, each, per_report
 from csilink.options import Cqi, Wholes
 
-FORMAT = 2
+_PLAIN, _MONITORED = 2, 3
 _CQIS: tuple[Cqi | None, ...] = None, "wideband", "subband"
 _AUTO_FLAG, _CQI_SHIFT = 32, 6
 _LENGTH, _TRAILER = struct.Struct(">H"), struct.Struct(">BBH")
@@ -25,21 +27,19 @@ class Packet(NamedTuple):
     report: str
     rank: int | None
     bits: int | None
-    auto: bool = False
-    cqi: Cqi | None = None
+    header: Header = Header()
 
 
-def write_packet(
-    position: int, report: str, rank: int, bits: int | None, auto: bool, cqi: Cqi | None
-) -> bytes:
+def write_packet(position: int, report: str, rank: int, bits: int | None, header: Header) -> bytes:
     if not 0 <= rank < _AUTO_FLAG:
         raise ReportError(f"Report {position} has too many bits or layers for a packet.")
-    flags = (_AUTO_FLAG if auto else 0) | _CQIS.index(cqi) << _CQI_SHIFT
+    flags = (_AUTO_FLAG if header.auto else 0) | _CQIS.index(header.cqi) << _CQI_SHIFT
+    number = _MONITORED if header.monitor else _PLAIN
     if report.strip("01"):
         raise ReportError(f"Report {position} has other characters than 0 and 1.")
     body = (int(report or "0", 2) << -len(report) % 8).to_bytes(-(-len(report) // 8))
     try:
-        trailer = b"" if bits is None else _TRAILER.pack(FORMAT, flags | rank, bits)
+        trailer = b"" if bits is None else _TRAILER.pack(number, flags | rank, bits)
         return _LENGTH.pack(len(report)) + body + trailer
     except struct.error:
         raise ReportError(f"Report {position} has too many bits or layers for a packet.") from None
@@ -56,11 +56,12 @@ def read_packet(position: int, packet: bytes) -> Packet:
     if len(packet) == end:
         return Packet(filled[:length], None, None)
     number, rank, bits = _TRAILER.unpack(packet[end:])
-    if number != FORMAT:
+    if number not in (_PLAIN, _MONITORED):
         raise ReportError(f"Packet {position} was padded, or has the unknown format {number}.")
     if (kind := rank >> _CQI_SHIFT) >= len(_CQIS):
         raise ReportError(f"Packet {position} has an unknown kind of CQI.")
-    return Packet(filled[:length], rank % _AUTO_FLAG, bits, bool(rank & _AUTO_FLAG), _CQIS[kind])
+    header = Header(bool(rank & _AUTO_FLAG), _CQIS[kind], number == _MONITORED)
+    return Packet(filled[:length], rank % _AUTO_FLAG, bits, header)
 
 
 def agreed(name: str, stated: list[int | None], told: Wholes | None) -> PerReport:

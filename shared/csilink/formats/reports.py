@@ -31,7 +31,8 @@ class Reports:
     the user's own port order, where it is not the panel's. The pairing ID covers `panel` and
     `subbands`. With `cqi` each report holds a CQI, and with the rank "auto" a rank of its own,
     up to `max_rank`: `Decoder.read` gives both. A slice, a list of positions or a mask gives
-    `Reports` again, and so does `+`. `stream` is set on one step of a stream.
+    `Reports` again, and so does `+`. `stream` is set on one step of a stream. With `monitor`
+    each report holds its quality.
     """
 
     pairing_id: str
@@ -44,6 +45,7 @@ class Reports:
     max_rank: PerReport | None = None
     cqi: Cqi | None = None
     stream: Slot | None = None
+    monitor: bool = False
 
     def __post_init__(self) -> None:
         try:
@@ -64,6 +66,8 @@ class Reports:
             )
         if self.cqi is not None and (self.bits is None or self.cqi not in get_args(Cqi)):
             raise ReportError('`cqi` is "wideband" or "subband", and needs the budget, `bits`.')
+        if self.monitor and self.bits is None:
+            raise ReportError("`monitor` needs the budget, `bits`.")
         if self.stream and (self.bits is None or len(self.stream.ues) != len(self)):
             raise ReportError("A stream's step states its `bits`, and has one report for each UE.")
 
@@ -73,12 +77,12 @@ class Reports:
 
     @property
     def header(self) -> Header:
-        return Header(self.auto, self.cqi)
+        return Header(self.auto, self.cqi, self.monitor, bool(self.stream and self.stream.check))
 
     @property
     def options(self) -> tuple[object, ...]:
         """Equal for reports that are read in the same way."""
-        return len(self.bitstrings), self.bits, self.rank, self.max_rank, self.cqi
+        return len(self.bitstrings), self.bits, self.rank, self.max_rank, self.cqi, self.monitor
 
     @property
     def most_rank(self) -> PerReport:
@@ -131,7 +135,7 @@ class Reports:
             if (some.bits is None) != (first.bits is None):
                 raise ReportError("Reports that state a budget cannot join those that do not.")
             if some.header != first.header:
-                raise ReportError("Reports with a CQI or a rank indicator join only their like.")
+                raise ReportError("Reports with a rank, CQI or quality field join only their like.")
             if (some.stream and some.stream.shared) != (first.stream and first.stream.shared):
                 raise ReportError("A stream's reports join only those of the same step.")
         counts, slots = list(map(len, parts)), [some.stream for some in parts if some.stream]
@@ -151,6 +155,8 @@ class Reports:
             fields["max_rank"] = self.max_rank
         if self.cqi:
             fields["cqi"] = self.cqi
+        if self.monitor:
+            fields.update(format=3, monitor=True)
         if self.stream:
             fields.update(format=3, stream=self.stream.model_dump(exclude_none=True))
         fields["reports"] = list(self)
@@ -170,6 +176,7 @@ class Reports:
             read.max_rank,
             read.cqi,
             read.stream,
+            read.monitor,
         )
 
     def save(self, file: str | os.PathLike[str]) -> None:
@@ -190,9 +197,7 @@ class Reports:
         """Each report as a packet: its length, its bits, and then its rank and its budget."""
         budgets = [None] * len(self) if self.bits is None else each(self.bits, len(self))
         rows = zip(self, each(self.most_rank, len(self)), budgets, strict=True)
-        return [
-            write_packet(position, *row, self.auto, self.cqi) for position, row in enumerate(rows)
-        ]
+        return [write_packet(position, *row, self.header) for position, row in enumerate(rows)]
 
     @classmethod
     def from_bytes(
@@ -211,10 +216,10 @@ class Reports:
         if isinstance(packets, bytes | bytearray | memoryview):
             raise ReportError("from_bytes takes a list of packets. Give a single one as [packet].")
         read = [read_packet(position, packet) for position, packet in enumerate(packets)]
-        kinds = {(packet.auto, packet.cqi) for packet in read} or {(False, None)}
+        kinds = {packet.header for packet in read} or {Header()}
         if len(kinds) > 1:
-            raise ReportError("Packets with a CQI or a rank indicator go only with their like.")
-        auto, cqi = kinds.pop()
+            raise ReportError("Packets with a rank, CQI or quality field go only with their like.")
+        auto, cqi, monitor, _ = kinds.pop()
         if read and rank is not None and auto != (isinstance(rank, str) and rank == "auto"):
             own = '"auto"' if auto else "fixed"
             raise ReportError(f"The packets' rank is {own}, and not {quote(rank)}.")
@@ -231,4 +236,5 @@ class Reports:
             ranks if auto else None,
             cqi,
             stream,
+            monitor,
         )

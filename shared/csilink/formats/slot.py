@@ -43,7 +43,8 @@ _COLUMNS = "joined", "steps", "reports", "due", "every", "layers"
 
 class Slot(BaseModel):
     """`step` counts the sender's calls. `codec_id` is the pairing ID of the codec's single reports,
-    and `memory` says whether these are coded against earlier ones.
+    `memory` says whether these are coded against earlier ones, and `check` whether they have a bit
+    by which the BS can tell that it holds the right ones.
 
     The fields after `ues` are one value, or one for each UE. Those left out are as for UEs that
     have been in every step, and report as often as their codec can.
@@ -55,6 +56,7 @@ class Slot(BaseModel):
     step: _Number
     codec_id: Annotated[str, Field(max_length=LONGEST_ID)]
     memory: bool = False
+    check: bool = False
     refresh: Annotated[int, Field(ge=1, le=MAX_STEP)] | None = None
     ues: Annotated[list[_Number], Field(fail_fast=True)] = []
     joined: _PerUe[_Number] = 0
@@ -69,6 +71,8 @@ class Slot(BaseModel):
         for name in _COLUMNS:
             if isinstance(values := getattr(self, name), list) and len(values) != len(self.ues):
                 raise ValueError(f"{name} has {len(values)} values for {len(self.ues)} UEs")
+        if self.check and not self.memory:
+            raise ValueError("only reports with memory have a check")
         return self
 
     @classmethod
@@ -87,7 +91,7 @@ class Slot(BaseModel):
     @property
     def shared(self) -> tuple[object, ...]:
         """What the parts of one step have in common."""
-        return self.id, self.step, self.codec_id, self.memory, self.refresh
+        return self.id, self.step, self.codec_id, self.memory, self.check, self.refresh
 
     def turns(self, periods: int) -> list[Turn]:
         """For a codec whose reports hold so many periods."""

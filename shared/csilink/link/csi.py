@@ -14,6 +14,8 @@ class Csi:
     cqi, subband_cqi: integers from 0 to 15, (report,) and (report, subband); None if not reported.
     An empty report has CQI 0, and rank 0 where the UE chooses the rank.
     fresh: in a stream, whether each UE's precoder is from the report that was last due.
+    quality: with `monitor`, the SGCS that the UE found for its report as it sent it. It is NaN for
+    an empty report, and where the precoder is not fresh.
     """
 
     precoders: np.ndarray
@@ -21,6 +23,7 @@ class Csi:
     cqi: np.ndarray | None = None
     subband_cqi: np.ndarray | None = None
     fresh: np.ndarray | None = None
+    quality: np.ndarray | None = None
 
     def __getitem__(self, which: slice | np.ndarray) -> "Csi":
         return Csi(**{name: one[which] for name, one in self.arrays().items()})

@@ -77,7 +77,8 @@ class Decoder:
                 columns, fields, _ = reader.part(rows).read(some, layers)
             except MalformedReportError as error:
                 raise error.among(rows) from None
-            return Csi(as_precoders(columns, order), *fields)
+            rank, cqi, by_subband, quality, _ = fields
+            return Csi(as_precoders(columns, order), rank, cqi, by_subband, None, quality)
 
         starts = range(0, len(reports) or 1, CHUNK_REPORTS)
         return in_order(chunk, starts, len(starts), reader.codec.thread_safe)

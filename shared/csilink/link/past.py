@@ -1,5 +1,6 @@
 """Each UE's own state, and those of several as a codec takes them."""
 
+import hashlib
 from collections.abc import Sequence
 from typing import NamedTuple, Self
 
@@ -9,48 +10,67 @@ from csilink.codecs.base import NO_STATE, Coded, Memory, Past
 from csilink.formats.slot import Turn
 
 
+class State(NamedTuple):
+    """A codec's state, (layer, ...), and a hash of all the reports that it rests on."""
+
+    layers: np.ndarray
+    digest: bytes = b""
+
+
 class Recall(NamedTuple):
     """What one UE's report is coded against, as in `Past`."""
 
-    state: np.ndarray
+    state: State
     age: int
     restart: bool
 
     @classmethod
     def of(
-        cls, memory: Memory, state: np.ndarray | None, age: int, turn: Turn, refresh: int | None
+        cls, memory: Memory, state: State | None, age: int, turn: Turn, refresh: int | None
     ) -> Self:
         """With blank layers for those that the state lacks, as it does when a rank is new."""
-        if state is None or len(state) < turn.layers:
-            known = [] if state is None else list(state)
-            state = np.array(known + [memory.blank] * (turn.layers - len(known)))
+        if state is None or len(state.layers) < turn.layers:
+            known, digest = ([], b"") if state is None else (list(state.layers), state.digest)
+            state = State(np.array(known + [memory.blank] * (turn.layers - len(known))), digest)
         return cls(state, age, turn.restarts(refresh))
 
     @property
     def kind(self) -> tuple[int, bool]:
         """Those of one kind can be stacked."""
-        return len(self.state), self.restart
+        return len(self.state.layers), self.restart
 
 
-class After(NamedTuple):
-    """For each UE: any state that its report leaves, and the age of the one that it names."""
+class Outcome(NamedTuple):
+    """Of one UE's report: any state that it leaves, the age of the one that it names, its check.
 
-    states: list[np.ndarray | None]
-    ages: list[int]
+    The check is one bit of the digest. Where the ends' states differ, it does so half the time.
+    """
 
-    @classmethod
-    def none(cls, count: int) -> Self:
-        return cls([None] * count, [NO_STATE] * count)
-
-    def keep(self, rows: Sequence[int], coded: Coded) -> None:
-        if coded.states is not None and coded.ages is not None:
-            for row, state, age in zip(rows, coded.states, coded.ages.tolist(), strict=True):
-                # A copy, so that a UE that stays away does not keep its whole batch alive.
-                self.states[row], self.ages[row] = None if age == NO_STATE else state.copy(), age
+    state: State | None = None
+    age: int = NO_STATE
+    check: int = 0
 
 
 def stacked(recalls: Sequence[Recall] | None, rows: Sequence[int]) -> Past | None:
     if recalls is None:
         return None
     states, ages, restarts = zip(*(recalls[row] for row in rows), strict=True)
-    return Past(np.array(states), np.array(ages), restarts[0])
+    return Past(np.array([state.layers for state in states]), np.array(ages), restarts[0])
+
+
+def outcomes(
+    recalls: Sequence[Recall] | None, rows: Sequence[int], rank: int, coded: Coded
+) -> dict[int, Outcome]:
+    """By row. Reports without a past have none."""
+    if recalls is None or coded.states is None or coded.ages is None:
+        return {}
+    found = {}
+    for row, layers, age, body in zip(
+        rows, coded.states, coded.ages.tolist(), coded.bits.text(), strict=True
+    ):
+        before = recalls[row].state.digest if age > 0 else b""
+        digest = hashlib.sha256(before + f"{rank}{body}".encode()).digest()
+        # A copy, so that a UE that stays away does not keep its whole batch alive.
+        state = None if age == NO_STATE else State(layers.copy(), digest)
+        found[row] = Outcome(state, age, digest[0] & 1)
+    return found

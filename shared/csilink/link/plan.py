@@ -66,6 +66,7 @@ class Plan(NamedTuple):
             rank if header.auto else None,
             header.cqi,
             slot,
+            header.monitor,
         )
 
     def _encode_chunk(self, numbered: tuple[int, np.ndarray]) -> list[str]:

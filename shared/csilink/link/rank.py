@@ -16,20 +16,26 @@ _HOPEFUL_GAIN = 0.6
 
 def leaders(
     seen: Observation,
-    noise: np.ndarray,
+    noise: np.ndarray | None,
     rows: list[int],
     budgets: dict[int, int],
     offer: Callable[[list[int], int, int], Coded],
     nested: bool,
-) -> Iterator[tuple[int, list[int], Coded, np.ndarray]]:
+) -> Iterator[tuple[int, list[int], Coded, np.ndarray | None]]:
     """Each rank that beats those tried before it, with its rows, their reports and their SINRs.
 
-    `offer` writes and decodes some rows at a rank and its budget.
+    `offer` writes some rows at a rank and its budget. Without a noise there is only one rank.
 
     The search goes downward. A lower rank r gets about the rate of the first r of R columns, and
     from its spare bits at most the share 1 − r/R of what that lacks of perfect feedback; all of
     it, if the codec is not `nested`. A rank that cannot win even so is never encoded.
     """
+    if noise is None:
+        ((rank, bits),) = budgets.items()
+        yield rank, rows, offer(rows, rank, bits), None
+        return
+    if len(budgets) > 1:
+        budgets = {rank: bits for rank, bits in budgets.items() if rank <= seen.channels.shape[2]}
     positions, ranks, best = np.array(rows), np.array(list(budgets)), np.full(len(rows), -1.0)
     following = np.zeros(len(rows), np.int64)
     if len(ranks) > 1:

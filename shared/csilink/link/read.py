@@ -13,7 +13,7 @@ from csilink.errors import MalformedReportError
 from csilink.formats.header import Fields
 from csilink.formats.reports import Reports
 from csilink.groups import groups
-from csilink.link.past import After, Recall, stacked
+from csilink.link.past import Outcome, Recall, outcomes, stacked
 from csilink.link.request import Request, choices
 
 _AT_ONCE = 256
@@ -49,9 +49,9 @@ class Reader(NamedTuple):
 
     def read(
         self, reports: Sequence[str], layers: int, recalls: Sequence[Recall] | None = None
-    ) -> tuple[np.ndarray, Fields, After]:
+    ) -> tuple[np.ndarray, Fields, dict[int, Outcome]]:
         """Columns (report, layer, subband, tx), zero past a report's rank; and all else."""
-        fields, after = self._blank(len(reports)), After.none(len(reports))
+        fields, found = self._blank(len(reports)), dict[int, Outcome]()
         shape, parts = (len(reports), layers, self.codec.subbands, self.codec.panel.ports), []
         for rows, rank, bits in self._split(reports, fields, recalls):
             stop_if_abandoned()
@@ -60,14 +60,14 @@ class Reader(NamedTuple):
             except MalformedReportError as error:
                 raise self._behind_header(error).among(rows) from None
             assert coded.columns is not None
-            after.keep(rows, coded)
+            found |= outcomes(recalls, rows, rank, coded)
             parts.append((rows, coded.columns))
         if parts and parts[0][1].shape == shape:
-            return parts[0][1], fields, after
+            return parts[0][1], fields, found
         columns = np.zeros(shape, np.complex64)
         for rows, some in parts:
             columns[rows, : some.shape[1]] = some
-        return columns, fields, after
+        return columns, fields, found
 
     def fields(self, reports: Sequence[str]) -> Fields:
         """Each report's rank and CQIs, without decoding it."""
@@ -75,13 +75,7 @@ class Reader(NamedTuple):
         return fields
 
     def _blank(self, count: int) -> Fields:
-        """Those of empty reports: CQI 0, and rank 0 where the UE chooses it."""
-        header = self.request.header
-        return Fields(
-            np.zeros(count, np.int64) if header.auto else self.request.each["rank"][:count].copy(),
-            np.zeros(count, np.int64) if header.cqi else None,
-            np.zeros((count, self.subbands), np.int64) if header.cqi == "subband" else None,
-        )
+        return self.request.header.blank(self.request.each["rank"][:count], self.subbands)
 
     def _split(
         self, reports: Sequence[str], fields: Fields, recalls: Sequence[Recall] | None
@@ -129,7 +123,7 @@ class Reader(NamedTuple):
         return bodies
 
     def _behind_header(self, error: MalformedReportError) -> MalformedReportError:
-        behind = ", behind its CQI" if self.request.header.cqi else ""
+        behind = ", behind its header" if any(self.request.header) else ""
         return MalformedReportError(error.position or 0, error.cause + behind)
 
 

@@ -1,21 +1,23 @@
 """The BS's end of a stream."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from itertools import compress
-from typing import NamedTuple
+from itertools import compress, repeat
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from csilink.channel.ports import permutation
-from csilink.codecs.base import NO_STATE, Codec
+from csilink.codecs.base import Codec
 from csilink.errors import MalformedReportError, PairingError, ReportError, quote
+from csilink.formats.header import Fields
 from csilink.formats.per_report import ue_ids, ue_mask
 from csilink.formats.reports import Reports
 from csilink.formats.slot import Slot, Turn
 from csilink.link.csi import Csi, as_precoders
-from csilink.link.past import Recall
+from csilink.link.past import Outcome, Recall, State
 from csilink.link.read import Reader
 from csilink.options import Wholes
 
@@ -28,8 +30,9 @@ class _Heard(NamedTuple):
 
     turn: Turn
     columns: np.ndarray
-    cqi: int
-    subband_cqi: np.ndarray | int
+    cqi: int = 0
+    subband_cqi: list[int] | int = 0
+    quality: float = math.nan
 
 
 @dataclass(slots=True)
@@ -41,7 +44,7 @@ class _Ue:
 
     turn: Turn
     heard: _Heard | None = None
-    state: np.ndarray | None = None
+    state: State | None = None
     state_from: int = 0
 
 
@@ -145,22 +148,31 @@ class Receiver:
                 Recall.of(memory, ue.state, _age(ue, turn), turn, slot.refresh)
                 for ue, turn in zip(ues, turns, strict=True)
             ]
-        columns, fields, after = reader.read(arrived, reader.request.layers, recalls)
+        columns, fields, found = reader.read(arrived, reader.request.layers, recalls)
 
         self.drop(slot.ues)
-        ranks = fields.rank.tolist()
-        cqis = [0] * len(ues) if fields.cqi is None else fields.cqi.tolist()
-        for row, (ue, turn, state, age) in enumerate(zip(ues, turns, *after, strict=True)):
-            if arrived[row] and age in (NO_STATE, 0, _age(ue, turn)):
-                by_subband = (
-                    cqis[row] if fields.subband_cqi is None else fields.subband_cqi[row].copy()
-                )
-                ue.heard = _Heard(turn, columns[row, : ranks[row]].copy(), cqis[row], by_subband)
-                if state is not None:
-                    ue.state, ue.state_from = state, turn.reports
-            elif turn.due and not (gone[row] or arrived[row]):
+        for row, (ue, turn, own) in enumerate(zip(ues, turns, _rows(fields), strict=True)):
+            (state, age, expected), (rank, cqi, by_subband, quality, check) = (
+                found.get(row, Outcome()),
+                own,
+            )
+            if not arrived[row]:
                 # An idle UE has no precoder, but keeps its state.
-                ue.heard = None
+                ue.heard = None if turn.due and not gone[row] else ue.heard
+            elif age > 0 and age != _age(ue, turn):
+                pass  # It rests on a report that was lost.
+            elif check not in (None, expected):
+                # A bit has flipped, here or in a report that the state rests on.
+                ue.state = None if age > 0 else ue.state
+            else:
+                indicated = (
+                    cqi or 0,
+                    by_subband or cqi or 0,
+                    math.nan if quality is None else quality,
+                )
+                ue.heard = _Heard(turn, columns[row, :rank].copy(), *indicated)
+                if state:
+                    ue.state, ue.state_from = state, turn.reports
             ue.turn, self._ues[turn.ue] = turn, ue
             self._layers += turn.layers
         self._last = arrival
@@ -184,7 +196,12 @@ class Receiver:
 
 
 def _setup(reports: Reports, slot: Slot) -> tuple[object, ...]:
-    return reports.pairing_id, reports.ports, slot.codec_id, slot.memory, slot.refresh
+    return reports.pairing_id, reports.ports, slot.codec_id, slot.memory, slot.check, slot.refresh
+
+
+def _rows(fields: Fields) -> Iterator[tuple[Any, ...]]:
+    columns = (repeat(None) if values is None else values.tolist() for values in fields)
+    return zip(*columns, strict=False)
 
 
 def _age(ue: _Ue, turn: Turn) -> int:
@@ -210,10 +227,16 @@ def _present(arrival: Arrival, ues: list[_Ue]) -> Csi:
             columns[row, : ranks[row]] = heard.columns[:, first : first + subbands]
             if reports.cqi:
                 cqi[row], by_subband[row] = heard.cqi, heard.subband_cqi
+    fresh = [bool(ue.heard and ue.heard.turn.reports == ue.turn.reports) for ue in ues]
+    quality = [
+        ue.heard.quality if ue.heard and own else math.nan
+        for ue, own in zip(ues, fresh, strict=True)
+    ]
     return Csi(
         as_precoders(columns, permutation(reports.ports, codec.panel)),
         np.array(ranks),
         cqi if reports.cqi else None,
         by_subband if reports.cqi == "subband" else None,
-        np.array([bool(ue.heard and ue.heard.turn.reports == ue.turn.reports) for ue in ues]),
+        np.array(fresh),
+        np.array(quality) if reports.monitor else None,
     )

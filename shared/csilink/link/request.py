@@ -111,9 +111,16 @@ class Request:
 
 
 def choices(codec: Codec, header: Header, left: int, cap: int) -> dict[int, int]:
-    """The ranks that a report may have with so many bits behind its header, and their budgets."""
+    """The ranks that a report may have with so many bits behind its header, and their budgets.
+
+    A stream's check comes out of the codec's own bits, and so makes no budget too small.
+    """
     budgets = {rank: codec.budget(rank) for rank in header.ranks(cap)}
-    return {rank: min(left, most) for rank, (least, _, most) in budgets.items() if least <= left}
+    return {
+        rank: min(left, most)
+        for rank, (least, _, most) in budgets.items()
+        if least <= left + header.check
+    }
 
 
 def checked_options(options: Mapping[str, Any], count: int | None = None) -> dict[str, Any]:
@@ -138,6 +145,10 @@ def _checked(name: str, option: Option, value: Any, count: int | None) -> Any:
     if isinstance(value, str) and value in option.words:
         return value
     plain = value.tolist() if hasattr(value, "tolist") else value
+    if option.kind is bool:
+        if not isinstance(plain, bool):
+            raise OptionError(f"{name} takes True or False, not {quote(value)}.")
+        return plain
     several = option.each and isinstance(plain, list | tuple | range)
     if several and count not in (None, len(plain)):
         raise OptionError(f"{name} has {len(plain)} values for {counted(count or 0, 'report')}.")
@@ -166,20 +177,21 @@ def _header(given: Mapping[str, Any]) -> Header:
         raise OptionError(f"{wish} depends on the noise. Give snr_db (--snr-db) or noise_power.")
     if len(told) > 1:
         raise OptionError("Give snr_db or noise_power, and not both.")
-    return Header(auto, given.get("cqi", "wideband") if told else None)
+    return Header(auto, given.get("cqi", "wideband") if told else None, given.get("monitor", False))
 
 
 def _budget(codec: Codec, header: Header, bits: int | None, cap: int) -> int:
     """The bits that a report may take."""
     codec.check_rank(cap)
-    if not (width := header.width(cap, codec.subbands)):
+    if not (width := header._replace(check=False).width(cap, codec.subbands)):
         return codec.check_options(bits, cap)
     ranks = header.ranks(cap)
     least, defaults, most = zip(*map(codec.budget, ranks), strict=True)
     if bits is None:
         return width + max(defaults)
     if bits < width + least[0]:
-        fields = f"{'the rank indicator and ' if ranks[1:] else ''}the {header.cqi} CQI"
+        names = "rank indicator" * bool(ranks[1:]), header.cqi and f"{header.cqi} CQI"
+        fields = " and ".join(f"the {n}" for n in (*names, "quality" * header.monitor) if n)
         raise OptionError(
             f"{codec.name} cannot meet a budget of {quote(bits)} bits. At rank {ranks[0]} it "
             f"needs {width + least[0]}, of which {width} are for {fields}."

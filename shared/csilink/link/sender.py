@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from csilink.channel.channels import Channels
 from csilink.channel.observation import Geometry, Observation
+from csilink.codecs.base import Memory
 from csilink.cores import stop_if_abandoned
 from csilink.errors import ChannelError, OptionError, is_whole, quote
 from csilink.formats.per_report import ue_ids, ue_mask
@@ -19,7 +20,7 @@ from csilink.formats.slot import Slot, Turn
 from csilink.groups import groups
 from csilink.link.calls import Calls
 from csilink.link.ledger import MAX_AGE, Ledger
-from csilink.link.past import Recall
+from csilink.link.past import Outcome, Recall
 from csilink.link.plan import Plan, Planner
 from csilink.link.request import checked_options, require_known
 from csilink.link.track import Track, foresee
@@ -28,6 +29,8 @@ from csilink.options import StepOptions, StreamOptions, Wholes
 
 # What Python takes for one UE, beside its arrays.
 _UE_BYTES = 6000
+# A UE that has never been in a mask of NACKs may have no way back, and starts afresh so often.
+_BLIND_REFRESH = 200
 # The observations of some of a step's rows, so many periods after their estimates.
 Foresee = Callable[[list[int], Sequence[float]], list[Observation]]
 
@@ -63,6 +66,7 @@ class _Ue:
     next_due: int = 0
     every: int = 1
     layers: int = 1
+    hears_nacks: bool = False
     nbytes: int = 0
 
 
@@ -116,22 +120,22 @@ class Sender:
         if not is_whole(ago) or ago < 0:
             raise OptionError(f"ago is a number of steps from 0 up, not {quote(ago)}.")
         if ues is not None:
-            ids = ue_ids(ues)
-            for ue in map(self._ues.get, compress(ids, ue_mask(mask, len(ids), "lost"))):
-                if ue and ago < ue.steps:
-                    ue.ledger.lost(ue.steps - 1 - ago)
-        elif named := self._calls.back(ago):
-            for ue_id, step in compress(
-                zip(*named, strict=True), ue_mask(mask, len(named[0]), "lost")
-            ):
-                if (ue := self._ues.get(ue_id)) and ue.joined < self.steps - ago:
-                    ue.ledger.lost(step)
-        elif any(ue_mask(mask, np.size(mask), "lost")):
-            if ago >= self.steps:
-                raise OptionError(
-                    f"No report is {quote(ago)} steps old: {self.steps} were encoded."
-                )
+            named = [self._ues.get(ue_id) for ue_id in ue_ids(ues)]
+            steps = [ue.steps - 1 - ago if ue else -1 for ue in named]
+        elif call := self._calls.back(ago):
+            named, steps = [self._ues.get(ue_id) for ue_id in call[0]], call[1]
+            named = [ue if ue and ue.joined < self.steps - ago else None for ue in named]
+        elif not any(ue_mask(mask, np.size(mask), "lost")):
+            return
+        elif ago >= self.steps:
+            raise OptionError(f"No report is {quote(ago)} steps old: {self.steps} were encoded.")
+        else:
             raise OptionError(f"The UEs of the call {ago} back are no longer known. Give `ues`.")
+        for ue, step, lost in zip(named, steps, ue_mask(mask, len(named), "lost"), strict=True):
+            if ue and step >= 0:
+                ue.hears_nacks = True
+                if lost:
+                    ue.ledger.lost(step)
 
     def drop(self, ues: Wholes) -> None:
         """Forget these UEs. A later one with such an ID is new, and gets none of their NACKs."""
@@ -210,14 +214,15 @@ class Sender:
         timings, due = zip(step.ahead, step.every, strict=True), (turn.due for turn in turns)
         for (ahead, every), some in groups(timings, due, channels.chunk_reports):
             seen = _spanning(see(some, _aheads(ahead, every, codec.periods)))
-            recalls = memory and [
-                Recall.of(memory, *ues[row].ledger.reference(), turns[row], self._refresh)
-                for row in some
-            ]
+            recalls = memory and [self._recall(memory, ues[row], turns[row]) for row in some]
             own_noise = None if noise is None else noise[some]
-            written, after = write(codec.span or codec, seen, request[some], own_noise, recalls)
-            for row, report, state, age in zip(some, written, *after, strict=True):
-                reports[row], turn = report, turns[row]
+            written, found = write(codec.span or codec, seen, request[some], own_noise, recalls)
+            for own, row in enumerate(some):
+                reports[row], turn, (state, age, _) = (
+                    written[own],
+                    turns[row],
+                    found.get(own, Outcome()),
+                )
                 ues[row].ledger.add(turn.step, state, age, turn.restarts(self._refresh))
         slot = Slot.of(
             turns,
@@ -225,11 +230,17 @@ class Sender:
             step=self.steps,
             codec_id=codec.pairing_id,
             memory=memory is not None,
+            check=memory is not None,
             refresh=self._refresh,
         )
         self._calls.add(step.ues, [turn.step for turn in turns])
         self._geometry = step.plan.geometry
         return step.plan.reports(reports, slot)
+
+    def _recall(self, memory: Memory, ue: _Ue, turn: Turn) -> Recall:
+        if not (self._refresh or ue.hears_nacks) and turn.restarts(_BLIND_REFRESH):
+            ue.ledger.forget()
+        return Recall.of(memory, *ue.ledger.reference(), turn, self._refresh)
 
     def _named(self, step: Step) -> list[_Ue]:
         """The step's UEs, of which the new ones join."""

@@ -1,7 +1,6 @@
 """From what UEs observe to their reports. A single report is a stream's step with no past."""
 
 from collections.abc import Sequence
-from functools import partial
 from itertools import repeat
 
 import numpy as np
@@ -10,11 +9,12 @@ from csilink.adaptation.cqi import cqi
 from csilink.channel.observation import Observation
 from csilink.codecs.base import Codec, Coded
 from csilink.cores import stop_if_abandoned
-from csilink.formats.header import Fields
+from csilink.formats.header import Fields, Header
 from csilink.groups import groups
-from csilink.link.past import After, Recall, stacked
+from csilink.link.past import Outcome, Recall, outcomes, stacked
 from csilink.link.rank import leaders
 from csilink.link.request import Request, choices
+from csilink.metrics import layer_sgcs, mean_present
 
 # By effort, the entries of vectors in one call: few enough that an interrupted search ends soon.
 _AT_ONCE = 1 << 19, 1 << 16, 1 << 14
@@ -26,40 +26,53 @@ def write(
     request: Request,
     noise: np.ndarray | None = None,
     recalls: Sequence[Recall] | None = None,
-) -> tuple[list[str], After]:
+) -> tuple[list[str], dict[int, Outcome]]:
     """One report for each channel, header and all; the empty one where it is all zero.
 
     `seen` has as many layers as the request's largest rank. A CQI needs the `noise`, (report,).
     """
-    (count, layers, spanned, ports), header = seen.vectors.shape, request.header
-    subbands, reports, after = len(seen.edges) - 1, [""] * count, After.none(count)
+    (count, layers, spanned, ports), subbands = seen.vectors.shape, len(seen.edges) - 1
+    header = request.header._replace(check=True) if recalls else request.header
+    reports, found = [""] * count, dict[int, Outcome]()
     live = np.maximum.reduce(seen.values[:, 0], axis=1).tolist()
     kinds = (recall.kind for recall in recalls) if recalls else repeat(None)
     at_once = _AT_ONCE[request.effort] // (layers * spanned * ports) or 1
 
-    def offer(rows: list[int], rank: int, bits: int, decode: bool) -> Coded:
+    def offer(rows: list[int], rank: int, bits: int) -> Coded:
         stop_if_abandoned()
         whole = (len(rows), rank) == (count, layers)
         vectors = seen.vectors if whole else np.ascontiguousarray(seen.vectors[rows, :rank])
+        decode = header.monitor or noise is not None
         return codec.write(vectors, bits, request.effort, stacked(recalls, rows), decode)
 
-    def keep(rows: list[int], coded: Coded) -> None:
-        after.keep(rows, coded)
-        for row, report in zip(rows, coded.bits.text(), strict=True):
-            reports[row] = report
+    for ((budget, cap), _), alike in groups(zip(request.pairs, kinds, strict=False), live, at_once):
+        width = header.width(cap, subbands)
+        budgets = choices(codec, header, budget - width, cap) if width else {cap: budget}
+        for rank, rows, coded, sinr in leaders(seen, noise, alike, budgets, offer, codec.nested):
+            own, bits = outcomes(recalls, rows, rank, coded), coded.bits
+            if width:
+                fields = _fields(header, seen, rank, rows, coded, sinr, own)
+                bits = bits.behind(header.write(cap, subbands, fields))
+            found |= own
+            for row, report in zip(rows, bits.text(), strict=True):
+                reports[row] = report
+    return reports, found
 
-    for ((bits, cap), _), rows in groups(zip(request.pairs, kinds, strict=False), live, at_once):
-        if noise is None:
-            keep(rows, offer(rows, cap, bits, False))
-            continue
-        budgets = choices(codec, header, bits - header.width(cap, subbands), cap)
-        if header.auto:
-            budgets = {rank: own for rank, own in budgets.items() if rank <= seen.channels.shape[2]}
-        tried = leaders(seen, noise, rows, budgets, partial(offer, decode=True), codec.nested)
-        for rank, winners, coded, sinr in tried:
-            by_subband = cqi(sinr, seen.edges) if header.cqi == "subband" else None
-            wideband = cqi(sinr, (0, seen.edges[-1]))[:, 0]
-            fields = Fields(np.full(len(winners), rank), wideband, by_subband)
-            whole = coded.bits.behind(header.write(cap, subbands, fields))
-            keep(winners, coded._replace(bits=whole))
-    return reports, after
+
+def _fields(
+    header: Header,
+    seen: Observation,
+    rank: int,
+    rows: list[int],
+    coded: Coded,
+    sinr: np.ndarray | None,
+    outcomes: dict[int, Outcome],
+) -> Fields:
+    wideband = by_subband = quality = None
+    if sinr is not None:
+        wideband = cqi(sinr, (0, seen.edges[-1]))[:, 0]
+        by_subband = cqi(sinr, seen.edges) if header.cqi == "subband" else None
+    if header.monitor and coded.columns is not None:
+        quality = mean_present(layer_sgcs(seen.vectors[rows, :rank], coded.columns), axis=1)
+    checks = np.array([outcome.check for outcome in outcomes.values()]) if header.check else None
+    return Fields(np.full(len(rows), rank), wideband, by_subband, quality, checks)
