@@ -9,8 +9,8 @@ import numpy as np
 from csilink import Reports
 from csilink.client import Client, ServiceError
 from csilink.codecs.base import Codec
-from csilink.streams.ledger import LATEST_NACK
-from csilink.streams.remote import RemoteStream
+from csilink.link.ledger import LATEST_NACK
+from csilink.remote import RemoteStream
 from csilink_data import sets
 from csilink_data.motion import moving_channels
 from csilink_data.paths import centres

@@ -5,17 +5,17 @@ from typing import Any
 import numpy as np
 
 from csilink import Decoder, Encoder, Reports
-from csilink.adaptation.header import Header
 from csilink.codecs.base import Codec
 from csilink.errors import MalformedReportError
 from csilink.formats import npy
 from csilink.formats.document import ReportsDocument
-from csilink.formats.per_report import largest, with_layers
-from csilink.link import Csi
+from csilink.formats.per_report import with_layers
+from csilink.link.csi import Csi
 from csilink_bs.stream import Receiving
-from csilink_web.bodies import Reply, indicators, precoders_reply, write_parts
+from csilink_web.bodies import Reply, precoders_reply, write_parts
+from csilink_web.cost import WarmCodec
 from csilink_web.doors.http import HttpDoor
-from csilink_web.metrics import count_reports
+from csilink_web.metrics import count_read
 from csilink_web.schemas import Indicators, PrecoderParts
 from csilink_web.service import Operation, Service
 from csilink_web.session import Call
@@ -24,7 +24,7 @@ from csilink_web.work import Job, split
 
 
 class Decoded(Indicators, PrecoderParts):
-    """Precoders; and their ranks and CQIs, where the reports hold a CQI."""
+    """Precoders; and their ranks, CQIs and quality, where the reports hold any of those."""
 
 
 class BsService(Service):
@@ -48,46 +48,46 @@ class BsService(Service):
         stated = reports.pairing_id, reports.panel, reports.subbands
         warm = await self.codecs.get(stated, self._find, reports)
         claim.codec(codec := warm.codec)
-        header, layers = Header(reports.auto, reports.cqi), reports.layers
-        bits = header.request(codec, count, reports.bits, reports.most_rank, 0).bits
-        longest = max(map(len, reports), default=0) if reports.bits is None else largest(bits)
-        each = warm.decoding(longest, layers)
+        request = warm.decoder.reader(reports).request
+        longest = max(map(len, reports), default=0) if reports.bits is None else request.longest
+        each = warm.decoding(longest, layers := request.layers)
         each = warm.with_reply(claim, count, each, layers, as_json=not call.wants_npy)
         job, arrays, written, fields = self.start(claim, count, each), [], [], []
         for span in job.slices:
-            csi = await _decode(job, codec, reports, span)
+            csi = await _decode(job, warm, reports, span)
             precoders = with_layers(csi.precoders, layers)
             if call.wants_npy:
                 arrays.append(precoders.tobytes())
             else:
                 written.append(await job.run(write_parts, precoders))
-                fields.append((csi.rank, csi.cqi, csi.subband_cqi))
+                fields.append(csi.indicators() if any(reports.header) else {})
         if not call.wants_npy:
-            return precoders_reply(written, indicators(fields) if reports.cqi else {})
+            names = fields[0] if fields else {}
+            joined = {name: np.concatenate([one[name] for one in fields]) for name in names}
+            return precoders_reply(written, joined)
         shape = count, codec.subbands, codec.panel.ports, layers
         return Reply([npy.header_bytes(shape, np.dtype(np.complex64)), *arrays], is_binary=True)
 
     def _find(self, reports: Reports) -> Codec:
-        return Decoder(self.catalog).codec_of(reports)
+        return Decoder(self.catalog).reader(reports).codec
 
 
-async def _decode(job: Job, codec: Codec, reports: Reports, span: slice) -> Csi:
+async def _decode(job: Job, warm: WarmCodec, reports: Reports, span: slice) -> Csi:
     ports = None if reports.ports is None else tuple(reports.ports)
-    kind = codec.pairing_id, ports, reports.bits is None, reports.auto, reports.cqi
+    kind = warm.codec.pairing_id, ports, reports.bits is None, reports.header
     some = reports[span] if len(job.slices) > 1 else reports
     try:
-        return await job.run_together(kind, _decode_all, (codec, some))
+        return await job.run_together(kind, _decode_all, (warm, some))
     except MalformedReportError as error:
-        raise MalformedReportError(span.start + error.position, error.cause) from None
+        raise error.among(range(span.start, span.stop)) from None
 
 
-def _decode_all(requests: list[tuple[Codec, Reports]]) -> list[Csi]:
+def _decode_all(requests: list[tuple[WarmCodec, Reports]]) -> list[Csi]:
     """The requests are for one codec."""
-    codec, reports = requests[0]
+    warm, reports = requests[0]
     if len(requests) > 1:
         reports = Reports.join(some for _, some in requests)
-    csi = Decoder(codec).read(reports)
-    count_reports(codec, reports)
+    count_read(warm.codec, reports, csi := warm.decoder.read(reports))
     return split(csi, [len(some) for _, some in requests])
 
 

@@ -116,10 +116,10 @@ class Encode(Command, FileOptions):
     stream: Stream = False
     ues: Annotated[Any, text("N,N", "a stream's IDs of UEs, or a file of them", parser=ids)] = None
     missing: Annotated[
-        Path | None, text("FILE", "an array (ue, time), true where there is no estimate")
+        Path | None, text("FILE", ".npy (ue, time), true where there is no estimate")
     ] = None
     drop: Annotated[
-        Path | None, text("FILE", "an array (ue, time), true where a row goes to a new UE")
+        Path | None, text("FILE", ".npy (ue, time), true where a row goes to a new UE")
     ] = None
 
 

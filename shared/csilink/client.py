@@ -21,15 +21,16 @@ from csilink.formats import npy
 from csilink.formats.per_report import each, with_layers
 from csilink.formats.reports import Reports
 from csilink.link.csi import Csi
+from csilink.options import Layout
 from csilink.panel import Panel
-from csilink.streams.remote import RemoteStream
+from csilink.remote import RemoteStream
 
 # Values for each report stand in the URL, and proxies commonly refuse one over 8 KiB.
 _MOST_LISTED_BYTES = 6000
 # So many chunks are at most 64 MiB, which is half of what a service takes by default.
 _CHUNKS_A_REQUEST = 4
 # The options that a `Channels` may hold itself.
-_OF_CHANNELS = "ports", "subbands", "subband_size"
+_OF_CHANNELS = tuple(Layout.__annotations__)
 Trusted = bool | str | os.PathLike[str] | ssl.SSLContext
 
 
@@ -230,13 +231,11 @@ def _csi(reports: Reports, replies: list[dict[str, Any]]) -> Csi:
             [np.array(one["real"], "f4") + 1j * np.array(one["imag"], "f4") for one in replies]
         )
 
-    def joined(name: str) -> np.ndarray:
-        return np.array([value for reply in replies for value in reply.get(name, ())], np.int64)
-
-    if not reports.cqi:
-        return Csi(precoders, np.fromiter(each(reports.most_rank, len(reports)), np.int64))
-    by_subband = joined("subband_cqi") if reports.cqi == "subband" else None
-    return Csi(precoders, joined("rank"), joined("cqi"), by_subband)
+    caps = np.fromiter(each(reports.most_rank, len(reports)), np.int64)
+    fields = reports.header.blank(caps, reports.subbands or 0).indicators()
+    for name in fields.keys() & replies[0].keys() if len(reports) else ():
+        fields[name] = np.concatenate([reply[name] for reply in replies])
+    return Csi.of(precoders, fields)
 
 
 def _stacked(batches: list[np.ndarray]) -> np.ndarray:

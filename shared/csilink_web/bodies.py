@@ -92,12 +92,6 @@ def precoders_reply(slices: Sequence[tuple[bytes, bytes]], fields: dict[str, Any
     return Reply([b'{"real":[', *real, b'],"imag":[', *imag, b"]" + rest])
 
 
-def indicators(slices: Sequence[tuple[np.ndarray | None, ...]]) -> dict[str, np.ndarray]:
-    """The ranks, CQIs and subband CQIs of slices of reports, as far as they have them."""
-    fields = zip(("rank", "cqi", "subband_cqi"), zip(*slices, strict=True), strict=False)
-    return {name: np.concatenate(arrays) for name, arrays in fields if arrays[0] is not None}
-
-
 def _parse(text: bytes) -> Any:
     try:
         # This parser takes the NaN that Python writes, so the error can say where it stands.

@@ -8,6 +8,7 @@ of the next.
 import math
 from typing import NamedTuple
 
+from csilink import Decoder, Encoder
 from csilink.codecs.base import Codec
 from csilink_web.quotas import Claim
 
@@ -32,11 +33,12 @@ class Cost(NamedTuple):
     working_bytes: int
 
 
-class WarmCodec(NamedTuple):
-    """A codec, and the seconds of its pass: `PASS_S`, or more if the warm-up found it slower."""
+class WarmCodec:
+    """A codec, its two ends, and the seconds of its pass: more than `PASS_S` if it is slower."""
 
-    codec: Codec
-    pass_s: float = PASS_S
+    def __init__(self, codec: Codec, pass_s: float = PASS_S) -> None:
+        self.codec, self.pass_s = codec, pass_s
+        self.encoder, self.decoder = Encoder(codec), Decoder(codec)
 
     def encoding(
         self,

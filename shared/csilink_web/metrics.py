@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import cache
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
@@ -12,8 +13,9 @@ from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, gene
 from prometheus_client.multiprocess import MultiProcessCollector, mark_process_dead
 
 from csilink.codecs.base import Codec
+from csilink.formats.per_report import each
 from csilink.formats.reports import Reports
-from csilink.link import Csi
+from csilink.link.csi import Csi
 
 SHARED_FOLDER = "PROMETHEUS_MULTIPROC_DIR"
 _REGISTRY = CollectorRegistry()
@@ -30,11 +32,19 @@ _BITS = Counter("csilink_bits", "Bits in those reports.", ["model"], registry=_R
 _FALLBACKS = Counter(
     "csilink_fallbacks", "Those that auto left to a codebook.", ["model"], registry=_REGISTRY
 )
+_SGCS_BUCKETS = 0.3, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.98, 0.99
 _SGCS = Histogram(
     "csilink_sgcs",
     "SGCS of reports sent through /v1/feedback.",
     ["model"],
-    buckets=(0.3, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.98, 0.99),
+    buckets=_SGCS_BUCKETS,
+    registry=_REGISTRY,
+)
+_QUALITY = Histogram(
+    "csilink_quality",
+    "SGCS that UEs found for the reports that this BS read, where they monitor it.",
+    ["model"],
+    buckets=_SGCS_BUCKETS,
     registry=_REGISTRY,
 )
 _STALE = Counter(
@@ -51,7 +61,8 @@ STREAM_BYTES = Gauge(
     registry=_REGISTRY,
 )
 # Looking a label up costs more than counting does.
-_requests, _latency, _sgcs = cache(_REQUESTS.labels), cache(_LATENCY.labels), cache(_SGCS.labels)
+_requests, _latency = cache(_REQUESTS.labels), cache(_LATENCY.labels)
+_sgcs, _quality = cache(_SGCS.labels), cache(_QUALITY.labels)
 # A codebook's name holds its geometry, so callers could mint labels by the thousand.
 _MOST_MODELS = 64
 _labelled: set[str] = set()
@@ -63,22 +74,25 @@ def count_request(route: str, status: int, seconds: float) -> None:
 
 
 def count_reports(codec: Codec, reports: Reports) -> None:
-    counts = len(reports), sum(map(len, reports)), codec.fallbacks(reports)
+    due = reports.stream.due if reports.stream else None
+    sent = len(reports) if due is None else sum(each(due, len(reports)))
+    counts = sent, sum(map(len, reports)), codec.fallbacks(reports)
     for counter, count in zip(_counters(_label(codec)), counts, strict=True):
         if count:
             counter.inc(count)
 
 
-def count_stale(codec: Codec, csi: Csi) -> None:
-    if stale := np.count_nonzero((csi.rank > 0) & ~np.asarray(csi.fresh)):
+def count_read(codec: Codec, reports: Reports, csi: Csi) -> None:
+    """At the BS. A precoder that is held from an earlier step has its quality counted only then."""
+    count_reports(codec, reports)
+    if csi.fresh is not None and (stale := np.count_nonzero((csi.rank > 0) & ~csi.fresh)):
         _STALE.labels(_label(codec)).inc(int(stale))
+    if csi.quality is not None:
+        _observe(_quality(_label(codec)), compress(csi.quality.tolist(), reports))
 
 
 def count_sgcs(codec: Codec, scores: Iterable[float]) -> None:
-    histogram = _sgcs(_label(codec))
-    for score in scores:
-        if not math.isnan(score):
-            histogram.observe(score)
+    _observe(_sgcs(_label(codec)), scores)
 
 
 def exposition() -> bytes:
@@ -94,6 +108,12 @@ def exposition() -> bytes:
     every_worker = CollectorRegistry()
     MultiProcessCollector(every_worker)
     return generate_latest(every_worker)
+
+
+def _observe(histogram: Histogram, scores: Iterable[float]) -> None:
+    for score in scores:
+        if not math.isnan(score):
+            histogram.observe(score)
 
 
 def _label(codec: Codec) -> str:

@@ -24,11 +24,12 @@ class PrecoderParts(BaseModel):
 
 
 class Indicators(BaseModel):
-    """One for each report, where the reports hold a CQI. `subband_cqi` is (report, subband)."""
+    """One for each report, where the reports hold them. `subband_cqi` is (report, subband)."""
 
     rank: list[int] | None = None
     cqi: list[int] | None = None
     subband_cqi: list[list[int]] | None = None
+    quality: list[float | None] | None = None
 
 
 class Status(BaseModel):

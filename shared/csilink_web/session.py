@@ -8,12 +8,15 @@ and does the same with each message. It answers any error with `Problem.of`.
 import asyncio
 import io
 from collections.abc import Awaitable, Callable, Coroutine, Iterator, Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
+from csilink import Receiver, Sender
 from csilink.codecs.base import Codec
 from csilink.errors import OptionError, quote
 from csilink.formats.messages import split_message
+from csilink.formats.per_report import ue_ids
 from csilink_web.bodies import Reply, parse_object
+from csilink_web.cost import WarmCodec
 from csilink_web.problems import HungUpError
 from csilink_web.quotas import Claim, StreamClaim
 
@@ -49,9 +52,15 @@ class StreamMessage(NamedTuple):
             known = " and ".join(map(repr, names))
             raise OptionError(f"A message with {known} cannot have {quote(min(unknown))}.")
 
+    def listed(self, name: str, *others: str) -> Any:
+        """The field that names this message. Its UEs, and those of any others, count as reports."""
+        self.allow(name, *others)
+        self.claim.reports(max(len(v) if isinstance(v, list) else 1 for v in self.fields.values()))
+        return self.fields[name]
 
-class StreamEnd(Protocol):
-    """A sender or a receiver. A refusal must leave it as it was.
+
+class StreamEnd:
+    """A sender or a receiver, once a step has bound it. A refusal must leave it as it was.
 
     `kinds` answers each kind of message: "channels", "reports", or one that a field names, like
     "restart". A reply of None is the empty object. `expects` says what any other should have been.
@@ -59,9 +68,21 @@ class StreamEnd(Protocol):
 
     kinds: Mapping[str, Callable[[StreamMessage], Awaitable[Reply | None]]]
     expects: str
+    bound: tuple[Sender | Receiver, WarmCodec] | None = None
 
     def held(self) -> tuple[int, Codec | None]:
         """The bytes of its state, and the codec that it has bound."""
+        return (self.bound[0].nbytes, self.bound[1].codec) if self.bound else (0, None)
+
+    async def drop(self, message: StreamMessage) -> None:
+        ues = ue_ids(message.listed("drop"))
+        if self.bound:
+            self.bound[0].drop(ues)
+
+    async def restart(self, message: StreamMessage) -> None:
+        mask = message.listed("restart")
+        if self.bound:
+            self.bound[0].restart(mask)
 
 
 class Session:

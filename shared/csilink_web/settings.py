@@ -5,7 +5,7 @@ from typing import Annotated
 from pydantic import Field, HttpUrl, PositiveFloat, PositiveInt, SecretStr, field_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
-from csilink.codecs.base import MAX_EFFORT
+from csilink.options import MAX_EFFORT
 from csilink.panel import Panel
 
 UE_PORT, BS_PORT = 8001, 8002

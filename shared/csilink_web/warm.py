@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 
 from csilink import Decoder, Encoder
-from csilink.codecs.base import Codec, are_too_many
+from csilink.codecs.base import Codec
+from csilink.codecs.bound import are_too_many
 from csilink_web.cost import PASS_S, Cost, WarmCodec
 from csilink_web.quotas import release_memory
 from csilink_web.work import Result, WorkThread
@@ -77,7 +78,7 @@ def warm_up(codec: Codec) -> WarmCodec:
     for rank, count in itertools.product({1, codec.max_rank}, (1, 2)):
         for bits in set(codec.budget(rank)):
             decoder.decode(encoder.encode(channels[:count], bits, rank))
-    encoder.encode(channels, rank="auto", snr_db=0, cqi="subband", denoise_snr_db=0)
+    encoder.encode(channels, rank="auto", snr_db=0, cqi="subband", monitor=True, denoise_snr_db=0)
     encoder.encode(noise(codec, rx=_MANY_ROWS)[0])
     if codec.memory:
         sender, receiver = encoder.stream(), decoder.stream()

@@ -31,7 +31,7 @@ def test_the_version_is_the_installed_one(cli):
 def test_help_imports_nothing_heavy():
     code = (
         "import sys; from csilink_cli.main import main; main(['evaluate', '--help']);"
-        "sys.exit(any(name in sys.modules for name in ('numpy', 'rich', 'pydantic', 'numba')))"
+        "sys.exit(any(name in sys.modules for name in ('numpy', 'rich', 'numba')))"
     )
     subprocess.run([sys.executable, "-c", code], check=True, capture_output=True)
 

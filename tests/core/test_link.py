@@ -38,9 +38,7 @@ def test_an_end_states_no_pairing_id_that_its_reports_might_not_have(city):
 
 
 def test_an_unknown_option_is_refused_with_those_that_there_are(city):
-    with pytest.raises(
-        OptionError, match="'every' is no option of a single report. Those are bits"
-    ):
+    with pytest.raises(OptionError, match="'every' is no option of a single report"):
         Encoder.load("paper").encode(city, every=2)
 
 

@@ -156,14 +156,44 @@ def test_they_agree_on_a_stream_with_losses_and_idle_spells(name, decoder, rng):
         assert_same(stream.read(reports.to_dict(), lost), own)
 
 
+@pytest.mark.parametrize("name", ["doppler4-c3-4x2-sb5", "universal", "auto:universal"])
+def test_they_agree_on_ues_that_come_go_and_report_now_and_then(name, decoder, rng):
+    sender, receiver = Encoder.load(name, "4x2").stream(bits=150, monitor=True), decoder.stream()
+    channels, every, stream = noise(rng, 4, 5, 4, 8), np.array([1, 2, 3, 6]), None
+    for step in range(24):
+        channels = channels + noise(rng, *channels.shape) / 5
+        rows, ranks = rng.permutation(4)[:3], rng.integers(1, 2 + step // 8, 3)
+        missing, lost = rng.random((2, 3)) < 0.15
+        options = {"ues": 10 * rows, "missing": missing, "every": every[rows], "rank": ranks}
+        reports = sender.encode(channels[rows], **options)
+        if stream is None:
+            model = catalog.model(ZOO / "universal", "4x2", 5)
+            stream = Stream(catalog.find(reports.stream.codec_id, model))
+        own = receiver.read(reports, lost)
+        assert_same(stream.read(reports.to_dict(), np.flatnonzero(lost)), own)
+        sender.lost(~own.fresh)
+        sender.drop([0] if step == 12 else [])
+
+
+def test_they_agree_on_the_quality_of_single_reports(decoder, rng):
+    codec = catalog.model(ZOO / "universal", "4x2", 5)
+    options = {"bits": [30, 60, 400], "snr_db": 5, "monitor": True}
+    reports = Encoder.load(panel="4x2").encode(noise(rng, 3, 5, 4, 8), **options)
+    assert_agree(codec, decoder, reports)
+    assert packets.unpack(reports.to_bytes()[0])[1]["monitor"]
+
+
 @pytest.mark.parametrize(
     ("panel", "subbands"),
     [("2x1", 1), ("1x1-dualpol", 2), ("1x3", 4), ("22x1", 2), ("3x2-dualpol", 5)],
 )
-def test_they_agree_on_a_stream_of_random_bits(panel, subbands, decoder, rng):
+@pytest.mark.parametrize("checked", [False, True])
+def test_they_agree_on_a_stream_of_random_bits(panel, subbands, checked, decoder, rng):
     """These reach sizes, ages and CQI offsets that the stored reports do not."""
     codec, receiver = load_codec(None, panel, subbands), decoder.stream()
     stream = Stream(catalog.model(ZOO / "universal", panel, subbands))
+    slot = {"id": "", "codec_id": codec.pairing_id, "memory": True, "ues": [0, 1, 2]}
+    slot["layers"] = codec.max_rank
     for step in range(20):
         rank = int(rng.integers(1, codec.max_rank + 1))
         bits = int(rng.choice([codec.budget(rank).least, 70, 400])) + 4 + 2 * subbands
@@ -175,6 +205,6 @@ def test_they_agree_on_a_stream_of_random_bits(panel, subbands, decoder, rng):
             panel=panel,
             subbands=subbands,
             cqi="subband",
-            stream=Slot(id="", step=step, codec_id=codec.pairing_id, layers=codec.max_rank),
+            stream=Slot(step=step, check=checked, **slot),
         )
         assert_same(stream.read(reports.to_dict()), receiver.read(reports), atol=1e-3)

@@ -88,7 +88,7 @@ def started(calls, **limits):
 
 @pytest.fixture(scope="module")
 def limited(calls):
-    limits = {"MAX_BYTES_IN_FLIGHT": 4_000_000, "MAX_STREAM_BYTES": 35_000_000}
+    limits = {"MAX_BYTES_IN_FLIGHT": 4_000_000, "MAX_STREAM_BYTES": 39_000_000}
     with started(calls, MAX_BODY_BYTES=8_000_000, **limits) as running:
         yield running
 
@@ -122,7 +122,10 @@ def test_a_message_counts_from_its_first_bytes(limited, http):
             other.encode(ones(1000))
         assert send(http, ue, "/v1/encode", ones(1)).status_code == 200
         slow.end(step[-1:])
-        assert len(slow.replies()[0]["reports"]) == 1000
+        (reply,) = slow.replies()
+        assert len(reply.get("reports", ())) == 1000, reply
+        slow.socket.sendall(framed(b'{"restart": true}'))
+        assert slow.replies() == [{}]
         assert other.encode(ones(1000)).stream.step == 0
 
 
@@ -153,7 +156,7 @@ def test_tables_count_once_for_each_geometry(limited, http):
         for ports in (2, 2, 3, 4, 2):
             step(ports)
         assert total(http, ue, "csilink_stream_bytes") // 1e6 == 30
-        with pytest.raises(ServiceError, match=r"503: .*35,000,000 bytes"):
+        with pytest.raises(ServiceError, match=r"503: .*39,000,000 bytes"):
             step(6)
         assert total(http, ue, "csilink_stream_bytes") // 1e6 == 30
     wait_until(lambda: not total(http, ue, "csilink_stream_bytes"))

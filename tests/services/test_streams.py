@@ -112,7 +112,7 @@ def test_a_refused_call_leaves_the_stream_as_it_was(guarded, steps):
             (lambda: sender.encode(steps[1], bits=3), "budget"),
             (lambda: sender.encode(steps[1], effort=2), "at most 1"),
             (lambda: sender.encode(steps[1], denoise_snr_db=np.nan), "denoise_snr_db"),
-            (lambda: sender.encode(steps[1, :2]), "shape"),
+            (lambda: sender.encode(steps[1, :, :, :2]), "shape"),
             (lambda: sender.encode(steps[1], panel="8x4"), "whole stream"),
             (lambda: sender.lost(True, ago=3), "3 steps old"),
             (lambda: sender.read(first), "This is a UE"),
@@ -213,3 +213,42 @@ def test_a_caller_that_answers_no_ping_has_its_whole_idle_time():
             while not protocol.close_rcvd and (received := connection.recv(1000)):
                 protocol.receive_data(received)
     assert protocol.close_rcvd.code == 4408
+
+
+def test_ues_come_go_skip_and_monitor_as_they_do_in_python(link, http):
+    channels, options = moving(9), {"bits": 64, "every": 2, "monitor": True}
+    local = Encoder.load(panel=PANEL).stream(**options), Decoder.load().stream()
+    before = total(http, link[1], "csilink_quality_count")
+    with Client(link[0].url) as ue, Client(link[1].url) as bs:
+        remote = ue.stream(panel=PANEL, **options), bs.stream()
+        read = 0
+        for step in range(9):
+            rows, found = [[0, 1, 2], [2, 5], [5, 0, 1]][step % 3], []
+            missing = np.array(rows) == step
+            estimates = np.where(missing[:, None, None, None], np.nan, channels[rows, step])
+            for sender, receiver in (local, remote):
+                reports = sender.encode(estimates, ues=rows, missing=missing)
+                found.append((list(reports), receiver.read(reports, lost=step == 3).arrays()))
+                sender.lost(step == 3, ues=rows)
+                if step == 5:
+                    sender.drop([1]), receiver.drop([1])
+            np.testing.assert_equal(*found)
+            read += np.count_nonzero(found[0][1]["fresh"] & list(map(bool, reports)))
+        assert total(http, link[1], "csilink_quality_count") - before == read > 5
+        for end, running in zip(remote, link, strict=True):
+            held = total(http, running, "csilink_stream_bytes")
+            end.drop([0, 1, 2, 5])
+            assert total(http, running, "csilink_stream_bytes") < held - 4 * 13_000
+            end.close()
+        single = ue.feedback(channels[:, 0], panel=PANEL, monitor=True)
+        np.testing.assert_allclose(single.csi.quality, single.sgcs, atol=0.05)
+        np.testing.assert_array_equal(bs.read(single.reports).quality, single.csi.quality)
+
+
+def test_a_remote_ue_knows_that_it_hears_nacks_though_none_was_lost(link):
+    channels = moving(1, ues=1, panel="2x2", subbands=2)[:, 0]
+    local = Encoder.load(panel="2x2").stream(bits=24)
+    with Client(link[0].url) as ue, ue.stream(panel="2x2", bits=24) as remote:
+        for _ in range(202):
+            assert list(remote.encode(channels)) == list(local.encode(channels))
+            remote.lost(False), local.lost(False)

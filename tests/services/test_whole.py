@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 
 from csilink import Decoder, Encoder, Reports
-from csilink.channel.channels import Channels
 from csilink.client import Client, ServiceError
 from csilink_ue.cost import plan_cost
 from csilink_web.cost import WarmCodec
@@ -73,7 +72,7 @@ def test_the_cost_of_auto_counts_every_rank(city):
     encoder = Encoder.load(MODEL)
 
     def cost(rank, **options):
-        plan = encoder.plan(Channels.of(city), 200, rank, 2, **options)
+        plan = encoder.plan(city, bits=200, rank=rank, effort=2, **options)
         return plan_cost(WarmCodec(encoder.codec), plan).seconds
 
     assert cost("auto", snr_db=0) > 0.99 * sum(map(cost, range(1, 5)))

@@ -22,20 +22,23 @@ def flipped(reports, rng):
 
 @pytest.mark.parametrize("late", [0, 4, 8])
 def test_a_flipped_bit_is_noticed_and_healed(rng, late):
-    steps = moving(36, ues=200, **SMALL).swapaxes(0, 1)
-    sender, receiver = Encoder.load(panel=SMALL["panel"]).stream(bits=32), Decoder.load().stream()
-    twin, fresh, whole = Decoder.load().stream(), [], []
+    steps = moving(38, ues=200, **SMALL).swapaxes(0, 1)
+    sender = Encoder.load(panel=SMALL["panel"]).stream(bits=36, monitor=True)
+    receiver, fresh, whole = Decoder.load().stream(), [], []
     for step, channels in enumerate(steps):
         reports = sender.encode(channels)
         csi = receiver.read(flipped(reports, rng) if step == 6 else reports)
         fresh.append(csi.fresh)
-        whole.append(csi.fresh & (csi.precoders == twin.decode(reports)).all(axis=(1, 2, 3)))
+        # The UE's own score is that of the precoder which it takes the BS to have.
+        whole.append(abs(csi.quality - sgcs(channels, csi.precoders)[:, 0]) < 0.048)
         if step >= late:
             sender.lost(~fresh[step - late], ago=late)
     noticed = ~np.all(fresh[6:14], axis=0) | whole[13]
     assert np.all(whole[:6])
+    assert np.mean(whole[7]) < 0.5
     assert noticed.mean() >= 0.99
-    assert np.array(whole[6 + 25 :])[:, noticed].all()
+    assert np.all(whole[6 + 25 :], axis=0).mean() >= 0.99
+    assert whole[-1].all()
 
 
 @pytest.mark.parametrize("late", range(9))

@@ -8,25 +8,24 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from csilink import Encoder, Reports
-from csilink.adaptation import header
-from csilink.adaptation.options import Adaptation
+from csilink import Reports
 from csilink.channel.channels import Channels
 from csilink.channel.observation import fit
 from csilink.codecs.base import Codec
 from csilink.errors import PairingError, ServiceError
 from csilink.formats import npy
 from csilink.formats.document import ReportsDocument
-from csilink.formats.per_report import largest, with_layers
+from csilink.formats.per_report import with_layers
+from csilink.link.plan import Plan
+from csilink.link.request import Request, checked_options
 from csilink.metrics import layer_sgcs, mean_present
-from csilink.plan import Plan
+from csilink.options import Layout
 from csilink_ue.cost import plan_cost
-from csilink_ue.options import EncodeQuery, StreamQuery, parse_options, parse_query
+from csilink_ue.options import EncodeQuery, Query, StreamQuery, parse_query
 from csilink_ue.stream import Sending
 from csilink_ue.uplink import Uplink
 from csilink_web.bodies import (
     Reply,
-    indicators,
     json_reply,
     parse_channels,
     precoders_reply,
@@ -97,10 +96,10 @@ class UeService(Service):
             await self._uplink.close()
 
     async def open_stream(self, query: bytes) -> Sending:
-        options = parse_query(query, StreamQuery)
-        self.check_effort(options.effort)
-        self.panel_for(await asyncio.to_thread(self.catalog.by_name, options.model), options.panel)
-        return Sending(self, options, self._bind)
+        asked = parse_query(query, StreamQuery)
+        self.check_effort(checked_options(asked.options).get("effort", 0))
+        self.panel_for(await asyncio.to_thread(self.catalog.by_name, asked.model), asked.panel)
+        return Sending(self, asked, self._bind)
 
     async def encode(self, call: Call) -> Reply:
         """Channels to reports. The reply is what the BS's `/v1/decode` takes."""
@@ -115,79 +114,74 @@ class UeService(Service):
             detail = "This UE was given no BS to decode its reports. Start it with --bs-url."
             raise ServiceError(HTTPStatus.NOT_IMPLEMENTED, detail)
         plan, warm = await self._plan(call)
-        count, layers = len(plan.channels), largest(plan.request.rank)
+        count, layers = len(plan.channels), plan.request.layers
         each = warm.with_reply(call.claim, count, plan_cost(warm, plan), layers, as_json=True)
         job = self.start(call.claim, count, each)
         reports, written, scores = [], [], []
         for span in job.slices:
             encoded = await _encode(job, plan, span)
-            precoders = await self._uplink.decode(plan.codec, encoded.reports)
+            precoders = await self._uplink.decode(warm.decoder, encoded.reports)
             reports.append(encoded.reports)
             scores += await job.run(_score, plan, encoded, precoders)
             written.append(await job.run(write_parts, with_layers(precoders, layers)))
         joined = _joined(plan, reports)
         fields = joined.to_dict()
-        if joined.cqi:
-            fields["csi"] = await job.run(_indicated, plan.codec, joined)
+        if any(joined.header):
+            found = await job.run(warm.decoder.reader(joined).fields, joined.bitstrings)
+            fields["csi"] = found.indicators()
         return precoders_reply(written, fields | {"sgcs": scores})
 
     async def _plan(self, call: Call) -> tuple[Plan, WarmCodec]:
         """Check all that can be checked without doing the work."""
-        options = parse_options(call.query)
-        self.check_effort(options.effort)
+        asked = parse_query(call.query, EncodeQuery)
+        self.check_effort(asked.options.get("effort", 0))
         if call.is_npy:
             channels = Channels.of(npy.loads(call.body))
         else:
             channels = await self.read_json(call.claim, call.body, parse_channels)
-        channels = channels.told(options.ports, options.subbands, options.subband_size)
         call.claim.reports(len(channels))
-        warm = await self._bind(options, channels)
+        warm = await self._bind(asked, channels)
         call.claim.codec(warm.codec)
-        return Encoder(warm.codec).plan(channels, **options.coding), warm
+        return warm.encoder.plan(channels, **asked.options), warm
 
-    async def _bind(self, options: EncodeQuery, channels: Channels) -> WarmCodec:
-        asked = options.model, options.panel, options.subbands, options.subband_size
-        return await self.codecs.get((asked, channels.shape[1:]), self._find, options, channels)
+    async def _bind(self, asked: Query, channels: Channels) -> WarmCodec:
+        channels = channels.told(*map(asked.options.get, Layout.__annotations__))
+        key = asked.model, asked.panel, channels.subbands, channels.subband_size, channels.shape[1:]
+        return await self.codecs.get(key, self._find, asked, channels)
 
-    def _find(self, options: EncodeQuery, channels: Channels) -> Codec:
-        model = self.catalog.by_name(options.model)
-        geometry = fit(channels, self.panel_for(model, options.panel), model.subbands)
+    def _find(self, asked: Query, channels: Channels) -> Codec:
+        model = self.catalog.by_name(asked.model)
+        geometry = fit(channels, self.panel_for(model, asked.panel), model.subbands)
         return model.codec_for(geometry.panel, geometry.subbands)
 
 
 async def _encode(job: Job, plan: Plan, span: slice) -> Encoded:
-    codec, channels, geometry, request, adaptation = plan
-    order = geometry.order and tuple(geometry.order)
-    kind = id(codec), channels.shape[1:], geometry.edges, order, request, adaptation.kind
-    # Options for each report belong to one request, so it shares no call.
-    alone = any(isinstance(option, list) for option in request)
-    return await job.run_together(object() if alone else kind, _encode_all, (plan, span))
+    codec, channels, (_, edges, order), request = plan
+    kind = id(codec), channels.shape[1:], edges, tuple(order or ()), request.kind
+    return await job.run_together(kind, _encode_all, (plan, span))
 
 
 def _encode_all(spans: list[tuple[Plan, slice]]) -> list[Encoded]:
-    """The plans differ in nothing but their channels and their noise."""
+    """The plans differ in nothing but their channels and the values of their options."""
     chunks = [plan.channels.chunk(span.start, span.stop) for plan, span in spans]
-    (plan, span), chunk = spans[0], np.concatenate(chunks) if len(chunks) > 1 else chunks[0]
-    start = span.start
-    if len(spans) > 1:
-        adaptation = Adaptation.join([(one.adaptation, own) for one, own in spans])
-        plan, start = plan._replace(adaptation=adaptation), 0
-    seen = plan.observe(chunk, start)
-    reports = plan.report(seen, start, chunk)
-    count_reports(plan.codec, reports)
+    plan, *others = plans = [plan.part(span.start, span.stop) for plan, span in spans]
+    if others:
+        plan = plan._replace(request=Request.join([one.request for one in plans]))
+    bitstrings, seen = plan.write(np.concatenate(chunks) if others else chunks[0])
+    count_reports(plan.codec, reports := plan.reports(bitstrings))
+    if not others:
+        return [Encoded(reports, seen.vectors)]
     sizes = [len(chunk) for chunk in chunks]
-    return list(map(Encoded, split(reports, sizes), split(seen.vectors, sizes)))
+    parts = zip(plans, split(bitstrings, sizes), split(seen.vectors, sizes), strict=True)
+    return [
+        Encoded(one.reports(own), vectors[:, : one.request.layers]) for one, own, vectors in parts
+    ]
 
 
 def _joined(plan: Plan, slices: list[Reports]) -> Reports:
     if len(slices) == 1:
         return slices[0]
     return Reports.join(slices) if slices else plan.encode()
-
-
-def _indicated(codec: Codec, reports: Reports) -> dict[str, np.ndarray]:
-    found = header.split(codec, reports)
-    return indicators([(found.ranks(), found.cqi, found.subband_cqi)])
 
 
 def _score(plan: Plan, encoded: Encoded, precoders: np.ndarray) -> list[float]:

@@ -1,19 +1,18 @@
 """What a report of a plan costs."""
 
-from csilink.formats.per_report import largest
-from csilink.plan import Plan
+from csilink.link.plan import Plan
 from csilink_web.cost import Cost, WarmCodec
 
 
 def plan_cost(warm: WarmCodec, plan: Plan, streamed: bool = False, predicts: bool = False) -> Cost:
     """At its largest rank and budget."""
-    (bits, rank, effort), adaptation = plan.request, plan.adaptation
+    request = plan.request
     return warm.encoding(
         plan.channels.shape[1:],
-        largest(bits),
-        largest(rank),
-        effort,
-        every_rank=adaptation.header.auto,
-        tracked=predicts or adaptation.denoise_snr_db is not None,
+        request.longest,
+        request.layers,
+        request.effort,
+        every_rank=request.header.auto,
+        tracked=predicts or "denoise_snr_db" in request.each,
         streamed=streamed,
     )

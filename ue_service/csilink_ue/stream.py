@@ -3,78 +3,65 @@
 from collections.abc import Awaitable, Callable
 from typing import Any
 
-from csilink import Encoder
-from csilink.channel.channels import Channels
-from csilink.codecs.base import Codec
+from csilink import Channels, Sender
 from csilink.errors import OptionError, quote
 from csilink.formats import npy
-from csilink.streams.sender import Sender, StepOptions, check_periods, needs_predictor
-from csilink.streams.writer import check_refresh
+from csilink.formats.per_report import ue_mask
+from csilink.options import Layout, StepOptions, StreamOptions
 from csilink_ue.cost import plan_cost
-from csilink_ue.options import EncodeQuery, StreamQuery
+from csilink_ue.options import Query
 from csilink_web.bodies import Reply, complex_array, json_reply
 from csilink_web.cost import WarmCodec
 from csilink_web.metrics import count_reports
 from csilink_web.service import Service
 from csilink_web.session import StreamEnd, StreamMessage
 
-_FOR_THE_WHOLE_STREAM = {"model", "panel", "ports", "subbands", "subband_size", "refresh"}
-_FOR_A_STEP = StepOptions.__optional_keys__ - _FOR_THE_WHOLE_STREAM
+_FOR_A_STEP = StepOptions.__optional_keys__ - Layout.__optional_keys__
+_FOR_THE_WHOLE_STREAM = {*Query.model_fields, *StreamOptions.__optional_keys__} - _FOR_A_STEP
 
 
 class Sending(StreamEnd):
     expects = "This is a UE, which takes channels and NACKs. Reports go to a BS."
+    bound: tuple[Sender, WarmCodec] | None
 
     def __init__(
         self,
         service: Service,
-        options: StreamQuery,
-        bind: Callable[[EncodeQuery, Channels], Awaitable[WarmCodec]],
+        asked: Query,
+        bind: Callable[[Query, Channels], Awaitable[WarmCodec]],
     ) -> None:
-        check_periods(options.ahead, "ahead")
-        check_refresh(options.refresh)
-        self.kinds = {"channels": self._encode, "restart": self._restart, "lost": self._lost}
-        self._service, self._options, self._bind = service, options, bind
-        self._bound: tuple[Sender, WarmCodec] | None = None
-        self._state_bytes = 0
-
-    def held(self) -> tuple[int, Codec | None]:
-        return (self._state_bytes, self._bound[1].codec) if self._bound else (0, None)
-
-    async def _restart(self, message: StreamMessage) -> None:
-        message.allow("restart")
-        if self._bound:
-            self._bound[0].restart(message.fields["restart"])
+        own = {"channels": self._encode, "lost": self._lost}
+        self.kinds = {**own, "drop": self.drop, "restart": self.restart}
+        self._service, self._asked, self._bind = service, asked, bind
 
     async def _lost(self, message: StreamMessage) -> None:
-        message.allow("lost", "ago")
-        if not self._bound:
+        mask, fields = message.listed("lost", "ago", "ues"), message.fields
+        if self.bound:
+            self.bound[0].lost(mask, fields.get("ago", 0), fields.get("ues"))
+        elif "ues" not in fields and any(ue_mask(mask, None, "lost")):
             raise OptionError("No report can be lost yet: none was encoded.")
-        self._bound[0].lost(message.fields["lost"], message.fields.get("ago", 0))
 
     async def _encode(self, message: StreamMessage) -> Reply:
-        message.allow("options", *([] if message.array else ["real", "imag"]))
-        options, service, claim = self._options, self._service, message.claim
-        array = npy.loads(message.array) if message.array else complex_array(message.fields)
-        channels = Channels.of(array).told(options.ports, options.subbands, options.subband_size)
+        message.allow("options", "ues", "missing", *([] if message.array else ["real", "imag"]))
+        service, claim, fields = self._service, message.claim, message.fields
+        channels = Channels.of(npy.loads(message.array) if message.array else complex_array(fields))
         claim.reports(len(channels))
-        sender, warm = self._bound or await self._start(channels)
-        plan, ahead = sender.plan(channels, **_overrides(message.fields.get("options", {})))
-        service.check_effort(plan.request.effort)
-        each = plan_cost(warm, plan, streamed=True, predicts=needs_predictor(plan, ahead))
+        sender, warm = self.bound or await self._start(channels)
+        options = _overrides(fields.get("options", {}))
+        step = sender.plan(channels, fields.get("ues"), fields.get("missing"), options)
+        service.check_effort(step.plan.request.effort)
+        predicts = any(step.predicts()) or any(step.missing)
+        each = plan_cost(warm, step.plan, streamed=True, predicts=predicts)
         job = service.start(claim, len(channels), each, whole=True)
-        claim.state(
-            state_bytes := max(self._state_bytes, sender.bytes_for(plan, ahead)), warm.codec
-        )
-        reports = await job.run(sender.send, plan, ahead)
-        self._bound, self._state_bytes = (sender, warm), state_bytes
-        count_reports(plan.codec, reports)
+        claim.state(sender.bytes_for(step), warm.codec)
+        reports = await job.run(sender.send, step)
+        self.bound = sender, warm
+        count_reports(warm.codec, reports)
         return json_reply(reports.to_dict())
 
     async def _start(self, channels: Channels) -> tuple[Sender, WarmCodec]:
-        warm, options = await self._bind(self._options, channels), self._options
-        encoder = Encoder(warm.codec)
-        return encoder.stream(refresh=options.refresh, ahead=options.ahead, **options.coding), warm
+        warm = await self._bind(self._asked, channels)
+        return warm.encoder.stream(**self._asked.options), warm
 
 
 def _overrides(options: Any) -> dict[str, Any]:

@@ -11,12 +11,11 @@ import numpy as np
 import orjson
 from pydantic import HttpUrl, ValidationError
 
-from csilink import Reports
-from csilink.adaptation.header import split
-from csilink.codecs.base import Codec, Model
+from csilink import Decoder, Reports
+from csilink.codecs.base import Model
 from csilink.errors import FileError, PairingError, ServiceError
 from csilink.formats import npy
-from csilink.formats.per_report import each
+from csilink.link.read import Reader
 from csilink_ue.transport import Transport
 from csilink_web.bodies import JSON
 from csilink_web.problems import Problem
@@ -38,8 +37,9 @@ class Uplink:
             headers["Authorization"] = f"Bearer {settings.token.get_secret_value()}"
         self._transport = Transport(headers)
 
-    async def decode(self, codec: Codec, reports: Reports) -> np.ndarray:
+    async def decode(self, decoder: Decoder, reports: Reports) -> np.ndarray:
         """The BS's precoders, checked to be of the right shape and of unit norm."""
+        codec = (reader := decoder.reader(reports)).codec
         shape = len(reports), codec.subbands, codec.panel.ports, reports.layers
         limit = _ENTRY_BYTES * math.prod(shape) + _SHORT_REPLY_BYTES
         status, body = await self._call("/v1/decode", orjson.dumps(reports.to_dict()), limit)
@@ -48,7 +48,7 @@ class Uplink:
             precoders = npy.loads(body)
             if precoders.shape == shape and precoders.dtype == np.complex64:
                 norms = np.vecdot(precoders.mT, precoders.mT).real
-                if (abs(norms - _layers_sent(codec, reports)[:, None]) < _NORM_TOLERANCE).all():
+                if (abs(norms - _layers_sent(reader, reports)[:, None]) < _NORM_TOLERANCE).all():
                     return precoders
         raise _failed("The BS answered with something other than these reports' precoders.")
 
@@ -74,11 +74,10 @@ class Uplink:
             raise _failed(f"The link to the BS failed: {type(error).__name__}.") from None
 
 
-def _layers_sent(codec: Codec, reports: Reports) -> np.ndarray:
+def _layers_sent(reader: Reader, reports: Reports) -> np.ndarray:
     """bool (report, layer)."""
-    own = split(codec, reports).rank if reports.auto else reports.most_rank
-    ranks = zip(reports, each(own, len(reports)), strict=True)
-    sent = np.array([rank if report else 0 for report, rank in ranks])
+    ranks = reader.fields(reports.bitstrings).rank if reports.auto else reader.request.each["rank"]
+    sent = ranks * np.array([bool(report) for report in reports])
     return np.arange(reports.layers) < sent[:, None]
 
 

@@ -11,6 +11,7 @@ import numpy as np
 from csilink import Encoder, Reports, save_stream
 from csilink.channel.timeline import Timeline
 from csilink.errors import FileError, OptionError, counted, quote
+from csilink.formats import npy
 from csilink.options import OPTIONS, Options
 from csilink.reading.containers import open_array
 from csilink_cli.arguments import Encode
@@ -76,8 +77,8 @@ def _mask(file: Path | None, timeline: Timeline) -> np.ndarray:
     shape = timeline.ues, timeline.steps
     if file is None:
         return np.zeros(shape, bool)
-    stored = open_array(file, None)
-    if stored.shape != shape or not np.isin(mask := stored.read((slice(None),) * 2), (0, 1)).all():
+    mask = npy.loads(file.read_bytes())
+    if mask.shape != shape or mask.dtype.kind not in "biuf" or not np.isin(mask, (0, 1)).all():
         raise FileError(f"{file} must hold 0 or 1 for each (ue, time) of the shape {shape}.")
     return mask.astype(bool)
 

@@ -23,6 +23,11 @@ class Fields(NamedTuple):
     quality: np.ndarray | None = None
     check: np.ndarray | None = None
 
+    def indicators(self) -> dict[str, np.ndarray]:
+        """Those that the BS hands on, by name."""
+        named = self._asdict().items()
+        return {name: values for name, values in named if values is not None and name != "check"}
+
 
 class Header(NamedTuple):
     """Which fields reports have. With `auto`, their `cap` is the most that the UE may choose."""

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from itertools import repeat
+from itertools import compress, repeat
 from typing import Any, TypeVar
 
 import numpy as np
@@ -51,10 +51,10 @@ def joined(values: Sequence[Any], counts: Iterable[int]) -> Any:
     return compact([one for value, count in spans for one in each(value, count)])
 
 
-def ue_mask(value: ArrayLike | None, count: int, name: str) -> list[bool]:
-    """A truth value for each UE, from as many or from one for all. None chooses no UE."""
+def ue_mask(value: ArrayLike | None, count: int | None, name: str) -> list[bool]:
+    """A truth value for each of `count` UEs, from as many or from one for all. None marks none."""
     if value is None:
-        return [False] * count
+        return [False] * (count or 0)
     try:
         mask = np.asarray(value)
     except ValueError:
@@ -62,9 +62,16 @@ def ue_mask(value: ArrayLike | None, count: int, name: str) -> list[bool]:
     # Numbers are refused, since [0, 1] could be two UEs or one.
     if (mask.dtype != bool and mask.size) or mask.ndim > 1:
         raise OptionError(f"{name} takes True or False for each UE, not {quote(value)}.")
+    count = mask.size if count is None else count
     if mask.ndim and len(mask) != count:
         raise OptionError(f"{name} has {len(mask)} values for {counted(count, 'UE')}.")
     return mask.tolist() if mask.ndim else [bool(mask)] * count
+
+
+def marked(mask: ArrayLike, rows: list[int], every: Iterable[int], name: str) -> list[int]:
+    """The UEs of these rows that a mask marks. True alone marks `every` UE."""
+    ids = list(every) if isinstance(mask, bool | np.bool_) else rows
+    return list(compress(ids, ue_mask(mask, len(ids), name)))
 
 
 def ue_ids(value: object, count: int | None = None) -> list[int]:

@@ -1,6 +1,8 @@
 """What the BS learns."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
 
@@ -25,12 +27,24 @@ class Csi:
     fresh: np.ndarray | None = None
     quality: np.ndarray | None = None
 
+    @classmethod
+    def of(cls, precoders: np.ndarray, fields: Mapping[str, Any]) -> Self:
+        """With the other fields as JSON holds them, where NaN is null."""
+        types = {"fresh": bool, "quality": float}
+        return cls(
+            precoders, **{n: np.array(one, types.get(n, np.int64)) for n, one in fields.items()}
+        )
+
     def __getitem__(self, which: slice | np.ndarray) -> "Csi":
         return Csi(**{name: one[which] for name, one in self.arrays().items()})
 
     def arrays(self) -> dict[str, np.ndarray]:
         """Those that it has, by name."""
         return {name: one for name, one in vars(self).items() if one is not None}
+
+    def indicators(self) -> dict[str, np.ndarray]:
+        """Those beside the precoders."""
+        return {name: one for name, one in self.arrays().items() if name != "precoders"}
 
 
 def as_precoders(columns: np.ndarray, order: list[int] | None) -> np.ndarray:

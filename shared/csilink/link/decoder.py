@@ -78,7 +78,7 @@ class Decoder:
             except MalformedReportError as error:
                 raise error.among(rows) from None
             rank, cqi, by_subband, quality, _ = fields
-            return Csi(as_precoders(columns, order), rank, cqi, by_subband, None, quality)
+            return Csi(as_precoders(columns, order), rank, cqi, by_subband, quality=quality)
 
         starts = range(0, len(reports) or 1, CHUNK_REPORTS)
         return in_order(chunk, starts, len(starts), reader.codec.thread_safe)

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from itertools import compress, repeat
+from itertools import repeat
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,7 +13,7 @@ from csilink.channel.ports import permutation
 from csilink.codecs.base import Codec
 from csilink.errors import MalformedReportError, PairingError, ReportError, quote
 from csilink.formats.header import Fields
-from csilink.formats.per_report import ue_ids, ue_mask
+from csilink.formats.per_report import marked, ue_ids, ue_mask
 from csilink.formats.reports import Reports
 from csilink.formats.slot import Slot, Turn
 from csilink.link.csi import Csi, as_precoders
@@ -21,8 +21,8 @@ from csilink.link.past import Outcome, Recall, State
 from csilink.link.read import Reader
 from csilink.options import Wholes
 
-# What Python takes for one UE, beside its arrays.
-_UE_BYTES = 2000
+# What Python takes for one UE, beside its arrays, with its last report.
+_UE_BYTES = 4000
 
 
 class _Heard(NamedTuple):
@@ -94,8 +94,7 @@ class Receiver:
     def restart(self, mask: ArrayLike = True) -> None:
         """Drop these rows of the last step, or all UEs."""
         if self._last:
-            ids = self._last.slot.ues if np.ndim(mask) else list(self._ues)
-            self.drop(list(compress(ids, ue_mask(mask, len(ids), "restart"))))
+            self.drop(marked(mask, self._last.slot.ues, self._ues, "restart"))
 
     def check(self, reports: Reports) -> Arrival:
         """All of `read` but the work: refuse reports that cannot come next in this stream."""
@@ -123,7 +122,8 @@ class Receiver:
             if ue and (turn.joined, turn.step) <= (ue.turn.joined, ue.turn.step):
                 fault = "is repeated" if turn == ue.turn else "comes after a later one"
                 raise ReportError(f"Step {slot.step} {fault}, for UE {turn.ue}.")
-            if not max(cap, ue.turn.layers if ue else 1) <= turn.layers <= codec.max_rank:
+            codec.check_rank(turn.layers)
+            if max(cap, ue.turn.layers if ue else 1) > turn.layers:
                 raise ReportError(
                     f"The `layers` of UE {turn.ue} must be the largest rank that it has had."
                 )

@@ -91,6 +91,11 @@ class Request:
         """The largest rank."""
         return max(rank for _, rank in self.pairs)
 
+    @cached_property
+    def longest(self) -> int:
+        """The largest budget."""
+        return max(self.pairs)[0]
+
     def values(self, name: str, default: Any) -> list[Any]:
         """An option's, or the default, for each report."""
         return self.each[name].tolist() if name in self.each else [default] * len(self.pairs)

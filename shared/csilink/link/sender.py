@@ -3,7 +3,6 @@
 import secrets
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import compress
 from typing import Any, NamedTuple, Self, Unpack
 
 import numpy as np
@@ -14,7 +13,7 @@ from csilink.channel.observation import Geometry, Observation
 from csilink.codecs.base import Memory
 from csilink.cores import stop_if_abandoned
 from csilink.errors import ChannelError, OptionError, is_whole, quote
-from csilink.formats.per_report import ue_ids, ue_mask
+from csilink.formats.per_report import marked, ue_ids, ue_mask
 from csilink.formats.reports import Reports
 from csilink.formats.slot import Slot, Turn
 from csilink.groups import groups
@@ -27,8 +26,8 @@ from csilink.link.track import Track, foresee
 from csilink.link.write import write
 from csilink.options import StepOptions, StreamOptions, Wholes
 
-# What Python takes for one UE, beside its arrays.
-_UE_BYTES = 6000
+# What Python takes beside the arrays, for a UE or a tracker and for each state.
+_OBJECT_BYTES, _STATE_BYTES = 2000, 500
 # A UE that has never been in a mask of NACKs may have no way back, and starts afresh so often.
 _BLIND_REFRESH = 200
 # The observations of some of a step's rows, so many periods after their estimates.
@@ -125,7 +124,7 @@ class Sender:
         elif call := self._calls.back(ago):
             named, steps = [self._ues.get(ue_id) for ue_id in call[0]], call[1]
             named = [ue if ue and ue.joined < self.steps - ago else None for ue in named]
-        elif not any(ue_mask(mask, np.size(mask), "lost")):
+        elif not any(ue_mask(mask, None, "lost")):
             return
         elif ago >= self.steps:
             raise OptionError(f"No report is {quote(ago)} steps old: {self.steps} were encoded.")
@@ -146,8 +145,7 @@ class Sender:
     def restart(self, mask: ArrayLike = True) -> None:
         """Drop these rows of the last call; or all UEs, as when the BS has lost its state."""
         if named := self._calls.back(0):
-            ids = named[0] if np.ndim(mask) else list(self._ues)
-            self.drop(list(compress(ids, ue_mask(mask, len(ids), "restart"))))
+            self.drop(marked(mask, named[0], self._ues, "restart"))
 
     def plan(
         self,
@@ -252,8 +250,11 @@ class Sender:
 
     def _sizes(self, step: Step) -> list[int]:
         (codec, channels, _, request), sizes = step.plan, []
-        layer = MAX_AGE * codec.memory.blank.nbytes if codec.memory else 0
-        track = [_UE_BYTES + Track.bytes_for(channels.shape[1:], on) for on in (False, True)]
+        layer = MAX_AGE * (codec.memory.blank.nbytes + _STATE_BYTES) if codec.memory else 0
+        track = [
+            _OBJECT_BYTES * (1 + tracked) + Track.bytes_for(channels.shape[1:], tracked)
+            for tracked in (False, True)
+        ]
         denoises = "denoise_snr_db" in request.each
         rows = zip(step.ues, step.missing, step.predicts(), request.pairs, strict=True)
         for ue_id, missing, predicts, (_, cap) in rows:

@@ -20,6 +20,7 @@ def blank(reports, subbands, ports, held=()):
         "precoders": np.zeros((count, subbands, ports, layers), complex),
         "rank": np.zeros(count, int) + (0 if reports["rank"] == "auto" else reports["rank"]),
         "cqi": np.zeros(count, int) if cqi else None,
+        "quality": np.full(count, np.nan) if reports.get("monitor") else None,
         "subband_cqi": np.zeros((count, subbands), int) if cqi == "subband" else None,
     }
 
@@ -33,6 +34,8 @@ def split(reports, number, subbands):
         found["cqi"] = fields.take(4)
     if reports.get("cqi") == "subband":
         found["subband_cqi"] = np.clip(found["cqi"] + OFFSETS[fields.several(subbands, 2)], 0, 15)
+    if reports.get("monitor"):
+        found["quality"] = 1 - ((fields.take(4) + 0.5) / 16) ** 1.5
     return found, fields.rest
 
 

@@ -1,11 +1,13 @@
 """The bodies in a stream of `universal`."""
 
+import copy
+
 import numpy as np
 
 from . import coder, folder, generator, pairing
 from .interval import Interval
 from .prediction import Predictor
-from .state import State
+from .state import Layer, State
 
 AGES = [176, 800, 8, 12, 6, 4, 3, 2, 2, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1]
 MODES = [(1, 0), (2, 1), (1, 7)]  # by `restless`
@@ -18,28 +20,31 @@ class Memory:
         stored = folder.tables(model.path / "stream.npz")
         self.tables = generator.generate(stored, model.sides, model.order)
         self.predict = Predictor(self.tables, model.sides, model.order)
-        self.layers, self.states = 0, {}
 
-    def read(self, ue, slot, body, rank):
-        """The precoder, or None if the body needs a state that the BS lacks."""
-        if slot["layers"] > self.layers:
-            self.layers, self.states = slot["layers"], {}
-        step, state, interval = slot["step"], self.states.get(ue), Interval(body)
-        restart = step == 0 or (slot["refresh"] and step % slot["refresh"] == 0)
+    def read(self, state, turn, body, rank):
+        """The precoder, the state after it and the age that the body names.
+
+        The precoder is None if the body needs another state than the one that the BS has.
+        """
+        number, interval = turn["reports"], Interval(body)
+        restart = number == 1 or (turn["refresh"] and (number - 1) % turn["refresh"] == 0)
         age = 0 if restart else interval.field(AGES)
         if age == 0:  # Its mode has the weights (0, 1), and so leaves the interval as it is.
             self.met.add(("restart" if restart else "stateless", age))
-        elif state is None or state.step != step - age:
+        elif state is None or state.step != number - age:
             self.met.add(("unread", age))
-            return None
+            return None, state, age
         elif interval.field(MODES[state.restless]):
             self.met.add(("fresh", age))
         else:
             self.met.add(("predicted", age))
-            return self.predicted(interval, state, step, rank)
+            state = copy.deepcopy(state)
+            places = len(state.layers[0].last)
+            state.layers += [Layer(places) for _ in range(turn["layers"] - len(state.layers))]
+            return self.predicted(interval, state, number, rank), state, age
         pose, coefficients = self.model.parse(interval, rank)
-        self.states[ue] = State(step, pose, coefficients, self.layers, restless=2 if age else 1)
-        return self.model.precoder(pose, self.model.polish(coefficients))
+        state = State(number, pose, coefficients, turn["layers"], restless=2 if age else 1)
+        return self.model.precoder(pose, self.model.polish(coefficients)), state, age
 
     def predicted(self, interval, state, step, rank):
         layers, age, share = state.layers[:rank], step - state.step, len(interval.body) // rank

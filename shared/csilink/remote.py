@@ -23,9 +23,10 @@ from csilink.formats.messages import (
     split_message,
     write_message,
 )
-from csilink.formats.per_report import ue_mask
+from csilink.formats.per_report import ue_ids, ue_mask
 from csilink.formats.reports import Reports
 from csilink.link.csi import Csi
+from csilink.options import Wholes
 
 # A longer message goes in parts. Ray takes none over 16 MiB, and other proxies take less.
 _PART_BYTES = 1 << 19
@@ -48,7 +49,10 @@ class RemoteStream:
         listed: dict[str, Any],
         check: Callable[[Channels], None],
     ) -> None:
-        self._timeout_s, self._listed, self._check, self._ues = timeout_s, listed, check, 0
+        self._timeout_s, self._listed, self._check = timeout_s, listed, check
+        # The UEs of every step, while they stay the same; and whether they have had a mask.
+        self._same: list[int] | None = []
+        self._heard, self._steps = False, 0
         with _translated():
             self._socket = connect(
                 url,
@@ -71,37 +75,54 @@ class RemoteStream:
     def close(self) -> None:
         self._socket.close()
 
-    def encode(self, channels: ArrayLike | Channels, **options: Any) -> Reports:
+    def encode(
+        self,
+        channels: ArrayLike | Channels,
+        *,
+        ues: Wholes | None = None,
+        missing: ArrayLike | None = None,
+        **options: Any,
+    ) -> Reports:
         if (batch := Channels.of(channels)) is channels:
             self._check(batch)
-        fields = {name: _plain(value) for name, value in (self._listed | options).items()}
+        own = {name: _plain(value) for name, value in (self._listed | options).items()}
+        fields: dict[str, Any] = {"options": own, **_named(ues)}
+        if any(gone := ue_mask(missing, len(batch), "missing")):
+            fields["missing"] = gone
         try:
-            message = write_message({"options": fields}, batch.chunk(0, len(batch)))
+            message = write_message(fields, batch.without(gone).chunk(0, len(batch)))
         except TypeError:
             raise OptionError(f"These options cannot be sent: {quote(options)}.") from None
         reports = Reports.from_json(orjson.dumps(self._call(message)[0]))
-        self._ues = len(reports)
+        named, self._steps = reports.stream.ues if reports.stream else None, self._steps + 1
+        self._same = named if self._same in ([], named) else None
         return reports
 
-    def lost(self, mask: ArrayLike, ago: int = 0) -> None:
-        chosen = ue_mask(mask, self._ues or np.size(mask), "lost")
+    def lost(self, mask: ArrayLike, ago: int = 0, ues: Wholes | None = None) -> None:
+        usual = self._same and ues is None and type(ago) is int and ago >= 0
+        chosen = _mask(mask, "lost")
         # Most steps lose nothing, and need no round trip to say so.
-        if chosen.any() or type(ago) is not int or ago < 0:
-            self._call(write_message({"lost": chosen, "ago": _plain(ago)}))
+        if not (usual and self._heard) or any(ue_mask(chosen, len(self._same or ()), "lost")):
+            self._call(write_message({"lost": chosen, "ago": _plain(ago), **_named(ues)}))
+            self._heard |= bool(usual and ago < self._steps)
+
+    def drop(self, ues: Wholes) -> None:
+        self._call(write_message({"drop": ue_ids(ues)}))
+        self._same = None
 
     def restart(self, mask: ArrayLike = True) -> None:
-        self._call(write_message({"restart": ue_mask(mask, self._ues or np.size(mask), "restart")}))
+        self._call(write_message({"restart": _mask(mask, "restart")}))
+        self._same = None
 
     def read(self, reports: Reports, lost: ArrayLike | None = None) -> Csi:
         if not isinstance(reports, Reports):
             raise ReportError("Give a stream the `Reports` of its sender.")
         fields = reports.to_dict()
-        if (missing := ue_mask(lost, len(reports), "lost")).any():
+        if any(missing := ue_mask(lost, len(reports), "lost")):
             pairs = zip(missing, reports, strict=True)
             fields |= {"lost": missing, "reports": ["" if gone else bits for gone, bits in pairs]}
         found, array = self._call(orjson.dumps(fields, option=orjson.OPT_SERIALIZE_NUMPY))
-        self._ues = len(reports)
-        return Csi(npy.loads(array).copy(), **{name: np.array(found[name]) for name in found})
+        return Csi.of(npy.loads(array).copy(), found)
 
     def decode(self, reports: Reports, lost: ArrayLike | None = None) -> np.ndarray:
         return self.read(reports, lost).precoders
@@ -131,6 +152,16 @@ def _parts(message: Message) -> Iterator[Message]:
     for start in range(0, len(message), _PART_BYTES):
         end = start + _PART_BYTES
         yield (CONTINUED if end < len(message) else ENDED) + message[start:end]
+
+
+def _mask(mask: ArrayLike, name: str) -> bool | list[bool]:
+    """One value stays one, since only the service knows how many UEs it stands for."""
+    values = ue_mask(mask, None, name)
+    return values[0] if isinstance(mask, bool | np.bool_) else values
+
+
+def _named(ues: Wholes | None) -> dict[str, list[int]]:
+    return {} if ues is None else {"ues": ue_ids(ues)}
 
 
 def _plain(value: Any) -> Any:

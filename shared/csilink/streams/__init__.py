@@ -1,1 +1,0 @@
-"""Feedback over time: a sender for the UEs, a receiver for the BS, and what each remembers."""
