@@ -42,6 +42,12 @@ def resident_mb(pid: int) -> float:
         return int(sizes.read().split()[1]) * os.sysconf("SC_PAGE_SIZE") / 1e6
 
 
+def peak_mb(pid: int) -> float:
+    """The most that the process has ever had resident."""
+    status = Path(f"/proc/{pid}/status").read_text()
+    return int(status.partition("VmHWM:")[2].split()[0]) * 1024 / 1e6
+
+
 def hammer(
     pid: int,
     url: str,

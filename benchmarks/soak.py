@@ -1,7 +1,10 @@
 """64 clients that send nonsense too and hang up, 8 streams, and a BS that freezes and restarts.
 
-Run `python -m benchmarks.soak [MINUTES]`. It fails on a wrong precoder, a hang, growing memory, a
-stream that is left open, or a link that does not answer once the faults are over.
+For a while in each life of the BS, greedy streams join them.
+
+Run `python -m benchmarks.soak [MINUTES]`. It fails on a wrong precoder, a hang, memory that grows
+or passes its bound, a stream that is left open, or a link that does not answer once the faults are
+over.
 """
 
 import http.client
@@ -17,16 +20,21 @@ import httpx
 import numpy as np
 import orjson
 
-from benchmarks.load import resident_mb
+from benchmarks.hogs import Hogs
+from benchmarks.load import peak_mb, resident_mb
 from benchmarks.timing import channels, show
 from benchmarks.walkers import Walker, walks
 from csilink import Decoder, Encoder
 from csilink.formats import npy
 from csilink_cli.processes import Running, free_port, service
+from csilink_web.settings import ServiceSettings
 
 CLIENTS, STREAMS = 64, 8
 HANG_S = 30
 MOST_GROWTH = 1.1
+# A worker's bound is its warm size and the byte limits, and a fifth more.
+LIMITS = ServiceSettings.model_construct()
+LIMITS_MB, MARGIN = (LIMITS.max_bytes_in_flight + LIMITS.max_stream_bytes) / 1e6, 1.2
 # Streams that only ever held their precoders would never be wrong.
 MOST_HELD_PER_FRESH = 4
 MALFORMED_SHARE, HANG_UP_SHARE = 0.1, 0.02
@@ -34,6 +42,8 @@ MALFORMED_SHARE, HANG_UP_SHARE = 0.1, 0.02
 LONG_SHARE, LONG_QUERY, LONG_REPORTS = 0.1, "?effort=2&rank=2", 64
 # The BS freezes for longer than the UE waits, at this spacing.
 BS_TIMEOUT_S, FREEZE_S, AWAKE_S = 1.0, 2.0, 6.0
+# For a worker to see that the last greedy stream has left.
+SETTLE_S = 2.0
 NPY = {"Content-Type": npy.MEDIA_TYPE}
 Case = tuple[bytes, np.ndarray]
 
@@ -102,26 +112,38 @@ def main(minutes: float) -> None:
     encoder, decoder, some = Encoder.load(panel="8x4"), Decoder.load(), channels(512)
     cases = [(npy.dumps(one), decoder.decode(encoder.encode(one))) for one in some]
     memory: dict[str, list[float]] = {"UE": [], "BS": []}
+    warm: dict[str, float] = {}
+    peaks = dict.fromkeys(memory, 0.0)
     bs_port = free_port()
     settings = {"CSILINK_PANEL": "8x4", "CSILINK_BS_TIMEOUT_S": str(BS_TIMEOUT_S)}
     with (
         service("ue", "--bs-url", f"http://127.0.0.1:{bs_port}", settings=settings) as ue,
-        ThreadPoolExecutor(CLIENTS + STREAMS) as pool,
+        ThreadPoolExecutor(CLIENTS + STREAMS + 1) as pool,
     ):
         port, long_body = httpx.URL(ue.url).port, npy.dumps(some[:LONG_REPORTS])
         callers = [Caller(port, cases, long_body, seed) for seed in range(CLIENTS)]
         urls, steps = (ue.url, f"http://127.0.0.1:{bs_port}"), walks(encoder.codec)
         walkers = [Walker(urls, encoder.codec, steps, seed) for seed in range(STREAMS)]
+        hogs = Hogs(*urls, some)
         for life in (1, 2, 3):
             with service("bs", port=bs_port, settings=settings) as bs:
                 ue.wait_for()
+                bs.wait_for()
+                workers = {"UE": ue.process.pid, "BS": bs.process.pid}
                 if life == 1:
+                    warm = {name: resident_mb(pid) for name, pid in workers.items()}
                     start = time.monotonic()
                     jobs = [pool.submit(one.run, start + 60 * minutes) for one in callers + walkers]
-                for moment in (life - 0.6, life):
-                    freeze_until(bs, start + moment * 20 * minutes)
-                    memory["UE"].append(resident_mb(ue.process.pid))
-                    memory["BS"].append(resident_mb(bs.process.pid))
+                early, calm, late = (start + (life - at) * 20 * minutes for at in (0.6, 0.3, 0))
+                for moment in (early, late):
+                    greedy = pool.submit(hogs.run, calm) if moment == late else None
+                    freeze_until(bs, moment)
+                    if greedy:
+                        greedy.result()
+                        time.sleep(SETTLE_S)
+                    for name, pid in workers.items():
+                        memory[name].append(resident_mb(pid))
+                        peaks[name] = max(peaks[name], peak_mb(pid))
                 if life == 3:
                     for job in jobs:
                         job.result()
@@ -132,15 +154,21 @@ def main(minutes: float) -> None:
     seconds = np.concatenate([caller.seconds for caller in callers])
     p50, p99, most = 1e3 * np.percentile(seconds, [50, 99, 100])
     streamed = sum((walker.outcomes for walker in walkers), Counter[str]())
-    for title, counts in {"Requests": outcomes, "Reports of streams": streamed}.items():
+    tables = {"Requests": outcomes, "Reports of streams": streamed, "Greedy": hogs.outcomes}
+    for title, counts in tables.items():
         show(title, [{"outcome": name, "count": f"{n:,}"} for name, n in counts.most_common()])
     print(f"\nRight answers took {p50:.0f} ms (p50), {p99:.0f} ms (p99), {most:.0f} ms at most.")
     print(f"Afterwards, {afterwards['right']} of {CLIENTS} answers were right.")
     print(f"{left_open} streams were left open.")
+    bounds = {name: MARGIN * (size + LIMITS_MB) for name, size in warm.items()}
     for name, sizes in memory.items():
+        print(
+            f"{name} MB: {warm[name]:.0f} warm, {peaks[name]:.0f} at most, bound {bounds[name]:.0f}"
+        )
         print(f"{name} MB, early and late in each life of the BS:", *(f"{mb:.0f}" for mb in sizes))
     if (
-        any(outcome.startswith("WRONG") for outcome in outcomes + streamed)
+        any(outcome.startswith("WRONG") for outcome in outcomes + streamed + hogs.outcomes)
+        or any(peaks[name] > bound for name, bound in bounds.items())
         or left_open
         or streamed["held, rightly"] > MOST_HELD_PER_FRESH * streamed["right"]
         or afterwards["right"] < CLIENTS

@@ -57,8 +57,13 @@ class Walker:
     def run(self, end: float) -> None:
         while time.monotonic() < end:
             with self._ue.stream(bits=32, ahead=1, denoise_snr_db=20) as sender:
-                self._stream(sender, end)
-                self._drop(sender, "a UE's connection dropped")
+                try:
+                    self._stream(sender, end)
+                    self._drop(sender, "a UE's connection dropped")
+                except ServiceError as error:
+                    is_full = "at their limit" in error.detail or "in flight" in error.detail
+                    self.outcomes["the UE was full" if is_full else f"WRONG: {error}"] += UES
+                    time.sleep(0.05)
             self._leave_bs()
 
     def _stream(self, sender: RemoteStream, end: float) -> None:
