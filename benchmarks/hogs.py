@@ -65,7 +65,7 @@ class Hogs:
         self._clients = [
             *[partial(self._send, "a step of 109 MB", large, "", {200, 503})] * 8,
             *[partial(self._send, "a step with NaN", faulty, "ahead=1", {422, 503})] * 2,
-            partial(self._send, "a step of 150 MB", frame(bytes(150_000_000)), "", {413, 503}),
+            partial(self._send, "a step of 150 MB", frame(bytes(150_000_000)), "", {413}),
             *[partial(self._send, "512 predicted UEs", predicted, "ahead=1", {200, 503})] * 4,
             *[partial(self._trickle, large)] * 2,
             *[partial(self._stall, large[: len(large) // 4])] * 2,

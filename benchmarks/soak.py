@@ -1,6 +1,6 @@
 """64 clients that send nonsense too and hang up, 8 streams, and a BS that freezes and restarts.
 
-For a while in each life of the BS, greedy streams join them.
+At the end, greedy streams join them for a fifth of that time more.
 
 Run `python -m benchmarks.soak [MINUTES]`. It fails on a wrong precoder, a hang, memory that grows
 or passes its bound, a stream that is left open, or a link that does not answer once the faults are
@@ -42,8 +42,7 @@ MALFORMED_SHARE, HANG_UP_SHARE = 0.1, 0.02
 LONG_SHARE, LONG_QUERY, LONG_REPORTS = 0.1, "?effort=2&rank=2", 64
 # The BS freezes for longer than the UE waits, at this spacing.
 BS_TIMEOUT_S, FREEZE_S, AWAKE_S = 1.0, 2.0, 6.0
-# For a worker to see that the last greedy stream has left.
-SETTLE_S = 2.0
+GREEDY_SHARE = 0.2
 NPY = {"Content-Type": npy.MEDIA_TYPE}
 Case = tuple[bytes, np.ndarray]
 
@@ -112,13 +111,11 @@ def main(minutes: float) -> None:
     encoder, decoder, some = Encoder.load(panel="8x4"), Decoder.load(), channels(512)
     cases = [(npy.dumps(one), decoder.decode(encoder.encode(one))) for one in some]
     memory: dict[str, list[float]] = {"UE": [], "BS": []}
-    warm: dict[str, float] = {}
-    peaks = dict.fromkeys(memory, 0.0)
     bs_port = free_port()
     settings = {"CSILINK_PANEL": "8x4", "CSILINK_BS_TIMEOUT_S": str(BS_TIMEOUT_S)}
     with (
         service("ue", "--bs-url", f"http://127.0.0.1:{bs_port}", settings=settings) as ue,
-        ThreadPoolExecutor(CLIENTS + STREAMS + 1) as pool,
+        ThreadPoolExecutor(CLIENTS + STREAMS) as pool,
     ):
         port, long_body = httpx.URL(ue.url).port, npy.dumps(some[:LONG_REPORTS])
         callers = [Caller(port, cases, long_body, seed) for seed in range(CLIENTS)]
@@ -133,22 +130,20 @@ def main(minutes: float) -> None:
                 if life == 1:
                     warm = {name: resident_mb(pid) for name, pid in workers.items()}
                     start = time.monotonic()
-                    jobs = [pool.submit(one.run, start + 60 * minutes) for one in callers + walkers]
-                early, calm, late = (start + (life - at) * 20 * minutes for at in (0.6, 0.3, 0))
-                for moment in (early, late):
-                    greedy = pool.submit(hogs.run, calm) if moment == late else None
-                    freeze_until(bs, moment)
-                    if greedy:
-                        greedy.result()
-                        time.sleep(SETTLE_S)
+                    end = start + 60 * minutes * (1 + GREEDY_SHARE)
+                    jobs = [pool.submit(one.run, end) for one in callers + walkers]
+                for moment in (life - 0.6, life):
+                    freeze_until(bs, start + moment * 20 * minutes)
                     for name, pid in workers.items():
                         memory[name].append(resident_mb(pid))
-                        peaks[name] = max(peaks[name], peak_mb(pid))
                 if life == 3:
+                    hogs.run(end)
                     for job in jobs:
                         job.result()
                     afterwards = Counter(caller.ask() for caller in callers)
                     left_open = open_streams(ue, bs)
+                    peaks = {name: peak_mb(pid) for name, pid in workers.items()}
+                    lasts = {name: resident_mb(pid) for name, pid in workers.items()}
                 bs.process.kill()
     outcomes = sum((caller.outcomes for caller in callers), Counter[str]())
     seconds = np.concatenate([caller.seconds for caller in callers])
@@ -162,9 +157,8 @@ def main(minutes: float) -> None:
     print(f"{left_open} streams were left open.")
     bounds = {name: MARGIN * (size + LIMITS_MB) for name, size in warm.items()}
     for name, sizes in memory.items():
-        print(
-            f"{name} MB: {warm[name]:.0f} warm, {peaks[name]:.0f} at most, bound {bounds[name]:.0f}"
-        )
+        print(f"{name} MB: {warm[name]:.0f} warm, {lasts[name]:.0f} at the end.")
+        print(f"{name} MB: {peaks[name]:.0f} at most, where the bound is {bounds[name]:.0f}.")
         print(f"{name} MB, early and late in each life of the BS:", *(f"{mb:.0f}" for mb in sizes))
     if (
         any(outcome.startswith("WRONG") for outcome in outcomes + streamed + hogs.outcomes)

@@ -33,7 +33,7 @@ class BsService(Service):
     def operations(self) -> dict[str, Operation]:
         return {"decode": Operation(self.decode, ReportsDocument, Decoded, gives_npy=True)}
 
-    def warm_more(self, codec: Codec) -> dict[str, Any]:
+    def example_body(self, codec: Codec) -> dict[str, Any]:
         return Encoder(codec).encode(noise(codec, rx=1)).to_dict()
 
     async def open_stream(self, query: bytes) -> Receiving:

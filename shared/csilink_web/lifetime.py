@@ -16,12 +16,12 @@ _FAILURE_FILE = "CSILINK_FAILURE_FILE"
 
 
 @contextmanager
-def supervising(stop_with_stdin: bool) -> Iterator[str]:
+def supervising(with_stdin: bool) -> Iterator[str]:
     """Around a server: gives a folder for its workers to share, and raises if one gave up."""
     # uvicorn raises the signal again once it has drained, and the folder must still go.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
-    if stop_with_stdin:
-        _stop_after(_drain_stdin)
+    if with_stdin:
+        stop_with_stdin()
     with tempfile.TemporaryDirectory(prefix="csilink-") as folder:
         failure = Path(folder, "failure")
         os.environ[_FAILURE_FILE] = str(failure)
@@ -36,6 +36,10 @@ def follow_parent() -> None:
     """In a worker: stop once the parent is gone, which one that is killed cannot ask for."""
     if parent := multiprocessing.parent_process():
         _stop_after(parent.join)
+
+
+def stop_with_stdin() -> None:
+    _stop_after(_drain_stdin)
 
 
 def give_up(cause: str) -> None:

@@ -45,11 +45,13 @@ class Service(ABC):
     """A subclass adds its operations and its end of a stream."""
 
     title: str
+    # Functions of a codec that compile what only this service needs.
+    warmings: tuple[Callable[[Codec], None], ...] = ()
 
     def __init__(self, settings: ServiceSettings | None = None) -> None:
         self.settings = settings or ServiceSettings()
         self.catalog, self.quotas = Catalog(self.settings.models), Quotas(self.settings)
-        self.codecs, self._dispatcher = CodecCache(), Dispatcher()
+        self.codecs, self._dispatcher = CodecCache(self.settings.models), Dispatcher()
         # A body that runs, and its panel, once the default model is warm.
         self.example: tuple[dict[str, Any], Panel] | None = None
         self._warm = False
@@ -62,8 +64,8 @@ class Service(ABC):
     async def open_stream(self, query: bytes) -> StreamEnd: ...
 
     @abstractmethod
-    def warm_more(self, codec: Codec) -> dict[str, Any]:
-        """Compile what only this service needs. Returns a body for its operations, as JSON."""
+    def example_body(self, codec: Codec) -> dict[str, Any]:
+        """JSON that its operations take."""
 
     async def check_ready(self) -> None:
         if not self._warm:
@@ -123,8 +125,9 @@ class Service(ABC):
             try:
                 warm = await self.codecs.get(object(), load_codec, model, panel or _WARM_UP_PANEL)
                 if model is self.required[0]:
-                    body = await self.codecs.run(self.warm_more, warm.codec)
-                    self.example = body, warm.codec.panel
+                    for warming in self.warmings:
+                        await self.codecs.warm(warming, warm.codec)
+                    self.example = self.example_body(warm.codec), warm.codec.panel
             except Exception as error:
                 if panel is None and isinstance(error, OptionError):
                     continue  # The model is free to refuse a panel that nobody asked for.

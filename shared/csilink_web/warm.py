@@ -12,9 +12,10 @@ import numpy as np
 from csilink import Decoder, Encoder
 from csilink.codecs.base import Codec
 from csilink.codecs.bound import are_too_many
+from csilink_web.compiling import compiled_apart
 from csilink_web.cost import PASS_S, Cost, WarmCodec
 from csilink_web.quotas import release_memory
-from csilink_web.work import Result, WorkThread
+from csilink_web.work import WorkThread
 
 # Enough for every subband count of a panel, and for many ways to ask for each.
 _KEPT_CODECS, _KEPT_KEYS = 32, 1024
@@ -28,7 +29,8 @@ _REPORTS = 2
 class CodecCache:
     """The codecs that were last asked for. A key holds all of a request that picks its codec."""
 
-    def __init__(self) -> None:
+    def __init__(self, models: list[str]) -> None:
+        self._models = models
         self._ids: OrderedDict[Hashable, Hashable] = OrderedDict()
         self._codecs: OrderedDict[Hashable, WarmCodec] = OrderedDict()
         self._lock, self._thread = threading.Lock(), WorkThread()
@@ -39,8 +41,8 @@ class CodecCache:
             lambda: self._load(key, find(*arguments))
         )
 
-    async def run(self, warming: Callable[[Codec], Result], codec: Codec) -> Result:
-        return await self._thread.run(lambda: warming(codec))
+    async def warm(self, warming: Callable[[Codec], None], codec: Codec) -> None:
+        await self._thread.run(lambda: compiled_apart(warming, codec, self._models))
 
     def _recall(self, key: Hashable) -> WarmCodec | None:
         with self._lock:
@@ -53,7 +55,7 @@ class CodecCache:
         # Two encoders for one decoder have one pairing ID, and differ by their names.
         codec_id = codec.name, codec.pairing_id
         known = self._codecs.get(codec_id)
-        warm = known or warm_up(codec)
+        warm = known or compiled_apart(warm_up, codec, self._models)
         with self._lock:
             _renew(self._ids, key, codec_id)
             _renew(self._codecs, codec_id, warm)

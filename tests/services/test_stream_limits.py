@@ -120,6 +120,8 @@ def test_a_message_counts_from_its_first_bytes(limited, http):
         assert "bytes in flight" in detail(send(http, ue, "/v1/encode", ones(500)), 503)
         with pytest.raises(ServiceError, match=r"503: .*bytes in flight"):
             other.encode(ones(1000))
+        with pytest.raises(ServiceError, match=r"413: .*8,000,000 bytes"):
+            other.encode(ones(3000))
         assert send(http, ue, "/v1/encode", ones(1)).status_code == 200
         slow.end(step[-1:])
         (reply,) = slow.replies()

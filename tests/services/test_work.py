@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import os
 import subprocess
 import sys
 from contextlib import ExitStack
@@ -112,3 +113,28 @@ def test_a_warm_codec_compiles_nothing_more_for_quick_requests(model):
     printed = subprocess.check_output([sys.executable, "-c", _AFTER_WARM_UP, model], cwd=ROOT)
     kernels, late = json.loads(printed)
     assert (kernels > 0, late) == (True, [])
+
+
+_WITH_A_KERNEL = """
+from csilink.kernels.jit import kernel
+from csilink.registry import load_codec
+from csilink_web.compiling import compiled_apart
+
+@kernel
+def twice(number):
+    return 2 * number
+
+def warm(codec):
+    return twice(codec.subbands)
+
+def main():
+    found = compiled_apart(warm, load_codec("beam-8x4"), [])
+    print(found, sum(twice.stats.cache_hits.values()))
+"""
+
+
+def test_a_worker_leaves_compiling_to_a_child(tmp_path):
+    (tmp_path / "cold.py").write_text(_WITH_A_KERNEL)
+    command = [sys.executable, "-c", "import cold; cold.main()"]
+    path = {"PYTHONPATH": os.pathsep.join([str(tmp_path), *sys.path])}
+    assert subprocess.check_output(command, env=os.environ | path).split() == [b"26", b"1"]

@@ -59,6 +59,7 @@ class Encoded(NamedTuple):
 
 class UeService(Service):
     title = "csilink UE"
+    warmings = (warm_predictor,)
 
     def __init__(self, settings: ServiceSettings | None = None) -> None:
         super().__init__(settings)
@@ -74,8 +75,7 @@ class UeService(Service):
             )
         }
 
-    def warm_more(self, codec: Codec) -> dict[str, Any]:
-        warm_predictor(codec)
+    def example_body(self, codec: Codec) -> dict[str, Any]:
         wave = _plane_wave(codec).round(3)
         return {"real": wave.real.tolist(), "imag": wave.imag.tolist()}
 

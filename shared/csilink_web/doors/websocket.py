@@ -69,15 +69,16 @@ class Conversation:
 
     async def _answer(self, is_text: bool, deadline: float) -> Problem | None:
         """Reply to the next message; or else read past it, and return why it is refused."""
-        more = True
+        claim, size, more = self._session.claim(), 0, True
 
         async def read() -> tuple[bytes, bool]:
-            nonlocal more
+            nonlocal size, more
             piece, more = self._piece(await self._event(deadline))
+            size += len(piece)
             return piece, more
 
         try:
-            with self._session.claim() as claim:
+            with claim:
                 answer = self._session.answer(claim, await read_body(claim, read), is_text)
                 reply = await unless_hung_up(answer, self._hang_up)
                 opcode = Opcode.BINARY if reply.is_binary else Opcode.TEXT
@@ -87,8 +88,13 @@ class Conversation:
             raise
         except Exception as error:
             problem = Problem.of(error)
-        while more and problem.status != HTTPStatus.REQUEST_TIMEOUT:
-            await read()
+        try:
+            while more and problem.status != HTTPStatus.REQUEST_TIMEOUT:
+                await read()
+            # One that can never be taken must not be told to try again.
+            claim.check_body(size)
+        except ServiceError as error:
+            problem = Problem.of(error)
         return problem
 
     async def _event(self, deadline: float) -> Message:
