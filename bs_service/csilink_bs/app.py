@@ -47,7 +47,7 @@ class BsService(Service):
         claim.reports(count := len(reports))
         stated = reports.pairing_id, reports.panel, reports.subbands
         warm = await self.codecs.get(stated, self._find, reports)
-        claim.codec(codec := warm.codec)
+        codec = warm.codec
         request = warm.decoder.reader(reports).request
         longest = max(map(len, reports), default=0) if reports.bits is None else request.longest
         each = warm.decoding(longest, layers := request.layers)

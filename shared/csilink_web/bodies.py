@@ -32,6 +32,10 @@ class Reply(NamedTuple):
     parts: list[bytes]
     is_binary: bool = False
 
+    @property
+    def size(self) -> int:
+        return sum(map(len, self.parts))
+
 
 def parsed_bytes(text: bytes, settings: ServiceSettings) -> int:
     """What JSON will take once it is parsed. It is refused if it is too deep or has too much."""

@@ -27,10 +27,11 @@ _ENTRY_BYTES, _JSON_ENTRY_BYTES = 8, 2 * len("-0.000012345678,")
 
 
 class Cost(NamedTuple):
-    """Seconds of one core, and the bytes that are in use meanwhile."""
+    """Seconds of one core, and the bytes and the codec that are in use meanwhile."""
 
     seconds: float
     working_bytes: int
+    codec: Codec
 
 
 class WarmCodec:
@@ -58,7 +59,9 @@ class WarmCodec:
         reading_s = PASS_S * entries / _PASS_CHANNEL_ENTRIES * (_TRACKED if tracked else 1)
         copies = _CHANNEL_COPIES[tracked] + self.codec.periods - 1
         return Cost(
-            coding.seconds + reading_s, coding.working_bytes + copies * _ENTRY_BYTES * entries
+            coding.seconds + reading_s,
+            coding.working_bytes + copies * _ENTRY_BYTES * entries,
+            self.codec,
         )
 
     def decoding(self, bits: int, rank: int, *, streamed: bool = False) -> Cost:
@@ -69,7 +72,7 @@ class WarmCodec:
         entries = self._entries * rank
         json_bytes = _JSON_ENTRY_BYTES * entries if as_json else 0
         claim.precoders(reports * _ENTRY_BYTES * entries, reports * json_bytes)
-        return Cost(each.seconds + json_s(json_bytes), each.working_bytes)
+        return Cost(each.seconds + json_s(json_bytes), each.working_bytes, self.codec)
 
     @property
     def _entries(self) -> int:
@@ -83,6 +86,7 @@ class WarmCodec:
         return Cost(
             self.pass_s * passes * (_REMEMBERED if remembers else periods),
             _PRECODER_COPIES[remembers] * _ENTRY_BYTES * periods * rank * self._entries,
+            self.codec,
         )
 
 

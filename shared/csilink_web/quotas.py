@@ -130,7 +130,7 @@ class Claim:
 
     def __init__(self, quotas: Quotas, stream: StreamClaim | None = None) -> None:
         self._quotas, self._settings, self._stream = quotas, quotas.settings, stream
-        self._held = dict.fromkeys(quotas.limits, 0.0)
+        self._held: dict[str, float] = {"bytes": 0, "reports": 0, "work": 0}
         self._shared: list[tuple[Hashable, int]] = []
 
     def __enter__(self) -> Self:
@@ -182,7 +182,8 @@ class Claim:
 
     def codec(self, codec: Codec) -> None:
         """A request keeps its codec's tables alive, whether a cache still has them or not."""
-        self.share(*_tables(codec))
+        if (tables := _tables(codec)) not in self._shared:
+            self.share(*tables)
 
     def state(self, size: int, codec: Codec) -> None:
         """What this message's stream will hold after it."""
@@ -194,9 +195,11 @@ class Claim:
         """Give back all but these bytes, once only the reply is left."""
         quotas = self._quotas
         quotas.before_release()
-        for name, amount in self._held.items():
-            self._held[name] = kept = size if name == "bytes" else 0
-            quotas.used[name] += kept - amount
+        used, held = quotas.used, self._held
+        for name in held:
+            used[name] -= held[name]
+        self._held = {"bytes": size, "reports": 0, "work": 0}
+        used["bytes"] += size
         while self._shared:
             quotas.shared_by_requests.remove(*self._shared.pop())
         quotas.after_release()

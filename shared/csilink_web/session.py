@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 # Most requests are answered sooner, and so never pay for a task that watches their caller.
 _WATCH_AFTER_S = 0.05
 # A server buffers all that it is given, so a longer reply is given to it a piece at a time.
-PIECE_BYTES = 4 << 20
+_PIECE_BYTES, _SHORT_BYTES = 4 << 20, 1 << 14
 
 
 class Call(NamedTuple):
@@ -171,13 +171,14 @@ async def unless_hung_up(
         watcher.cancel()
 
 
-def pieces(claim: Claim, reply: Reply) -> Iterator[bytes]:
-    """A reply to send, whose claim is now for it alone and for the copy of one piece."""
-    size = sum(map(len, reply.parts))
-    claim.keep(size + min(size, PIECE_BYTES))
-    if size <= PIECE_BYTES:
-        yield b"".join(reply.parts)
-        return
-    for part in reply.parts:
-        for start in range(0, len(part), PIECE_BYTES):
-            yield part[start : start + PIECE_BYTES]
+def pieces(claim: Claim, reply: Reply) -> Iterator[tuple[bytes, bool]]:
+    """Each piece of a reply, and whether more will follow.
+
+    Of a reply that may have to wait for its caller, the claim keeps it and the copy of one piece.
+    """
+    if (left := reply.size) > _SHORT_BYTES:
+        claim.keep(left + min(left, _PIECE_BYTES))
+    for part in reply.parts if left > _PIECE_BYTES else [b"".join(reply.parts)]:
+        for start in range(0, len(part), _PIECE_BYTES):
+            left -= len(piece := part[start : start + _PIECE_BYTES])
+            yield piece, left > 0

@@ -19,11 +19,11 @@ from csilink_web.quotas import Claim
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 # A hop to a thread takes longer than one report does, but a long job would stall `/health`.
-QUICK_S = 0.002
+QUICK_S = 0.0025
 # Long enough to keep a batch's speed, and short enough that a hang-up is soon noticed.
 SLICE_S, SLICE_BYTES = 0.05, 32 << 20
 # The most work that quick items do in one call.
-_TOGETHER_S = 0.01
+_TOGETHER_S = 0.02
 
 
 class WorkThread:
@@ -117,7 +117,8 @@ class Dispatcher:
 class Job:
     """One request's work on so many reports, which is refused if it is over a limit.
 
-    `slices` marks off a few reports at a time. A job that is done `whole` has the memory for all.
+    `slices` marks off a few reports at a time. A stream's step is done `whole`, so it needs
+    the memory for all, and its stream has claimed the codec.
     """
 
     def __init__(
@@ -128,6 +129,8 @@ class Job:
         self.slices = [slice(at, min(at + step, reports)) for at in range(0, reports, step)]
         claim.work(self.seconds)
         if self.seconds > QUICK_S:
+            if not whole:
+                claim.codec(each.codec)
             # A thread does one job at a time, so its jobs use the same memory in turn.
             in_hand = reports if whole else min(step, reports)
             claim.share(("thread", _decade(self.seconds)), in_hand * each.working_bytes)

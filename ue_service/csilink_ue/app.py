@@ -116,6 +116,7 @@ class UeService(Service):
         plan, warm = await self._plan(call)
         count, layers = len(plan.channels), plan.request.layers
         each = warm.with_reply(call.claim, count, plan_cost(warm, plan), layers, as_json=True)
+        call.claim.codec(warm.codec)  # Even a quick job may wait long for the BS.
         job = self.start(call.claim, count, each)
         reports, written, scores = [], [], []
         for span in job.slices:
@@ -141,7 +142,6 @@ class UeService(Service):
             channels = await self.read_json(call.claim, call.body, parse_channels)
         call.claim.reports(len(channels))
         warm = await self._bind(asked, channels)
-        call.claim.codec(warm.codec)
         return warm.encoder.plan(channels, **asked.options), warm
 
     async def _bind(self, asked: Query, channels: Channels) -> WarmCodec:

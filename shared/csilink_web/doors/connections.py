@@ -5,11 +5,14 @@ Each puts itself in its scope's state. Under any other server, such as Ray's, no
 
 import asyncio
 import struct
+from collections.abc import Awaitable
 from typing import Any, cast
 
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 from uvicorn.protocols.websockets.websockets_sansio_impl import WebSocketsSansIOProtocol
 from websockets.frames import Frame, Opcode
+
+from csilink_web.problems import HungUpError
 
 CONNECTION = "csilink.connection"
 # RFC 6455, 5.2: bits of a frame's first two bytes, and the widths of a length that follows them.
@@ -21,6 +24,14 @@ class HttpConnection(HttpToolsProtocol):
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
         self.app_state = self.app_state | {CONNECTION: self}
+
+    @property
+    def has_whole_body(self) -> bool:
+        return not self.cycle.more_body
+
+    async def drain(self, timeout_s: float) -> None:
+        if self.flow.write_paused:
+            await _wait_or_abort(self.flow.drain(), timeout_s, self.transport)
 
 
 class StreamConnection(WebSocketsSansIOProtocol):
@@ -61,12 +72,14 @@ class StreamConnection(WebSocketsSansIOProtocol):
 
     handle_text = handle_bytes = handle_cont
 
-    async def send_piece(self, piece: bytes, opcode: Opcode, is_last: bool) -> None:
-        """Returns once the caller has taken nearly all of it."""
+    async def send_piece(
+        self, piece: bytes, opcode: Opcode, is_last: bool, timeout_s: float
+    ) -> None:
         if self.transport.is_closing():
-            raise ConnectionError
+            raise HungUpError
         self.transport.write(Frame(opcode, piece, is_last).serialize(mask=False))
-        await self.writable.wait()
+        if not self.writable.is_set():
+            await _wait_or_abort(self.writable.wait(), timeout_s, self.transport)
 
     def answering(self, answering: bool) -> None:
         self._answering = answering
@@ -81,15 +94,27 @@ class StreamConnection(WebSocketsSansIOProtocol):
     def _parse(self) -> None:
         while self._may_read and (frame := take_frame(self._unread)):
             super().data_received(frame)
-        if self.read_paused == self._may_read and not self.transport.is_closing():
-            self.read_paused = not self.read_paused
-            (self.transport.pause_reading if self.read_paused else self.transport.resume_reading)()
+        waits = bool(self._unread) and not self._may_read
+        if waits != self.read_paused and not self.transport.is_closing():
+            self.read_paused = waits
+            (self.transport.pause_reading if waits else self.transport.resume_reading)()
 
     @property
     def _may_read(self) -> bool:
         # A ping is answered at once, so one who takes no replies must not be read either.
         is_taken = self.queue.empty() or self.close_sent
         return is_taken and self.writable.is_set() and not self.transport.is_closing()
+
+
+async def _wait_or_abort(
+    taken: Awaitable[object], timeout_s: float, transport: asyncio.Transport
+) -> None:
+    """Closing would wait, with its buffer, for a caller who may never read."""
+    try:
+        await asyncio.wait_for(taken, timeout_s)
+    except TimeoutError:
+        transport.abort()
+        raise HungUpError from None
 
 
 def take_frame(unread: bytearray) -> bytes:

@@ -2,7 +2,6 @@
 
 import asyncio
 import time
-from collections.abc import Iterable
 from contextlib import ExitStack
 from http import HTTPStatus
 
@@ -13,7 +12,7 @@ from csilink.errors import ServiceError
 from csilink.formats import npy
 from csilink_web.bodies import JSON
 from csilink_web.doors.access import Access
-from csilink_web.doors.connections import CONNECTION
+from csilink_web.doors.connections import CONNECTION, HttpConnection
 from csilink_web.doors.pages import pages, refusal
 from csilink_web.doors.websocket import ROUTE, Conversation
 from csilink_web.metrics import count_request
@@ -23,8 +22,6 @@ from csilink_web.service import Operation, Service
 from csilink_web.session import Call, Session, pieces, read_body, unless_hung_up
 
 _NPY, _JSON = npy.MEDIA_TYPE.encode(), JSON.encode()
-# A server may be left with so short a reply in its buffer.
-_SHORT_REPLY_BYTES = 1 << 16
 
 
 class HttpDoor:
@@ -79,43 +76,34 @@ class HttpDoor:
                 return await self._pages(scope, receive, send)
             is_npy = _NPY in headers.get(b"content-type", b"").lower()
             wants_npy = _NPY in headers.get(b"accept", b"").lower()
-            body = await self._read(claim, receive)
+            connection: HttpConnection | None = scope.get("state", {}).get(CONNECTION)
+            body = await self._read(claim, receive, bool(connection and connection.has_whole_body))
             call = Call(claim, scope["query_string"], body, is_npy, wants_npy)
             reply = await unless_hung_up(operation.answer(call), hang_up)
             del body, call
-            size, media_type = sum(map(len, reply.parts)), _NPY if reply.is_binary else _JSON
-            head = [(b"content-length", b"%d" % size), (b"content-type", media_type)]
+            media_type = _NPY if reply.is_binary else _JSON
+            head = [(b"content-length", b"%d" % reply.size), (b"content-type", media_type)]
             await send({"type": "http.response.start", "status": 200, "headers": head})
-            if size <= _SHORT_REPLY_BYTES:
-                return await send({"type": "http.response.body", "body": b"".join(reply.parts)})
-            await self._write(pieces(claim, reply), scope, send)
+            for piece, more in pieces(claim, reply):
+                await send({"type": "http.response.body", "body": piece, "more_body": more})
+                if connection:
+                    await connection.drain(self._settings.body_timeout_s)
 
-    async def _read(self, claim: Claim, receive: Receive) -> bytes:
+    async def _read(self, claim: Claim, receive: Receive, has_arrived: bool) -> bytes:
         async def read() -> tuple[bytes, bool]:
             if (message := await receive())["type"] == "http.disconnect":
                 raise HungUpError
             return message.get("body", b""), message.get("more_body", False)
 
+        # A timer costs a twentieth of a small request.
+        if has_arrived:
+            return await read_body(claim, read)
         try:
             async with asyncio.timeout(timeout_s := self._settings.body_timeout_s):
                 return await read_body(claim, read)
         except TimeoutError:
             detail = f"The body did not arrive within {timeout_s:g} s."
             raise ServiceError(HTTPStatus.REQUEST_TIMEOUT, detail) from None
-
-    async def _write(self, reply: Iterable[bytes], scope: Scope, send: Send) -> None:
-        """A send waits until the last one is taken, so the reply holds its claim until it is."""
-        try:
-            for piece in reply:
-                async with asyncio.timeout(self._settings.body_timeout_s):
-                    await send({"type": "http.response.body", "body": piece, "more_body": True})
-            async with asyncio.timeout(self._settings.body_timeout_s):
-                await send({"type": "http.response.body"})
-        except TimeoutError:
-            # Closing would wait, with its buffer, for a caller who may never read.
-            if connection := scope.get("state", {}).get(CONNECTION):
-                connection.transport.abort()
-            raise HungUpError from None
 
     async def _stream(self, scope: Scope, receive: Receive, send: Send) -> None:
         started = time.perf_counter()

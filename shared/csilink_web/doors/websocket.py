@@ -62,7 +62,7 @@ class Conversation:
             # After a failure, nothing says how far the step had come.
             if status in (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.INTERNAL_SERVER_ERROR):
                 raise ServiceError(status, problem.detail)
-            await self._write([problem.model_dump_json().encode()], Opcode.TEXT)
+            await self._write([(problem.model_dump_json().encode(), False)], Opcode.TEXT)
         finally:
             count_request(ROUTE, int(status), time.perf_counter() - started)
             self._answering(False)
@@ -127,33 +127,25 @@ class Conversation:
                 return
         await asyncio.Future()
 
-    async def _write(self, reply: Iterable[bytes], opcode: Opcode) -> None:
+    async def _write(self, reply: Iterable[tuple[bytes, bool]], opcode: Opcode) -> None:
+        if self._connection:
+            for piece, more in reply:
+                await self._connection.send_piece(piece, opcode, not more, self._idle_s)
+                opcode = Opcode.CONT
+            return
+        data = b"".join(piece for piece, _ in reply)
+        content = {"text": data.decode()} if opcode is Opcode.TEXT else {"bytes": data}
         try:
-            if not self._connection:
-                data = b"".join(reply)
-                content = {"text": data.decode()} if opcode is Opcode.TEXT else {"bytes": data}
-                return await self._send({"type": "websocket.send", **content})
-            piece = next(rest := iter(reply), None)
-            while piece is not None:
-                following = next(rest, None)
-                async with asyncio.timeout(self._idle_s):
-                    await self._connection.send_piece(piece, opcode, following is None)
-                piece, opcode = following, Opcode.CONT
-        except OSError:  # A timeout is one too.
-            self._abort()
+            await self._send({"type": "websocket.send", **content})
+        except OSError:
             raise HungUpError from None
 
     async def _close(self, code: int, reason: str) -> None:
         with suppress(OSError):
             async with asyncio.timeout(_CLOSE_TIMEOUT_S):
                 await self._send({"type": "websocket.close", "code": code, "reason": reason})
-        if self._connection and self._connection.transport.get_write_buffer_size():
-            asyncio.get_running_loop().call_later(_CLOSE_TIMEOUT_S, self._abort)
-
-    def _abort(self) -> None:
-        """Closing would wait, with its buffer, for a caller who may never read."""
-        if self._connection:
-            self._connection.transport.abort()
+        if self._connection and (transport := self._connection.transport).get_write_buffer_size():
+            asyncio.get_running_loop().call_later(_CLOSE_TIMEOUT_S, transport.abort)
 
     def _answering(self, answering: bool) -> None:
         if self._connection:
