@@ -1,23 +1,23 @@
 """Sort the rows of a batch into groups that can share a call."""
 
+import sys
 from collections.abc import Hashable, Iterable
-from itertools import repeat
+from itertools import compress
 from typing import TypeVar
 
 Key = TypeVar("Key", bound=Hashable)
 
 
 def groups(
-    keys: Iterable[Key], among: Iterable[object] | None = None, most: int | None = None
+    keys: Iterable[Key], among: Iterable[object] | None = None, most: int = sys.maxsize
 ) -> list[tuple[Key, list[int]]]:
     """Each key with its rows, of those that `among` marks, and at `most` so many at a time."""
+    keys = list(keys)
+    if among is None and 0 < len(keys) <= most and keys.count(keys[0]) == len(keys):
+        return [(keys[0], list(range(len(keys))))]
     found: dict[Key, list[int]] = {}
-    marks = repeat(True) if among is None else among
-    for row, (key, marked) in enumerate(zip(keys, marks, strict=False)):
-        if marked:
-            found.setdefault(key, []).append(row)
-    if most is None:
-        return list(found.items())
+    for row, key in enumerate(keys) if among is None else compress(enumerate(keys), among):
+        found.setdefault(key, []).append(row)
     return [
         (key, rows[start : start + most])
         for key, rows in found.items()

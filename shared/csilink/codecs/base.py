@@ -179,9 +179,8 @@ class Codec(Model):
         """
         # A copy, since other ranks and codecs may see these vectors, and this one work in place.
         reports = self.encode(vectors.copy(), bits, effort)
-        if len(reports) != len(vectors) or not all(
-            0 < len(report) <= bits and not report.strip("01") for report in reports
-        ):
+        lengths = list(map(len, reports))
+        if len(reports) != len(vectors) or not 0 < min(lengths) <= max(lengths) <= bits:
             raise ModelError(f"{self.name} did not write one report of 1 to {bits} bits a channel.")
         written = Bits.of(reports)
         return self.read(written, vectors.shape[1], None) if decode else Coded(written)
@@ -190,7 +189,7 @@ class Codec(Model):
         """As `decode`."""
         reports = bits.text()
         columns = np.empty((len(reports), rank, self.subbands, self.panel.ports), np.complex64)
-        for _, rows in groups(self.mixed_lengths or length for length in bits.lengths):
+        for _, rows in groups([0] * len(reports) if self.mixed_lengths else bits.lengths):
             try:
                 decoded = self.decode([reports[row] for row in rows], rank)
             except MalformedReportError as error:
@@ -199,6 +198,8 @@ class Codec(Model):
                 raise error.among(rows) from None
             if decoded.shape != (shape := (len(rows), *columns.shape[1:])):
                 raise ModelError(f"{self.name} decoded to the shape {decoded.shape}, not {shape}.")
+            if len(rows) == len(reports):
+                return Coded(bits, np.ascontiguousarray(decoded, np.complex64))
             columns[rows] = decoded
         return Coded(bits, columns)
 

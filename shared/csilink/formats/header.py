@@ -38,7 +38,7 @@ class Header(NamedTuple):
     check: bool = False
 
     def width(self, cap: int, subbands: int) -> int:
-        return sum(self._widths(cap, subbands))
+        return sum(self._widths(cap, subbands)) if any(self) else 0
 
     def ranks(self, cap: int) -> range:
         return range(1 if self.auto else cap, cap + 1)

@@ -1,6 +1,6 @@
 """The BS's end of the link."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Self
 
 import numpy as np
@@ -50,9 +50,9 @@ class Decoder:
 
     def read(self, reports: Reports) -> Csi:
         """All that the reports say."""
-        chunks = self.read_chunks(reports)
         if len(reports) <= CHUNK_REPORTS:
-            return next(chunks)
+            return _read(self.reader(reports), reports, reports.bitstrings)
+        chunks = self.read_chunks(reports)
         whole: dict[str, np.ndarray] = {}
         for start, chunk in zip(range(0, len(reports), CHUNK_REPORTS), chunks, strict=True):
             for name, values in chunk.arrays().items():
@@ -66,21 +66,18 @@ class Decoder:
         return self.read(reports).precoders
 
     def read_chunks(self, reports: Reports) -> Iterator[Csi]:
-        """As `read`, a few hundred at a time. The options are checked at once."""
+        """As `read`, a few hundred at a time."""
         reader = self.reader(reports)
-        order, layers = permutation(reports.ports, reader.codec.panel), reader.request.layers
+        starts = range(0, len(reports), CHUNK_REPORTS)
 
         def chunk(start: int) -> Csi:
             some = reports.bitstrings[start : start + CHUNK_REPORTS]
             rows = range(start, start + len(some))
             try:
-                columns, fields, _ = reader.part(rows).read(some, layers)
+                return _read(reader.part(rows), reports, some)
             except MalformedReportError as error:
                 raise error.among(rows) from None
-            rank, cqi, by_subband, quality, _ = fields
-            return Csi(as_precoders(columns, order), rank, cqi, by_subband, quality=quality)
 
-        starts = range(0, len(reports) or 1, CHUNK_REPORTS)
         return in_order(chunk, starts, len(starts), reader.codec.thread_safe)
 
     def stream(self) -> Receiver:
@@ -118,3 +115,9 @@ class Decoder:
         if self.panel and codec.panel != self.panel:
             raise PairingError(f"These reports are for the panel {codec.panel}, not {self.panel}.")
         return codec
+
+
+def _read(reader: Reader, reports: Reports, some: Sequence[str]) -> Csi:
+    order = permutation(reports.ports, reader.codec.panel)
+    columns, (rank, cqi, by_subband, quality, _), _ = reader.read(some, reports.layers)
+    return Csi(as_precoders(columns, order), rank, cqi, by_subband, None, quality)

@@ -2,12 +2,16 @@
 
 import hashlib
 from collections.abc import Sequence
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from csilink.codecs.base import NO_STATE, Coded, Memory, Past
 from csilink.formats.slot import Turn
+from csilink.groups import groups
+
+# A few arrays of this size stay in the processor's cache.
+_STACKED_BYTES = 1 << 19
 
 
 class State(NamedTuple):
@@ -34,11 +38,6 @@ class Recall(NamedTuple):
             state = State(np.array(known + [memory.blank] * (turn.layers - len(known))), digest)
         return cls(state, age, turn.restarts(refresh))
 
-    @property
-    def kind(self) -> tuple[int, bool]:
-        """Those of one kind can be stacked."""
-        return len(self.state.layers), self.restart
-
 
 class Outcome(NamedTuple):
     """Of one UE's report: any state that it leaves, the age of the one that it names, its check.
@@ -49,6 +48,20 @@ class Outcome(NamedTuple):
     state: State | None = None
     age: int = NO_STATE
     check: int = 0
+
+
+def alike_rows(
+    keys: Sequence[tuple[int, ...]],
+    recalls: Sequence[Recall] | None,
+    among: Any,
+    most: int,
+) -> list[tuple[tuple[int, ...], list[int]]]:
+    """As `groups`, and such that a group's states can be stacked."""
+    if recalls:
+        rows = zip(keys, recalls, strict=True)
+        keys = [(*key, len(state.layers), restart) for key, (state, _, restart) in rows]
+        most = min(most, _STACKED_BYTES // recalls[0].state.layers.nbytes or 1)
+    return groups(keys, among, most)
 
 
 def stacked(recalls: Sequence[Recall] | None, rows: Sequence[int]) -> Past | None:

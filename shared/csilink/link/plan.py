@@ -29,6 +29,9 @@ class Plan(NamedTuple):
     request: Request
 
     def encode(self) -> Reports:
+        count = self.channels.shape[0]
+        if 0 < count <= self.channels.chunk_reports:
+            return self.reports(self.write(self.channels.chunk(0, count))[0])
         return self.reports(list(chain.from_iterable(self.bitstrings())))
 
     def bitstrings(self) -> Iterator[list[str]]:

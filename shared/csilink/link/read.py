@@ -1,7 +1,6 @@
 """From reports to what they say. A single report is a stream's step with no past."""
 
 from collections.abc import Iterator, Sequence
-from itertools import repeat
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -13,7 +12,7 @@ from csilink.errors import MalformedReportError
 from csilink.formats.header import Fields
 from csilink.formats.reports import Reports
 from csilink.groups import groups
-from csilink.link.past import Outcome, Recall, outcomes, stacked
+from csilink.link.past import Outcome, Recall, alike_rows, outcomes, stacked
 from csilink.link.request import Request, choices
 
 _AT_ONCE = 256
@@ -51,7 +50,8 @@ class Reader(NamedTuple):
         self, reports: Sequence[str], layers: int, recalls: Sequence[Recall] | None = None
     ) -> tuple[np.ndarray, Fields, dict[int, Outcome]]:
         """Columns (report, layer, subband, tx), zero past a report's rank; and all else."""
-        fields, found = self._blank(len(reports)), dict[int, Outcome]()
+        found: dict[int, Outcome] = {}
+        fields = self._blank(len(reports))
         shape, parts = (len(reports), layers, self.codec.subbands, self.codec.panel.ports), []
         for rows, rank, bits in self._split(reports, fields, recalls):
             stop_if_abandoned()
@@ -82,10 +82,12 @@ class Reader(NamedTuple):
     ) -> Iterator[_Bodies]:
         """Put the headers in `fields`, and give the rest of all reports that are not empty."""
         codec, header, lengths = self.codec, self.request.header, list(map(len, reports))
-        kinds = (recall.kind for recall in recalls) if recalls else repeat(None)
-        alike = repeat(None) if codec.mixed_lengths else lengths
-        keys = zip(self.request.pairs, alike, kinds, strict=False)
-        for ((budget, cap), *_), rows in groups(keys, lengths, _AT_ONCE):
+        keys: Sequence[tuple[int, ...]] = self.request.pairs[: len(reports)]
+        if not codec.mixed_lengths and len(set(lengths)) > 1:
+            keys = [(*pair, length) for pair, length in zip(keys, lengths, strict=True)]
+        for (budget, cap, *_), rows in alike_rows(
+            keys, recalls, None if all(lengths) else lengths, _AT_ONCE
+        ):
             width = header.width(cap, self.subbands)
             _require_lengths(
                 lengths, rows, width, budget if self.stated else codec.budget(cap).most

@@ -1,7 +1,6 @@
 """From what UEs observe to their reports. A single report is a stream's step with no past."""
 
 from collections.abc import Sequence
-from itertools import repeat
 
 import numpy as np
 
@@ -10,8 +9,7 @@ from csilink.channel.observation import Observation
 from csilink.codecs.base import Codec, Coded
 from csilink.cores import stop_if_abandoned
 from csilink.formats.header import Fields, Header
-from csilink.groups import groups
-from csilink.link.past import Outcome, Recall, outcomes, stacked
+from csilink.link.past import Outcome, Recall, alike_rows, outcomes, stacked
 from csilink.link.rank import leaders
 from csilink.link.request import Request, choices
 from csilink.metrics import layer_sgcs, mean_present
@@ -33,9 +31,10 @@ def write(
     """
     (count, layers, spanned, ports), subbands = seen.vectors.shape, len(seen.edges) - 1
     header = request.header._replace(check=True) if recalls else request.header
-    reports, found = [""] * count, dict[int, Outcome]()
-    live = np.maximum.reduce(seen.values[:, 0], axis=1).tolist()
-    kinds = (recall.kind for recall in recalls) if recalls else repeat(None)
+    found: dict[int, Outcome] = {}
+    reports, live = [""] * count, None
+    if np.count_nonzero(seen.values) < seen.values.size:
+        live = seen.values[:, 0].any(axis=1).tolist()
     at_once = _AT_ONCE[request.effort] // (layers * spanned * ports) or 1
 
     def offer(rows: list[int], rank: int, bits: int) -> Coded:
@@ -45,7 +44,7 @@ def write(
         decode = header.monitor or noise is not None
         return codec.write(vectors, bits, request.effort, stacked(recalls, rows), decode)
 
-    for ((budget, cap), _), alike in groups(zip(request.pairs, kinds, strict=False), live, at_once):
+    for (budget, cap, *_), alike in alike_rows(request.pairs, recalls, live, at_once):
         width = header.width(cap, subbands)
         budgets = choices(codec, header, budget - width, cap) if width else {cap: budget}
         for rank, rows, coded, sinr in leaders(seen, noise, alike, budgets, offer, codec.nested):

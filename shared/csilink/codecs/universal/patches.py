@@ -25,7 +25,7 @@ class Patches:
 
     def gather(self, values: np.ndarray) -> np.ndarray:
         """Coefficients (report, layer, position) to float32 (nonzero coefficient, input)."""
-        return _gather(self.neighbours, self._features, values, int(np.count_nonzero(values)))
+        return _gather(self.neighbours, self._features, values)
 
     def correct(self, values: np.ndarray, outputs: np.ndarray) -> np.ndarray:
         """The coefficients, with the post-filter's output for each patch added."""
@@ -33,11 +33,11 @@ class Patches:
 
 
 @kernel
-def _gather(
-    neighbours: np.ndarray, features: np.ndarray, values: np.ndarray, sent: int
-) -> np.ndarray:
+def _gather(neighbours: np.ndarray, features: np.ndarray, values: np.ndarray) -> np.ndarray:
     """The patch as c / √|c|; the centre's features; and how fine the layer is, and which."""
-    reports, rank, positions = values.shape
+    (reports, rank, positions), sent = values.shape, 0
+    for value in values.ravel():
+        sent += (value.real != 0) | (value.imag != 0)
     inputs, count = np.zeros((sent, INPUTS), np.float32), 0
     for report, layer in np.ndindex(reports, rank):
         own, first, energy = values[report, layer], count, 0.0
