@@ -10,6 +10,8 @@ from csilink import Reports
 from csilink.client import Client, ServiceError
 from csilink.codecs.base import Codec
 from csilink.link.ledger import LATEST_NACK
+from csilink.link.past import Outcome, Recall, State
+from csilink.link.read import Reader
 from csilink.remote import RemoteStream
 from csilink_data import sets
 from csilink_data.motion import moving_channels
@@ -32,17 +34,21 @@ class Oracle:
     """What each report means: it hears them all, and keeps every state that one can name."""
 
     def __init__(self, codec: Codec) -> None:
-        self._memory = codec.memory
-        self._states = deque([codec.memory.blank(UES, 1)], maxlen=codec.memory.max_age)
+        self._codec, self._states = codec, [[State(codec.memory.blank[None])] * UES]
 
     def decode(self, reports: Reports) -> np.ndarray:
-        if reports.stream.restarts:
-            columns, states = self._memory.read_restart(list(reports), 1, 1)
-        else:
-            ages = self._memory.ages(list(reports))
-            named = np.stack([self._states[-max(age, 1)][ue] for ue, age in enumerate(ages)])
-            columns, states = self._memory.read(list(reports), 1, named)
-        self._states.append(states)
+        def read(ages: list[int]) -> tuple[np.ndarray, list[Outcome]]:
+            recalls = [
+                Recall(self._states[-max(age, 1)][ue], age, reports.stream.step == 0)
+                for ue, age in enumerate(ages)
+            ]
+            columns, _, found = Reader.of(self._codec, reports).read(list(reports), 1, recalls)
+            return columns, [found[ue] for ue in range(UES)]
+
+        # The first reading only learns which state each report names.
+        columns, found = read([max(one.age, 0) for one in read([0] * UES)[1]])
+        before = self._states[-1]
+        self._states.append([one.state or before[ue] for ue, one in enumerate(found)])
         return columns.transpose(0, 2, 3, 1)
 
 
