@@ -17,6 +17,7 @@ test: $(VENV)/.test
 # Two BS replicas on a local Ray, one of them killed under load. Ray calls out, so it runs in a
 # network namespace that has only loopback.
 test-ray: $(VENV)/.test $(VENV)/.ray
+	RAY_USAGE_STATS_ENABLED=0 \
 	unshare --map-root-user --net sh -c 'ip link set lo up && $(BIN)/pytest -m ray'
 
 # Arrays from the real Sionna and DeepMIMO, and `csilink data`. Sionna RT needs LLVM.

@@ -22,11 +22,10 @@ from tests.services.calls import detail, wait_until
 pytestmark = [pytest.mark.ray, pytest.mark.filterwarnings("ignore")]
 
 
-@pytest.fixture
-def url(monkeypatch):
+@pytest.fixture(scope="module")
+def url():
     """The repository's own config, on a local Ray and a free port."""
     assert [name for _, name in socket.if_nameindex()] == ["lo"], "Use make test-ray."
-    monkeypatch.setenv("RAY_USAGE_STATS_ENABLED", "0")
     import ray
     from ray import serve
 
