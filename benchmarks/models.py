@@ -4,7 +4,7 @@ from benchmarks.codecs import BATCH, Case, against_textbook, textbook_cases
 from benchmarks.timing import CORES, channels, pinned
 from csilink import Decoder, Encoder
 
-MODELS = ("urban-8x4", "paper", "type1-8x4", "etype2-c1-8x4", "etype2-c6-8x4")
+MODELS = ("paper", "type1-8x4", "etype2-c1-8x4", "etype2-c6-8x4")
 
 
 def run() -> None:

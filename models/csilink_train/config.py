@@ -15,8 +15,9 @@ from pydantic import (
 )
 
 from csilink.codecs.manifest import Name
-from csilink.errors import FileError, explain
+from csilink.errors import FileError, OptionError, explain
 from csilink.poses.systems import SystemName
+from csilink.registry import RETIRED_MODELS
 
 SHIPPED = Path(__file__).with_name("configs")
 MIXTURE = "mixture"
@@ -82,35 +83,6 @@ class PaperRecipe(Section):
     schedule: Schedule
 
 
-class Autoencoder(Section):
-    """`lengths` counts latent values; one that is listed twice is trained twice as often."""
-
-    lengths: Annotated[list[PositiveInt], Field(min_length=1)] = [6, 6, 6, 7, 8, 9, 10, 11, 12]
-    width: PositiveInt = 256
-    encoder_blocks: PositiveInt = 3
-    decoder_blocks: PositiveInt = 4
-    schedule: Schedule
-
-
-class CoderSizes(Section):
-    """The context model's state, and the post-filter."""
-
-    state: PositiveInt = 128
-    width: PositiveInt = 256
-    blocks: PositiveInt = 3
-    schedule: Schedule
-
-
-class AlignedRecipe(Section):
-    """`coefficients` is how many of the first scan positions the networks see and predict."""
-
-    kind: Literal["aligned"]
-    coefficients: PositiveInt = 192
-    basis: Schedule
-    autoencoder: Autoencoder
-    coder: CoderSizes
-
-
 class StreamSection(Section):
     """A run is so many `ues` for so many `steps`, and is split in `groups` to learn from."""
 
@@ -150,7 +122,7 @@ class Config(Section):
     start_from: str | None = None
     minutes: PositiveFloat | None = None
     data: DataSection = DataSection()
-    recipe: PaperRecipe | AlignedRecipe | UniversalRecipe = Field(discriminator="kind")
+    recipe: PaperRecipe | UniversalRecipe = Field(discriminator="kind")
 
     @classmethod
     def load(cls, name: str) -> Self:
@@ -158,11 +130,23 @@ class Config(Section):
         shipped = {file.stem: file for file in SHIPPED.glob("*.toml")}
         try:
             text = shipped.get(name, Path(name)).read_text("utf-8-sig")
-            return cls.model_validate(tomllib.loads(text))
+            match fields := tomllib.loads(text):
+                case {"recipe": {"kind": "aligned"}}:
+                    raise no_longer_trained(name)
+            return cls.model_validate(fields)
         except FileNotFoundError:
+            if name in RETIRED_MODELS:
+                raise no_longer_trained(name) from None
             names = ", ".join(sorted(shipped))
             raise FileError(f"{name} is neither a file nor a shipped config ({names}).") from None
         except ValidationError as error:
             raise FileError(f"{name} is not a training config: {explain(error)}.") from None
         except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
             raise FileError(f"{name} is not TOML: {error}.") from None
+
+
+def no_longer_trained(name: str) -> OptionError:
+    return OptionError(
+        f"{name} is of the kind aligned, whose models still encode and decode, but can no longer "
+        "be trained. Tune the default model instead: --from universal --data FILE."
+    )

@@ -19,8 +19,6 @@ DEFAULT_MINUTES = 10.0
 # Short rounds, so that a run of a few minutes validates often.
 _ROUND_SPLIT = 4
 _GOING_ON_RATE = 0.25
-# The shipped config of each kind of model.
-_USUAL = {"paper": "paper", "aligned": "urban-8x4", "universal": "universal"}
 
 
 def derive(
@@ -72,7 +70,6 @@ def derive(
         for schedule in _schedules(fields["recipe"]):
             schedule["rounds"] *= _ROUND_SPLIT
             schedule["patience"] *= _ROUND_SPLIT
-            schedule["batch"] = min(schedule["batch"], 256)
     for schedule in _schedules(fields["recipe"]) if start_from and not base.start_from else []:
         schedule["learning_rate"] *= _GOING_ON_RATE
     try:
@@ -82,12 +79,12 @@ def derive(
 
 
 def inherited(manifest: Manifest) -> Config:
-    """The config to go on from: the usual one, with all of the model's record that still fits it.
+    """The config to go on from: its kind's, with all of the model's record that still fits it.
 
     The record decides nothing about the model, so whatever else it holds is passed over, and the
     manifest itself has the last word.
     """
-    config = Config.load(_USUAL[manifest.kind])
+    config = Config.load(manifest.kind)
     stated = {"panel": manifest.panel, "subbands": manifest.subbands, "recipe": manifest.parameters}
     for path, value in [*_leaves(manifest.training.get("config")), *_leaves(stated)]:
         section = fields = config.model_dump()

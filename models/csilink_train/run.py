@@ -7,6 +7,8 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
+from pydantic import ValidationError
+
 from csilink.channel.channels import Channels
 from csilink.channel.subbands import MAX_SUBBANDS
 from csilink.codecs.learned import LearnedModel
@@ -26,13 +28,12 @@ from csilink_train.config import (
     NAMED_SOURCES,
     Config,
     DataSection,
-    PaperRecipe,
     UniversalRecipe,
+    no_longer_trained,
 )
 from csilink_train.loop import Trainer
 from csilink_train.mixture import Mixture
 from csilink_train.recipes import paper
-from csilink_train.recipes.aligned import model as aligned
 from csilink_train.recipes.universal import model as universal
 from csilink_train.recorded import Recorded
 from csilink_train.samples import Samples, Trainable
@@ -68,10 +69,8 @@ def train(config: Config, folder: Path, read: Callable[..., Channels] = read_cha
     if isinstance(recipe, UniversalRecipe):
         source = _source(config, samples, checkpoints / "rays.npz")
         manifest, contents = universal.train(config, recipe, source, trainer, start)
-    elif isinstance(recipe, PaperRecipe):
-        manifest, contents = paper.train(config, recipe, samples, trainer, start)
     else:
-        manifest, contents = aligned.train(config, recipe, samples, trainer, start)
+        manifest, contents = paper.train(config, recipe, samples, trainer, start)
     manifest.training = {"config": config.model_dump(), "stages": trainer.log}
     manifest.write(folder, contents)
     shutil.rmtree(checkpoints)
@@ -87,15 +86,22 @@ def starting_model(model: str) -> LearnedModel:
     loaded = load_model(model)
     if not isinstance(loaded, LearnedModel):
         raise OptionError(f"{loaded.name} has no weights to go on from.")
+    if loaded.manifest.kind == "aligned":
+        raise no_longer_trained(loaded.name)
     return loaded
 
 
 def _check_fit(config: Config, panel: Panel, start: LearnedModel | None) -> None:
+    if start and start.manifest.kind != config.recipe.kind:
+        raise OptionError(
+            f"{start.name} is of the kind {start.manifest.kind}, so a recipe of the kind "
+            f"{config.recipe.kind} cannot go on from it."
+        )
     if isinstance(config.recipe, UniversalRecipe):
         if config.subbands > MAX_SUBBANDS:
             raise OptionError(
                 f"A universal model takes 1 to {MAX_SUBBANDS} subbands, not {config.subbands}. "
-                "For more, train with --config urban-8x4."
+                "Group the frequencies into fewer (--subbands)."
             )
     elif config.data.source == MIXTURE:
         raise OptionError(f"Only a universal model trains on the {MIXTURE} of geometries.")
@@ -124,13 +130,20 @@ def _check_folder(config: Config, folder: Path) -> None:
     if (folder / MANIFEST).exists():
         raise FileError(f"{folder} already holds a model. Train into another folder.")
     if stored.exists():
-        if Config.model_validate_json(stored.read_bytes()) != config:
+        if not _is_stored(config, stored):
             raise FileError(
                 f"{folder} holds an unfinished run with other options. Repeat that run's command "
                 "to resume it, or train into another folder."
             )
     elif folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise FileError(f"{folder} is not an empty folder. Train into another.")
+
+
+def _is_stored(config: Config, file: Path) -> bool:
+    try:
+        return Config.model_validate_json(file.read_bytes()) == config
+    except ValidationError:
+        return False
 
 
 def _links(config: Config, panel: Panel, read: Callable[..., Channels]) -> Trainable:

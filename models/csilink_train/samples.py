@@ -70,17 +70,17 @@ class Samples:
         channels = links.channels(self.panel, (band or self.band).frequencies)
         return channels.reshape(len(links), self.subbands, -1, self.panel.ports)
 
-    def validation(self, rank: int = 1) -> np.ndarray:
-        """Eigenvectors of held-out links as they were recorded."""
+    def validation(self) -> np.ndarray:
+        """The top eigenvectors of held-out links as they were recorded."""
         links = self.held_out[: self._data.validation_links]
         chunks = (links[start : start + _CHUNK] for start in range(0, len(links), _CHUNK))
-        return np.concatenate([eigenvectors(self.channels(chunk), rank) for chunk in chunks])
+        return np.concatenate([eigenvectors(self.channels(chunk), 1) for chunk in chunks])
 
-    def draw(self, rng: np.random.Generator, rank: int = 1) -> Draw:
+    def draw(self, rng: np.random.Generator) -> Draw:
         count = self._data.links_per_round
         picks = rng.permutation(max(count, len(self.training)))[:count] % len(self.training)
         chunks = [
-            self.observe(self.training[picks[start : start + _CHUNK]], rng, rank)
+            self.observe(self.training[picks[start : start + _CHUNK]], rng, rank=1)
             for start in range(0, count, _CHUNK)
         ]
         return Draw(*map(np.concatenate, zip(*chunks, strict=True)))

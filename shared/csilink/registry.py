@@ -15,6 +15,8 @@ from csilink.errors import OptionError, PairingError, UnknownModelError, quote
 from csilink.panel import Panel
 
 DEFAULT_MODEL = "universal"
+# They work for whoever names them or holds their reports, and are offered to no one else.
+RETIRED_MODELS = ("urban-8x4", "macro-8x2-dualpol")
 ModelLike = str | os.PathLike[str] | Model
 _AUTO_PREFIX = f"{AUTO}:"
 
@@ -56,7 +58,7 @@ def load_codec(
 
 
 def shipped_names(panel: Panel, subbands: int, most_periods: int = 1) -> list[str]:
-    """The installed models and codebooks that take these channels; the default first.
+    """The models and codebooks to offer for these channels; the default first.
 
     A report of the Doppler codebook holds several periods, and is of use only in a stream.
     """
@@ -64,7 +66,7 @@ def shipped_names(panel: Panel, subbands: int, most_periods: int = 1) -> list[st
         entry.name
         for entry in _entries()
         if entry.panel in (None, panel) and subbands in subband_counts(entry)
-        if entry.periods <= most_periods
+        if entry.periods <= most_periods and entry.name not in RETIRED_MODELS
     ]
 
 

@@ -22,8 +22,9 @@ def test_the_demo_sets_the_models_side_by_side_and_stops_both_services():
     printed = subprocess.run(DEMO, capture_output=True, text=True, check=True).stdout
     scores = dict(re.findall(r"^(\S+) +\d+ +(0\.\d+) +[\d.]+ ms", printed, re.MULTILINE))
     assert (
-        float(scores["urban-8x4"]) > float(scores["etype2-c3-8x4"]) > float(scores["paper"]) > 0.9
+        float(scores["universal"]) > float(scores["etype2-c3-8x4"]) > float(scores["paper"]) > 0.9
     )
+    assert "urban-8x4" not in scores
     single, stream = re.findall(r"^(?:single reports|stream)  .* (0\.\d+)$", printed, re.MULTILINE)
     assert float(stream) > float(single) > 0.9
     assert_stopped(printed)

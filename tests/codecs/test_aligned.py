@@ -80,3 +80,9 @@ def test_it_beats_etype2_on_noisy_estimates(model, snr_db, rng):
     noisy, book = estimate(true, snr_db, rng), f"etype2-c1-{PANELS[model]}"
     ours, theirs = (plain_sgcs(true, through(m, noisy, bits=64)[1]).mean() for m in (model, book))
     assert ours > theirs + 0.02
+
+
+@pytest.mark.parametrize(("model", "panel"), PANELS.items())
+def test_a_retired_model_is_listed_only_for_those_who_name_it(cli, model, panel):
+    assert model not in cli("models") + cli("models", "--panel", panel)
+    assert f"\n{model} " in cli("models", "--model", model)

@@ -112,7 +112,8 @@ def test_by_default_all_models_for_the_panel_are_tabled_kept_and_drawn(
     with (tmp_path / "s.csv").open() as stream:
         rows = list(csv.DictReader(stream))
     names = {row["model"] for row in rows}
-    assert {"paper", "urban-8x4", "beam-8x4", "etype2-c8-8x4", "adapted-etype2-c1-8x4"} <= names
+    assert {"paper", "universal", "beam-8x4", "etype2-c8-8x4", "adapted-etype2-c1-8x4"} <= names
+    assert "urban-8x4" not in names
     assert all(f"\n{name} " in table for name in names)
     kept = [float(row["sgcs"]) for row in rows if row["model"] == "paper"]
     np.testing.assert_allclose(kept, scores("paper", city), atol=1e-5)

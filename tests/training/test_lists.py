@@ -71,8 +71,9 @@ def test_options_a_model_and_a_config_go_before_the_list(cli, tmp_path):
 
     assert geometry(None, "universal") == geometry("paper") == ("4x2", 5, 720, 1)
     assert geometry(panel="2x2", subbands=3, subband_khz=180) == ("2x2", 3, 180, 1)
-    assert geometry(None, "urban-8x4") == ("8x4", 13, 720, 1)
-    assert geometry("macro-8x2-dualpol") == ("8x2-dualpol", 5, 720, 1)
+    assert geometry(None, "paper") == ("8x4", 13, 720, 1)
+    (tmp_path / "tiny.toml").write_text(f'panel = "8x2-dualpol"{TINY}')
+    assert geometry(str(tmp_path / "tiny.toml")) == ("8x2-dualpol", 5, 720, 1)
 
 
 @pytest.mark.parametrize(

@@ -1,3 +1,4 @@
+import json
 import subprocess
 import sys
 import time
@@ -9,9 +10,6 @@ import torch
 from csilink import Decoder, Encoder
 from csilink.bits import from_text
 from csilink.client import Client
-from csilink.codecs.aligned.basis import Basis
-from csilink.codecs.aligned.tables import stored_context
-from csilink.codecs.coding.coder import Coder
 from csilink.codecs.coding.rings import ANCHOR, DETAILS
 from csilink.codecs.manifest import Manifest
 from csilink.panel import Panel
@@ -21,10 +19,8 @@ from csilink_data.paths import centres
 from csilink_data.sets import stored, stored_file
 from csilink_train.config import SHIPPED, Config
 from csilink_train.mixture import Mixture
-from csilink_train.nets.context import StoredContext
 from csilink_train.nets.generator import PosedContext
 from csilink_train.nets.neighbours import add_to_neighbours
-from csilink_train.nets.rates import code_length
 from csilink_train.run import load_samples
 from tests import channels
 from tests.channels import scores
@@ -36,22 +32,6 @@ data = { links_per_round = 512, validation_links = 64 }
 kind = "paper"
 hidden = 32
 schedule = { rounds = 12, batch = 32, learning_rate = 5e-3 }
-"""
-TINY_ALIGNED = """
-name = "tiny"
-data = { links_per_round = 256, validation_links = 32, noisy_share = 0.3 }
-[recipe]
-kind = "aligned"
-coefficients = 32
-basis = { rounds = 1, batch = 64, learning_rate = 1e-2 }
-[recipe.autoencoder]
-width = 16
-lengths = [6, 9]
-schedule = { rounds = 2, batch = 64, learning_rate = 1e-2, muon = true }
-[recipe.coder]
-state = 16
-width = 16
-schedule = { rounds = 2, batch = 64, learning_rate = 1e-2 }
 """
 TINY_UNIVERSAL = """
 name = "tiny"
@@ -95,7 +75,7 @@ def test_a_killed_run_resumes_to_the_very_model_of_a_whole_one(city, tmp_path, c
 def test_a_4x4_panel_with_8_subbands_trains_exports_and_serves(cli, tmp_path):
     own, folder = channels.city("4x4", 8), tmp_path / "model"
     np.save(tmp_path / "own.npy", own)
-    (tmp_path / "tiny.toml").write_text(TINY_ALIGNED)
+    (tmp_path / "tiny.toml").write_text(TINY_UNIVERSAL)
     options = "--data", tmp_path / "own.npy", "--panel", "4x4", "--subbands", 8, "-o", folder
     assert "etype2-c1-4x4-sb8" in cli("train", "--config", tmp_path / "tiny.toml", *options)
     with service("ue", "--model", str(folder)) as ue, Client(ue.url) as client:
@@ -106,6 +86,38 @@ def test_a_4x4_panel_with_8_subbands_trains_exports_and_serves(cli, tmp_path):
 
 def test_a_folder_with_other_files_is_refused(cli_error, city_file):
     assert "not an empty folder" in cli_error("train", "--config", "paper", "-o", city_file.parent)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        ["--from", "urban-8x4"],
+        ["--from", channels.STORED / "format-1" / "trained", "--data", "cities"],
+        ["--config", "macro-8x2-dualpol"],
+        ["--config", "recipe.toml"],
+        ["--config", "start.toml"],
+    ],
+)
+def test_the_aligned_kind_is_refused_with_what_to_do(cli_error, tmp_path, monkeypatch, options):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "recipe.toml").write_text('name = "own"\nrecipe.kind = "aligned"')
+    (tmp_path / "start.toml").write_text(f'start_from = "urban-8x4"{TINY_UNIVERSAL}')
+    said = cli_error("train", *options, "-o", "new")
+    assert "can no longer be trained. Tune the default model instead: --from universal" in said
+    assert not (tmp_path / "new").exists()
+
+
+def test_an_unfinished_run_of_the_aligned_kind_is_not_taken_for_another(cli_error, tmp_path):
+    (tmp_path / "checkpoints").mkdir()
+    record = load_model("urban-8x4").manifest.training["config"]
+    (tmp_path / "checkpoints" / "config.json").write_text(json.dumps(record))
+    assert "other options" in cli_error("train", "--config", "paper", "-o", tmp_path)
+
+
+def test_a_recipe_goes_on_only_from_its_own_kind(cli_error, tmp_path):
+    (tmp_path / "tiny.toml").write_text(f'start_from = "paper"{TINY_UNIVERSAL}')
+    said = cli_error("train", "--config", tmp_path / "tiny.toml", "-o", tmp_path / "new")
+    assert "paper is of the kind paper, so a recipe of the kind universal" in said
 
 
 def test_no_site_is_both_trained_and_validated_on():
@@ -129,23 +141,11 @@ def as_tensor(symbols):
     return torch.from_numpy(symbols[..., None].view(np.int8))
 
 
-def test_the_stored_float_context_counts_the_bits_that_the_integer_one_spends():
-    encoder, model = Encoder.load("macro-8x2-dualpol"), StoredContext(416, 128)
-    tables = encoder.codec.tables
-    model.restore(tables)
-    np.testing.assert_equal(model.rounded(), {name: tables[name] for name in model.rounded()})
-    bits = from_text(list(encoder.encode(channels.macro(), 209, rank=2)))[:, :200]
-    coder = Coder(stored_context(tables), encoder.codec.tables_as(Basis).delays())
-    symbols = coder.read(bits, 2).symbols
-    with torch.no_grad():
-        modelled = code_length(model, as_tensor(symbols)).mean().item() / np.log(2)
-    assert 194 < modelled + flat_bits(symbols) < 202
-
-
 def test_the_generated_float_context_counts_the_bits_that_the_integer_one_spends():
     encoder, recipe = Encoder.load(panel="8x2-dualpol"), Config.load("universal").recipe
     model, bound = PosedContext(recipe.state, recipe.hidden), encoder.codec.binding
-    model.restore(encoder.model.tables)
+    model.restore(tables := encoder.model.tables)
+    np.testing.assert_equal(model.rounded() | {"turns": tables["turns"]}, tables)
     bits = from_text(list(encoder.encode(channels.macro(), 200, rank=3)))
     header, _, symbols = bound.coder.read(bits, 3)
     with torch.no_grad():

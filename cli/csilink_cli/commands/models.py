@@ -8,7 +8,7 @@ from csilink.codecs.codebooks.doppler import PERIODS
 from csilink.errors import OptionError, counted
 from csilink.formats.tables import tabulate
 from csilink.panel import Panel
-from csilink.registry import Catalog, load_codec, load_model, shipped_names
+from csilink.registry import RETIRED_MODELS, Catalog, load_codec, load_model, shipped_names
 from csilink_cli.arguments import Models
 
 
@@ -27,13 +27,17 @@ def _chosen(args: Models) -> list[Model]:
     if not args.panel:
         if args.subbands:
             raise OptionError("--subbands goes with --panel.")
-        return [load_model(model) for model in args.model] or Catalog().listed()
+        return [load_model(model) for model in args.model] or [
+            model
+            for model in Catalog().listed()
+            if (model.wraps or model).name not in RETIRED_MODELS
+        ]
     subbands = args.subbands or DEFAULT_SUBBANDS
     names = args.model or shipped_names(Panel.of(args.panel), subbands, max(PERIODS))
     if not names:
         raise OptionError(
             f"Nothing installed fits {args.panel} and {counted(subbands, 'subband')}. "
-            "`csilink train` makes a model for them."
+            f"The default model takes 1 to {MAX_SUBBANDS} subbands."
         )
     return [load_codec(name, args.panel, args.subbands) for name in names]
 

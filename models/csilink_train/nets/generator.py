@@ -8,13 +8,12 @@ from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits, embedding
 
 from csilink.codecs.coding.context import KINDS, LOCAL_UNITS
-from csilink.codecs.coding.rings import SECTORS
 from csilink.codecs.universal import generator as fixed
 from csilink.codecs.universal.binding import Binding
 from csilink.codecs.universal.grid import FEATURE_BITS, FEATURES, Grid
 from csilink.kernels.lanes import LANES
 from csilink_train.nets.context import SharedTables
-from csilink_train.nets.rates import Local, code_length
+from csilink_train.nets.rates import Generated, Local, code_length
 
 
 class Generator(nn.Module):
@@ -37,7 +36,7 @@ class GeneratedContext(SharedTables):
     """All of a generated context but its header."""
 
     def __init__(self, units: int, hidden: int, posed: bool = False) -> None:
-        super().__init__(units, fixed.GAIN_BITS)
+        super().__init__(units)
         heads = fixed.head_sizes(units, posed)
         self.cells = Generator(hidden, heads["cells"])
         self.offsets = Generator(hidden // 2, heads["offsets"])
@@ -85,7 +84,7 @@ class GeneratedContext(SharedTables):
             [usual[min(layer, 1)] + own[layer] for layer in layers],
             [heads[f"local_heads{kind}"](cells).unflatten(1, (2, LANES)) for kind in kinds],
         )
-        return code_length(_Tables(self, cells), symbols, embedded, local)
+        return code_length(self, Generated(heads, cells), local, symbols, embedded)
 
     def scales(self) -> dict[str, int]:
         generated = {n: fixed.WEIGHT_BITS for n, _ in self.named_parameters() if "." in n}
@@ -113,27 +112,3 @@ class PosedContext(GeneratedContext):
         importance = self.cells.heads["importance"](cells)[:, 0]
         guessing = binary_cross_entropy_with_logits(importance, often, reduction="sum")
         return nats + self.body_nats(bound, cells, symbols, embedded), guessing
-
-
-class _Tables:
-    """The tables of one geometry, generated as they are asked for."""
-
-    def __init__(self, model: GeneratedContext, cells: Tensor) -> None:
-        self.start, self.bits_left, self.gain = model.start, model.bits_left, model.gain
-        self.size_embed, self.size_heads = model.size_embed, model.size_heads
-        self._heads, self._cells = model.cells.heads, cells
-        self._harmonics = torch.from_numpy(fixed.HARMONICS).to(model.gain)
-
-    def flag_heads_of(self, kind: int) -> Tensor:
-        return self._heads[f"flag_head{kind}"](self._cells)
-
-    def embed_at(self, kind: int, position: Tensor, sector: Tensor) -> Tensor:
-        return (self._harmonics[sector, :, None] * self._at(f"embed{kind}", position)).sum(1)
-
-    def position_logits(self, kind: int, position: Tensor, active: Tensor) -> Tensor:
-        logits = (self._at(f"place_heads{kind}", position) * active[:, None]).sum(-1)
-        return torch.cat([logits[:, 1:] @ self._harmonics[:SECTORS, 1:].T, logits[:, :1]], dim=1)
-
-    def _at(self, head: str, position: Tensor) -> Tensor:
-        used, index = position.unique(return_inverse=True)
-        return embedding(index, self._heads[head](self._cells[used]).float()).unflatten(1, (3, -1))

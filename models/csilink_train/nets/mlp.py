@@ -1,11 +1,10 @@
-"""The residual SwiGLU networks of the csilink models."""
+"""The study's small autoencoder of residual SwiGLU blocks, and the post-filter."""
 
 from itertools import pairwise
 
 import torch
 from torch import Tensor, nn
 
-from csilink.channel.eigen import MAX_RANK
 from csilink.codecs.universal import patches
 
 
@@ -49,40 +48,8 @@ class LatentEncoder(nn.Module):
         return torch.tanh(0.7 * self.norm(self.body(parts * self.gain).float()))
 
 
-class LatentDecoder(nn.Module):
-    """A latent, with 0 for each value not sent, to coefficients' parts."""
-
-    def __init__(self, spread: Tensor, width: int, blocks: int, values: int) -> None:
-        super().__init__()
-        self.gain = nn.Buffer(spread**0.5)
-        self.body = mlp(3 * values, width, blocks, len(spread))
-        self.body.get_parameter(f"{blocks + 1}.weight").data *= 0.1
-        self.beam = nn.Buffer(torch.eye(len(spread))[0])
-
-    def forward(self, latent: Tensor) -> Tensor:
-        features = torch.cat([2 * latent, 2 * latent.square(), latent.sign().abs()], dim=1)
-        parts: Tensor = self.body(features).float() * self.gain
-        return parts + self.beam
-
-
-class DensePostFilter(nn.Module):
-    """Guesses what the quantiser dropped, in steps of the quantiser.
-
-    Its input is `csilink.codecs.aligned.coded.post_filter_input`.
-    """
-
-    def __init__(self, parts: int, width: int, blocks: int) -> None:
-        super().__init__()
-        self.body = mlp(parts + MAX_RANK + 1, width, blocks, parts)
-        self.body.get_parameter(f"{blocks + 1}.weight").data *= 0.1
-
-    def forward(self, features: Tensor) -> Tensor:
-        correction: Tensor = 0.1 * self.body(features).float()
-        return correction
-
-
 class PatchPostFilter(nn.Sequential):
-    """The same for any geometry, from and for one patch of `csilink.codecs.universal.patches`."""
+    """Guesses what the quantiser dropped in one patch of `csilink.codecs.universal.patches`."""
 
     def __init__(self, width: int, layers: int) -> None:
         sizes = [patches.INPUTS] + [width] * layers

@@ -3,7 +3,7 @@
 This is `csilink.codecs.coding.context` for a whole batch at once.
 """
 
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -13,6 +13,8 @@ from torch.nn.functional import cross_entropy, embedding, logsigmoid, pad
 
 from csilink.codecs.coding.context import CEILING, FLAG, LOCAL_UNITS, ONWARD, SIZE
 from csilink.codecs.coding.rings import ANCHOR, SECTORS, SIZES
+from csilink.codecs.universal.generator import HARMONICS
+from csilink_train.nets.context import SharedTables
 from csilink_train.nets.neighbours import add_to_neighbours
 
 
@@ -26,23 +28,31 @@ class Local(NamedTuple):
     heads: list[Tensor]
 
 
-class Tables(Protocol):
-    """`Context`. The large tables are asked for only where a coefficient was sent."""
+class Generated:
+    """The large tables of one geometry, which are made only where a coefficient was sent."""
 
-    start: nn.Parameter
-    bits_left: nn.Parameter
-    gain: nn.Parameter
-    size_embed: nn.Parameter
-    size_heads: nn.Parameter
+    def __init__(self, heads: nn.ModuleDict, cells: Tensor) -> None:
+        self._heads, self._cells = heads, cells
+        self._harmonics = torch.from_numpy(HARMONICS).to(cells)
 
-    def flag_heads_of(self, kind: int) -> Tensor: ...
-    def embed_at(self, kind: int, position: Tensor, sector: Tensor) -> Tensor: ...
+    def flag_heads_of(self, kind: int) -> Tensor:
+        return self._heads[f"flag_head{kind}"](self._cells)
+
+    def embed_at(self, kind: int, position: Tensor, sector: Tensor) -> Tensor:
+        return (self._harmonics[sector, :, None] * self._at(f"embed{kind}", position)).sum(1)
+
     def position_logits(self, kind: int, position: Tensor, active: Tensor) -> Tensor:
         """`place_heads` times the active units: (coefficient, sector or last for the size)."""
+        logits = (self._at(f"place_heads{kind}", position) * active[:, None]).sum(-1)
+        return torch.cat([logits[:, 1:] @ self._harmonics[:SECTORS, 1:].T, logits[:, :1]], dim=1)
+
+    def _at(self, head: str, position: Tensor) -> Tensor:
+        used, index = position.unique(return_inverse=True)
+        return embedding(index, self._heads[head](self._cells[used]).float()).unflatten(1, (3, -1))
 
 
 def code_length(
-    tables: Tables, symbols: Tensor, onward: Tensor | float = 0.0, local: Local | None = None
+    tables: SharedTables, generated: Generated, local: Local, symbols: Tensor, onward: Tensor
 ) -> Tensor:
     """The nats of each report. symbols: (report, layer, position, 3), as `Parsed` has them.
 
@@ -58,7 +68,7 @@ def code_length(
         report, position = sent.nonzero(as_tuple=True)
         size, sector = sizes[report, position].long() - 1, sectors[report, position].long()
         sized = (sector == ANCHOR) * SIZES + size
-        embed = tables.embed_at(kind, position, sector) * _rows(tables.gain[:, None], size)
+        embed = generated.embed_at(kind, position, sector) * _rows(tables.gain[:, None], size)
         own, later = (embed + _rows(tables.size_embed[kind], sized)).chunk(2, dim=1)
 
         # The state changes only after a coefficient that is sent, so it is found once a run.
@@ -72,29 +82,22 @@ def code_length(
         active = pad(state[:, 1:].clamp(0, CEILING), (1, 0), value=1.0)
         onward = onward + later.new_zeros(reports, later.shape[1]).index_add(0, report, later)
 
-        flags = (active @ tables.flag_heads_of(kind).T).gather(0, run).float()
+        flags = (active @ generated.flag_heads_of(kind).T).gather(0, run).float()
         active = _rows(active, run[report, position])
-        logits = tables.position_logits(kind, position, active).float()
-        if local:
-            gains, where = (
-                _rows(local.gain, size),
-                torch.stack([report, position, sector], 1).cpu().numpy(),
-            )
+        logits = generated.position_logits(kind, position, active).float()
+        gains = _rows(local.gain, size)
+        where = torch.stack([report, position, sector], 1).cpu().numpy()
+        terms = add_to_neighbours(gains, local.embed[kind], where, local.neighbours, reports, True)
+        channels = terms + local.start[layer] + of_earlier
+        if to_come:
             terms = add_to_neighbours(
-                gains, local.embed[kind], where, local.neighbours, reports, True
+                gains, local.embed[ONWARD], where, local.neighbours, reports, False
             )
-            channels = terms + local.start[layer] + of_earlier
-            if to_come:
-                terms = add_to_neighbours(
-                    gains, local.embed[ONWARD], where, local.neighbours, reports, False
-                )
-                of_earlier = of_earlier + terms
-            flags = flags + (channels.clamp(0, CEILING) * local.heads[kind][:, FLAG]).sum(-1)
-            channels = _rows(channels, report * positions + position)
-            by_size = channels.clamp(0, CEILING) * _rows(local.heads[kind][:, SIZE], position)
-            logits = logits + torch.cat(
-                [channels[:, LOCAL_UNITS:], by_size.sum(1, keepdim=True)], 1
-            )
+            of_earlier = of_earlier + terms
+        flags = flags + (channels.clamp(0, CEILING) * local.heads[kind][:, FLAG]).sum(-1)
+        channels = _rows(channels, report * positions + position)
+        by_size = channels.clamp(0, CEILING) * _rows(local.heads[kind][:, SIZE], position)
+        logits = logits + torch.cat([channels[:, LOCAL_UNITS:], by_size.sum(1, keepdim=True)], 1)
 
         # Zeros after a report's last coefficient cost nothing.
         counted = sent.flip(1).cumsum(1).flip(1) + to_come > 0

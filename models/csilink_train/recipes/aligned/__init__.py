@@ -1,1 +1,0 @@
-"""The csilink models, in three stages: the basis, the autoencoder and the coder."""
