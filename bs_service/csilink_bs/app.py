@@ -13,12 +13,12 @@ from csilink.formats.per_report import with_layers
 from csilink.link.csi import Csi
 from csilink_bs.stream import Receiving
 from csilink_web.bodies import Reply, precoders_reply, write_parts
+from csilink_web.calls import Call
 from csilink_web.cost import WarmCodec
 from csilink_web.doors.http import HttpDoor
 from csilink_web.metrics import count_read
 from csilink_web.schemas import Indicators, PrecoderParts
 from csilink_web.service import Operation, Service
-from csilink_web.session import Call
 from csilink_web.warm import noise
 from csilink_web.work import Job, split
 

@@ -6,10 +6,10 @@ from csilink import Csi, Decoder, Receiver, Reports
 from csilink.codecs.base import Codec
 from csilink.formats.messages import message_parts
 from csilink_web.bodies import Reply, precoders_reply, write_parts
+from csilink_web.calls import StreamEnd, StreamMessage
 from csilink_web.cost import WarmCodec
 from csilink_web.metrics import count_read
 from csilink_web.service import Service
-from csilink_web.session import StreamEnd, StreamMessage
 
 
 class Receiving(StreamEnd):

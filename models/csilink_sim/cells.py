@@ -10,14 +10,15 @@ import numpy as np
 from csilink.channel.eigen import MAX_RANK
 from csilink.channel.observation import observe
 from csilink.channel.subbands import Edges
+from csilink.evaluation.schemes import CodecScheme
 from csilink.link.csi import Csi
 from csilink.link.loopback import Outlook
 from csilink_sim.air import heard_sinr, zero_forcing
 from csilink_sim.blocks import Blocks
 from csilink_sim.counts import Counts
+from csilink_sim.feedback import Ideal, reporter
 from csilink_sim.links import Links
 from csilink_sim.scheduler import Scheduler
-from csilink_sim.schemes import Scheme
 from csilink_sim.settings import RunSettings
 
 # The outer loop's step after a NACK falls from the first to the last while the cell warms up.
@@ -69,12 +70,15 @@ class Drops:
 
 
 def run(
-    drops: Drops, schemes: Sequence[Scheme], warm_up_ms: int, tick: Callable[[int], object]
+    drops: Drops,
+    schemes: Sequence[CodecScheme | Ideal],
+    warm_up_ms: int,
+    tick: Callable[[int], object],
 ) -> Counts:
     """`tick` hears of the slots of drops that are done."""
     settings, geometry, cells = drops.settings, drops.links.geometry, len(drops.numbers)
     ues, counts = settings.ues, Counts.zeros(len(schemes), cells, settings.ues)
-    reporters = [scheme.start(drops.outlook, settings) for scheme in schemes]
+    reporters = [reporter(scheme, drops.outlook, settings) for scheme in schemes]
     schedulers = [Scheduler(ues, settings.mode == "mu") for _ in range(len(schemes) * cells)]
     blocks = Blocks(len(schedulers), ues, geometry.subbands * settings.subband_khz)
     on_the_way: list[deque[tuple[int, Csi]]] = [deque() for _ in schemes]
@@ -87,9 +91,10 @@ def run(
             drops.estimate(true)
             unheard = drops.draws() < settings.loss
         for row, (scheme, report) in enumerate(zip(schemes, reporters, strict=True)):
-            if slot % (settings.step_ms if scheme.instant else settings.period_ms) == 0:
+            instant = isinstance(scheme, Ideal) and scheme.instant
+            if slot % (settings.step_ms if instant else settings.period_ms) == 0:
                 csi, bits = report(seen, unheard)
-                on_the_way[row].append((slot + (0 if scheme.instant else settings.delay_ms), csi))
+                on_the_way[row].append((slot + (0 if instant else settings.delay_ms), csi))
                 if counted:
                     counts.uplink_bits[row] += bits.reshape(cells, ues).mean(axis=1)
                     counts.reports[row] += 1

@@ -1,7 +1,7 @@
 """Each way in which the BS may come to know its UEs: a codec's stream, or a bound on them all."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,9 +9,9 @@ from csilink.adaptation.cqi import cqi
 from csilink.adaptation.rate import rate
 from csilink.adaptation.sinr import nested_sinr
 from csilink.channel.observation import Observation
-from csilink.codecs.base import Codec
+from csilink.evaluation.schemes import CodecScheme
 from csilink.link.csi import Csi
-from csilink.link.loopback import Loopback, Outlook
+from csilink.link.loopback import Outlook
 from csilink_sim.settings import RunSettings
 
 # From the true channels at unit noise, and the UEs whose reports will not arrive: what the BS will
@@ -19,25 +19,26 @@ from csilink_sim.settings import RunSettings
 Reporter = Callable[[Observation, np.ndarray], tuple[Csi, np.ndarray]]
 
 
-def stream_options(bits: int | None, settings: RunSettings) -> dict[str, Any]:
-    adapting = {"rank": "auto", "max_rank": settings.max_rank, "noise_power": 1}
-    return {"bits": bits, "effort": settings.effort, "ahead": settings.ahead, **adapting}
+class Ideal(NamedTuple):
+    """Unquantised eigenvectors, none lost: the codecs' input, or else the `true` channel's.
+
+    An `instant` one needs no period and no delay.
+    """
+
+    name: str
+    true: bool = False
+    instant: bool = False
 
 
-def streamed(codec: Codec, bits: int, outlook: Outlook, settings: RunSettings) -> Reporter:
-    """Both ends of a stream. The BS's NACKs reach the UEs when it first needs the reports."""
-    link = Loopback(codec, outlook, stream_options(bits, settings), settings.late_periods)
-    return lambda _, lost: link.step(lost)
-
-
-def unquantised(outlook: Outlook, settings: RunSettings) -> Reporter:
-    """The eigenvectors that the codecs get, with none lost."""
-    rows = list(range(outlook.shape[0]))
-    return lambda _, lost: (exact_csi(outlook.see(rows, [settings.ahead])[0]), np.zeros(len(lost)))
-
-
-def perfect(outlook: Outlook, settings: RunSettings) -> Reporter:
-    return lambda true, lost: (exact_csi(true), np.zeros(len(lost)))
+def reporter(scheme: CodecScheme | Ideal, outlook: Outlook, settings: RunSettings) -> Reporter:
+    """The BS's NACKs reach the UEs when it first needs the reports."""
+    if isinstance(scheme, CodecScheme):
+        link = scheme.stream(outlook, settings.late_periods)
+        return lambda _, lost: link.step(lost)
+    rows, free = list(range(outlook.shape[0])), np.zeros(outlook.shape[0])
+    if scheme.true:
+        return lambda true, _: (exact_csi(true), free)
+    return lambda *_: (exact_csi(outlook.see(rows, [settings.ahead])[0]), free)
 
 
 def exact_csi(seen: Observation) -> Csi:

@@ -10,7 +10,7 @@ from csilink.channel.channels import Channels
 from csilink.channel.observation import Geometry, fit
 from csilink.channel.subbands import DEFAULT_SUBBANDS
 from csilink.channel.timeline import Timeline
-from csilink.errors import OptionError, is_whole, quote
+from csilink.errors import OptionError, quote, require_whole
 from csilink.panel import Panel
 from csilink_data import clusters, sets
 from csilink_data.band import DRAWN_HZ, SUBBAND_KHZ, Band
@@ -52,7 +52,7 @@ class Links(NamedTuple):
         """Drops from Sionna, whose UEs move straight on, with one channel a step and a subband."""
         if scene not in SCENES:
             raise OptionError(f"{quote(scene)} is not a scene. Give {', '.join(SCENES)}.")
-        _check_counts(ues=ues, ms=ms, step_ms=step_ms, subbands=subbands)
+        require_whole(1, ues=ues, ms=ms, step_ms=step_ms, subbands=subbands)
         antennas = sets.antennas(scene, Panel.of(panel))
         rays = sets.make(scene, ues=ues, seed=seed, moving=True)
         assert isinstance(rays, Rays)
@@ -86,7 +86,7 @@ class Links(NamedTuple):
         step_ms: from one channel to the next, which no array says.
         model_subbands: the one count that the model takes, if it has one.
         """
-        _check_counts(step_ms=step_ms)
+        require_whole(1, step_ms=step_ms)
         timeline = Timeline.of(channels)
         geometry = fit(timeline.channels, Panel.of(panel) if panel else None, model_subbands)
 
@@ -109,9 +109,3 @@ class Links(NamedTuple):
                 for part in parts
             ]
         )
-
-
-def _check_counts(**counts: int) -> None:
-    for name, count in counts.items():
-        if not is_whole(count) or count < 1:
-            raise OptionError(f"{name} is a whole number from 1 up, not {quote(count)}.")

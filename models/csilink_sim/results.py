@@ -1,15 +1,32 @@
-"""What a simulation finds. As JSON it is of format 1, which only ever gains fields."""
+"""What a simulation finds. It prints as tables, and its JSON only ever gains fields."""
+
+from typing import Self
 
 from pydantic import BaseModel
 
+from csilink.errors import counted
+from csilink.evaluation.curves import SIGNS, Bound
+from csilink.formats.tables import tabulate
 from csilink_sim.settings import RunSettings
 
+_MODES = {"su": "one UE a slot", "mu": "multi-user zero-forcing"}
+_NOTES = """bits are one UE's in a period, with rank and CQI. p5 is the 5th percentile of UEs.
+Intervals are 95% over drops, and paired for gains.
+Gains flatter the model: each codebook runs at this period, and not at its own best."""
 
-class Figure(BaseModel):
+
+class Estimate(BaseModel):
     """With its 95% interval over drops."""
 
     value: float
     ci95: tuple[float, float]
+
+    @classmethod
+    def around(cls, value: float, margin: float) -> Self:
+        return cls(value=value, ci95=(value - margin, value + margin))
+
+    def __format__(self, form: str) -> str:
+        return f"{self.value:{form}} +-{self.ci95[1] - self.value:.1f}"
 
 
 class Throughput(BaseModel):
@@ -24,12 +41,25 @@ class Throughput(BaseModel):
     role: str
     budget: int | None
     uplink_bps: float | None
-    cell_mbps: Figure
+    cell_mbps: Estimate
     ue_mean_mbps: float
-    ue_p5_mbps: Figure
+    ue_p5_mbps: Estimate
     bler: float
     ranks: list[float]
     layers: float
+
+    def cells(self, settings: RunSettings) -> dict[str, str]:
+        bps, (low, high) = self.uplink_bps, self.ue_p5_mbps.ci95
+        return {
+            "scheme": self.scheme,
+            "bits": "" if bps is None else f"{bps * settings.period_ms / 1000:.0f}",
+            "kbit/s": "" if bps is None else f"{bps / 1000:.1f}",
+            "cell Mbit/s": f"{self.cell_mbps:.1f}",
+            "p5 Mbit/s": f"{self.ue_p5_mbps.value:.2f} ({low:.2f}-{high:.2f})",
+            "BLER": f"{self.bler:.3f}",
+            "ranks %": "/".join(f"{100 * share:.0f}" for share in self.ranks[: settings.max_rank]),
+            "layers": f"{self.layers:.1f}",
+        }
 
 
 class ThroughputGain(BaseModel):
@@ -42,7 +72,15 @@ class ThroughputGain(BaseModel):
     budget: int | None
     over: str
     reference_bps: float
-    percent: Figure
+    percent: Estimate
+
+    def cells(self) -> dict[str, str]:
+        return {
+            "throughput of": f"{self.scheme}@{self.budget}",
+            "over": self.over,
+            "at kbit/s": f"{self.reference_bps / 1000:.1f}",
+            "gain %": f"{self.percent:+.1f}",
+        }
 
 
 class Match(BaseModel):
@@ -52,7 +90,15 @@ class Match(BaseModel):
     codebook_bps: float
     model: str
     model_bps: float
-    bound: str | None
+    bound: Bound
+
+    def cells(self) -> dict[str, str]:
+        return {
+            "to match": self.codebook,
+            "at kbit/s": f"{self.codebook_bps / 1000:.1f}",
+            "model": self.model,
+            "needs": f"{SIGNS[self.bound]}{self.model_bps / 1000:.1f}",
+        }
 
 
 class Simulation(BaseModel):
@@ -72,8 +118,23 @@ class Simulation(BaseModel):
     gains: list[ThroughputGain]
     matches: list[Match]
 
-    def __str__(self) -> str:
-        """The table that `csilink simulate` prints."""
-        from csilink_sim.table import render
+    @property
+    def title(self) -> str:
+        settings = self.settings
+        return (
+            f"{self.channels}, panel {self.panel}, {counted(self.subbands, 'subband')}, "
+            f"{_MODES[settings.mode]}, median SNR {self.median_snr_db:.0f} dB\n"
+            f"{self.drops} drops of {counted(settings.ues, 'UE')}, {self.counted_ms} ms "
+            f"after {self.warm_up_ms} of warm-up; period {settings.period_ms} ms, delay "
+            f"{settings.delay_ms} ms, {100 * settings.loss:g}% of reports lost"
+        )
 
-        return render(self)
+    def __str__(self) -> str:
+        """What `csilink simulate` prints."""
+        tables = (
+            [one.cells(self.settings) for one in self.results],
+            [gain.cells() for gain in self.gains],
+            [match.cells() for match in self.matches],
+        )
+        assumed = "\n- ".join(["Assumed:", *self.assumed])
+        return "\n\n".join([self.title, assumed, *map(tabulate, filter(None, tables)), _NOTES])

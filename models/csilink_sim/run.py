@@ -10,9 +10,9 @@ from csilink.errors import ChannelError, OptionError, counted
 from csilink.registry import ModelLike, load_model
 from csilink_sim.assumptions import assumptions
 from csilink_sim.counts import Counts
+from csilink_sim.lineup import line_up
 from csilink_sim.links import Links
 from csilink_sim.results import Simulation
-from csilink_sim.schemes import line_up
 from csilink_sim.settings import CellSettings, RunSettings
 from csilink_sim.summary import compare, result
 
@@ -44,7 +44,7 @@ def simulate(
             f"{duration_ms} ms are too short: no report would arrive in the first third, which is "
             f"the warm-up. Give at least {3 * (settings.late_periods + 1) * settings.period_ms} ms."
         )
-    schemes = line_up(list(map(load_model, models)), bits, baselines, links.geometry, settings)
+    rows = line_up(list(map(load_model, models)), bits, baselines, links.geometry, settings)
     powers = links.powers()[: drops * settings.ues]
     if not powers.any():
         raise ChannelError("Every channel is all zero, so there is nothing to send.")
@@ -67,12 +67,12 @@ def simulate(
             some = Drops(
                 links, range(first, min(first + step, drops)), settings, gain**0.5, gain * powers
             )
-            parts.append(run(some, schemes, warm_up_ms, bar.update))
+            parts.append(run(some, [row.scheme for row in rows], warm_up_ms, bar.update))
     counts = Counts(*(np.concatenate(sums, axis=1) for sums in zip(*parts, strict=True)))
     counted_ms = duration_ms - warm_up_ms
     results = [
-        result(scheme, Counts(*sums), counted_ms, settings.period_ms)
-        for scheme, *sums in zip(schemes, *counts, strict=True)
+        result(row, Counts(*sums), counted_ms, settings.period_ms)
+        for row, *sums in zip(rows, *counts, strict=True)
     ]
     gains, matches = compare(results, counts.bits.sum(axis=2))
     return Simulation(

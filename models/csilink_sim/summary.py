@@ -4,31 +4,33 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 import numpy as np
-from scipy import stats
 
+from csilink.evaluation.curves import frontier, margin, needs, paired_gain
+from csilink.evaluation.schemes import CodecScheme
 from csilink_sim.counts import Counts
-from csilink_sim.results import Figure, Match, Throughput, ThroughputGain
-from csilink_sim.schemes import Scheme
+from csilink_sim.lineup import Row
+from csilink_sim.results import Estimate, Match, Throughput, ThroughputGain
 
 _RESAMPLES = 1000
 
 
-def result(scheme: Scheme, counts: Counts, counted_ms: int, period_ms: int) -> Throughput:
+def result(row: Row, counts: Counts, counted_ms: int, period_ms: int) -> Throughput:
     """`counts` are this scheme's alone: (drop, ...)."""
     mbps, ranks = counts.bits / counted_ms / 1000, counts.ranks.sum(axis=0)[1:]
     # The same drops are drawn for every scheme.
     drawn = np.random.default_rng(0).integers(len(mbps), size=(_RESAMPLES, len(mbps)))
     low, high = np.percentile([np.percentile(mbps[some], 5) for some in drawn], [2.5, 97.5])
     bits = counts.uplink_bits.sum() / counts.reports.sum()
+    coded, cells = row.scheme if isinstance(row.scheme, CodecScheme) else None, mbps.sum(axis=1)
     return Throughput(
-        scheme=scheme.name,
-        family=scheme.family,
-        role=scheme.role,
-        budget=scheme.budget,
-        uplink_bps=None if scheme.role == "bound" else 1000 * bits / period_ms,
-        cell_mbps=_mean(mbps.sum(axis=1)),
+        scheme=row.scheme.name,
+        family=coded.family if coded else row.scheme.name,
+        role=row.role,
+        budget=coded.bits if coded else None,
+        uplink_bps=1000 * bits / period_ms if coded else None,
+        cell_mbps=Estimate.around(cells.mean(), margin(cells - cells.mean()) / len(cells)),
         ue_mean_mbps=mbps.mean(),
-        ue_p5_mbps=Figure(value=np.percentile(mbps, 5), ci95=(low, high)),
+        ue_p5_mbps=Estimate(value=np.percentile(mbps, 5), ci95=(low, high)),
         bler=counts.lost_blocks.sum() / max(counts.blocks.sum(), 1),
         ranks=(ranks / max(ranks.sum(), 1)).tolist(),
         layers=counts.layers.mean() / counted_ms,
@@ -40,52 +42,28 @@ def compare(
 ) -> tuple[list[ThroughputGain], list[Match]]:
     """by_drop: (scheme, drop), in any unit. Curves are straight between points, in log bits."""
     bps, means = np.array([one.uplink_bps or 1 for one in results]), by_drop.mean(axis=1)
-    curves: dict[str, dict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
-    for row in np.argsort(bps, kind="stable"):
-        curve = curves[results[row].role][results[row].family]
-        # A point that more bits have made no better is left out.
-        if not curve or means[row] > means[curve[-1]]:
-            curve.append(int(row))
+    families: dict[str, dict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
+    for row in np.argsort(bps, kind="stable").tolist():
+        families[results[row].role][results[row].family].append(row)
 
     gains, matches = [], []
     for row, one in enumerate(results):
-        for family, curve in curves["baseline"].items() if one.role == "model" else ():
-            spent = [other for other, its in zip(bps, results, strict=True) if its.family == family]
-            at = max(bps[row], min(spent))
+        for family, rows in families["baseline"].items() if one.role == "model" else ():
+            curve, at = frontier(rows, bps, means), max(bps[row], bps[rows[0]])
             theirs = np.array(
                 [np.interp(np.log(at), np.log(bps[curve]), drop) for drop in by_drop[curve].T]
             )
-            if theirs.any() and at <= max(spent):
-                percent = _gain(by_drop[row], theirs)
+            if theirs.any() and at <= bps[rows[-1]]:
+                percent = Estimate.around(*paired_gain(by_drop[row], theirs, len(theirs)))
+                names = {"scheme": one.scheme, "over": family}
                 gains.append(
-                    ThroughputGain(
-                        scheme=one.scheme,
-                        budget=one.budget,
-                        over=family,
-                        reference_bps=at,
-                        percent=percent,
-                    )
+                    ThroughputGain(**names, budget=one.budget, reference_bps=at, percent=percent)
                 )
-        for family, curve in curves["model"].items() if one.role == "baseline" else ():
-            low, high = means[curve[0]], means[curve[-1]]
+        for family, rows in families["model"].items() if one.role == "baseline" else ():
+            curve = frontier(rows, bps, means)
+            log_bps, bound = needs(means[row], np.log(bps[curve]), means[curve])
+            names = {"codebook": one.scheme, "model": family}
             matches.append(
-                Match(
-                    codebook=one.scheme,
-                    codebook_bps=bps[row],
-                    model=family,
-                    model_bps=np.exp(np.interp(means[row], means[curve], np.log(bps[curve]))),
-                    bound="at most" if means[row] < low else "over" if means[row] > high else None,
-                )
+                Match(**names, codebook_bps=bps[row], model_bps=np.exp(log_bps), bound=bound)
             )
     return gains, matches
-
-
-def _mean(values: np.ndarray) -> Figure:
-    mean, margin = values.mean(), stats.t.ppf(0.975, len(values) - 1) * stats.sem(values)
-    return Figure(value=mean, ci95=(mean - margin, mean + margin))
-
-
-def _gain(ours: np.ndarray, theirs: np.ndarray) -> Figure:
-    """The ratio of the means, less one, with the interval of its first-order expansion."""
-    ratio = ours.mean() / theirs.mean()
-    return _mean(100 * (ratio - 1 + (ours - ratio * theirs) / theirs.mean()))

@@ -15,7 +15,7 @@ from csilink.poses.stages import draw_stages
 from csilink_data.band import Band
 from csilink_data.paths import Paths
 from csilink_study.plan import HEADLINE_BITS, PANEL, SUBBANDS, SYSTEMS
-from csilink_study.results import Outcome, Results
+from csilink_study.results import Results, RunScore
 
 TITLES = dict(
     zip(SYSTEMS, ("Mixed Datasets", "UniversalNet", "UniversalNet+", "Beam alignment"), strict=True)
@@ -65,7 +65,7 @@ def _cell(scores: list[float]) -> str:
     )
 
 
-def _by_bits(outcomes: list[Outcome], results: Results) -> Figure:
+def _by_bits(outcomes: list[RunScore], results: Results) -> Figure:
     figure = _by_loss(outcomes, lambda o: [(o.bits, o.sgcs)], "Unseen city, trained on all sites")
     etype2 = [(s.bits, s.sgcs) for name, s in results.baselines.items() if "etype2" in name]
     for axes in figure.axes:
@@ -75,7 +75,7 @@ def _by_bits(outcomes: list[Outcome], results: Results) -> Figure:
     return _labelled(figure)
 
 
-def _by_sites(outcomes: list[Outcome], results: Results) -> Figure:
+def _by_sites(outcomes: list[RunScore], results: Results) -> Figure:
     title = f"Unseen city, at about {HEADLINE_BITS} bits"
     figure = _by_loss(outcomes, lambda o: [(o.training_sites, o.sgcs)], title)
     for axes in figure.axes:
@@ -86,8 +86,8 @@ def _by_sites(outcomes: list[Outcome], results: Results) -> Figure:
     return _labelled(figure)
 
 
-def _by_epochs(outcomes: list[Outcome]) -> Figure:
-    def curve(outcome: Outcome) -> Points:
+def _by_epochs(outcomes: list[RunScore]) -> Figure:
+    def curve(outcome: RunScore) -> Points:
         epochs = outcome.round_samples / outcome.training_links
         return [(number * epochs, score) for number, score in enumerate(outcome.validation, 1)]
 
@@ -99,8 +99,8 @@ def _by_epochs(outcomes: list[Outcome]) -> Figure:
 
 
 def _by_loss(
-    outcomes: list[Outcome],
-    points: Callable[[Outcome], Points],
+    outcomes: list[RunScore],
+    points: Callable[[RunScore], Points],
     title: str,
     style: str = "o-",
     one_scale: bool = True,

@@ -17,7 +17,7 @@ class Score(BaseModel):
     sgcs: float
 
 
-class Outcome(Score):
+class RunScore(Score):
     """`validation` is the SGCS on held-out sites after each round of `round_samples`."""
 
     run: Run
@@ -36,7 +36,7 @@ class Results(BaseModel):
     format: Literal[1, 2] = 2
     inputs: str
     baselines: dict[str, Score] = {}
-    outcomes: list[Outcome] = []
+    outcomes: list[RunScore] = []
 
     @classmethod
     def load(cls, file: Path) -> Self:

@@ -22,7 +22,7 @@ from csilink.cores import core_count
 from csilink.errors import FileError, counted
 from csilink.metrics import mean_present
 from csilink_study.plan import Run, StudyPlan
-from csilink_study.results import Outcome, Results, Score
+from csilink_study.results import Results, RunScore, Score
 from csilink_train.run import load_samples, train
 
 RESULTS = "results.json"
@@ -56,7 +56,7 @@ def run_study(plan: StudyPlan, source: Path, test: Channels, folder: Path) -> Re
         for future in as_completed(started):
             run, training = started[future], future.result()
             score = _score(models / run.name, test, 0)
-            results.outcomes.append(Outcome(run=run, **training, **score.model_dump()))
+            results.outcomes.append(RunScore(run=run, **training, **score.model_dump()))
             results.outcomes.sort(key=lambda each: runs.index(each.run))
             results.save(file)
             place = f"{len(results.outcomes)}/{len(runs)}"
@@ -85,7 +85,7 @@ def _start_worker() -> None:
 
 
 def _train(plan: StudyPlan, source: Path, models: Path, run: Run) -> dict[str, Any]:
-    """Make the run's model, and give what an `Outcome` says of its training."""
+    """Make the run's model, and give what a `RunScore` says of its training."""
     config, model = plan.config(run, source), models / run.name
     # The progress bars of several runs would overwrite each other.
     with redirect_stderr(io.StringIO()):

@@ -15,6 +15,7 @@ CsilinkError
 import reprlib
 from collections.abc import Sequence
 from numbers import Integral
+from typing import Any
 
 from pydantic import ValidationError
 
@@ -96,6 +97,12 @@ def quote(value: object) -> str:
 def counted(count: int, noun: str, plural: str | None = None) -> str:
     """A count and its noun: "1 channel", "2,048 channels"."""
     return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+
+
+def require_whole(least: int, **numbers: Any) -> None:
+    for name, number in numbers.items():
+        if not is_whole(number) or number < least:
+            raise OptionError(f"{name} is a whole number from {least} up, not {quote(number)}.")
 
 
 def explain(error: ValidationError) -> str:

@@ -15,12 +15,12 @@ from csilink.errors import OptionError
 from csilink.panel import Panel
 from csilink.registry import Catalog, load_codec
 from csilink_web.bodies import Reply, parsed_bytes, without_bom
+from csilink_web.calls import Call, StreamEnd
 from csilink_web.cost import Cost, json_s
 from csilink_web.lifetime import follow_parent, give_up
 from csilink_web.problems import unavailable
 from csilink_web.quotas import Claim, Quotas, release_memory
 from csilink_web.schemas import ModelInfo, ModelList
-from csilink_web.session import Call, StreamEnd
 from csilink_web.settings import ServiceSettings
 from csilink_web.warm import CodecCache
 from csilink_web.work import Dispatcher, Job

@@ -7,21 +7,16 @@ and does the same with each message. It answers any error with `Problem.of`.
 
 import asyncio
 import io
-from collections.abc import Awaitable, Callable, Coroutine, Iterator, Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from collections.abc import Awaitable, Callable, Coroutine, Iterator
+from typing import Any, Self
 
-from csilink import Receiver, Sender
-from csilink.codecs.base import Codec
-from csilink.errors import OptionError, quote
+from csilink.errors import OptionError
 from csilink.formats.messages import split_message
-from csilink.formats.per_report import ue_ids
 from csilink_web.bodies import Reply, parse_object
-from csilink_web.cost import WarmCodec
+from csilink_web.calls import StreamEnd, StreamMessage
 from csilink_web.problems import HungUpError
 from csilink_web.quotas import Claim, StreamClaim
-
-if TYPE_CHECKING:
-    from csilink_web.service import Service
+from csilink_web.service import Service
 
 # Most requests are answered sooner, and so never pay for a task that watches their caller.
 _WATCH_AFTER_S = 0.05
@@ -29,68 +24,12 @@ _WATCH_AFTER_S = 0.05
 _PIECE_BYTES, _SHORT_BYTES = 4 << 20, 1 << 14
 
 
-class Call(NamedTuple):
-    """A request: its options as a URL's query, and its whole body, which is JSON or `.npy`."""
-
-    claim: Claim
-    query: bytes
-    body: bytes
-    is_npy: bool
-    wants_npy: bool
-
-
-class StreamMessage(NamedTuple):
-    """Its JSON, and its `.npy` array or nothing."""
-
-    claim: Claim
-    fields: dict[str, Any]
-    array: bytes
-    is_text: bool
-
-    def allow(self, *names: str) -> None:
-        if unknown := self.fields.keys() - set(names):
-            known = " and ".join(map(repr, names))
-            raise OptionError(f"A message with {known} cannot have {quote(min(unknown))}.")
-
-    def listed(self, name: str, *others: str) -> Any:
-        """The field that names this message. Its UEs, and those of any others, count as reports."""
-        self.allow(name, *others)
-        self.claim.reports(max(len(v) if isinstance(v, list) else 1 for v in self.fields.values()))
-        return self.fields[name]
-
-
-class StreamEnd:
-    """A sender or a receiver, once a step has bound it. A refusal must leave it as it was.
-
-    `kinds` answers each kind of message: "channels", "reports", or one that a field names, like
-    "restart". A reply of None is the empty object. `expects` says what any other should have been.
-    """
-
-    kinds: Mapping[str, Callable[[StreamMessage], Awaitable[Reply | None]]]
-    expects: str
-    bound: tuple[Sender | Receiver, WarmCodec] | None = None
-
-    def held(self) -> tuple[int, Codec | None]:
-        """The bytes of its state, and the codec that it has bound."""
-        return (self.bound[0].nbytes, self.bound[1].codec) if self.bound else (0, None)
-
-    async def drop(self, message: StreamMessage) -> None:
-        ues = ue_ids(message.listed("drop"))
-        if self.bound:
-            self.bound[0].drop(ues)
-
-    async def restart(self, message: StreamMessage) -> None:
-        mask = message.listed("restart")
-        if self.bound:
-            self.bound[0].restart(mask)
-
-
 class Session:
     """One stream, which has its place in the quotas within its `with` block."""
 
     _end: StreamEnd
 
-    def __init__(self, service: "Service") -> None:
+    def __init__(self, service: Service) -> None:
         self._service, self._held = service, StreamClaim(service.quotas)
 
     def __enter__(self) -> Self:

@@ -21,7 +21,7 @@ def gain(differences):
     for first in range(0, len(differences), 256):
         some = sgcs[:, first : first + 256]
         tally.add(Scores(first, some, np.ones(some.shape[:2]), None, None))
-    return tally.gain(0, 1)
+    return np.array(tally.gain(0, 1)) / 100
 
 
 @pytest.mark.parametrize("order", ORDERS)

@@ -9,7 +9,7 @@ from csilink.link.csi import Csi
 from csilink.panel import Panel
 from csilink_sim.air import heard_sinr, zero_forcing
 from csilink_sim.feedback import exact_csi
-from csilink_sim.results import Figure, Throughput
+from csilink_sim.results import Estimate, Throughput
 from csilink_sim.scheduler import Scheduler
 from csilink_sim.summary import compare
 from tests.channels import noise, plain_sinr
@@ -79,7 +79,7 @@ def test_perfect_feedback_sends_as_many_layers_as_there_are_strong_paths(rng):
 
 def test_gains_and_matches_follow_curves_in_log_bits():
     def row(role, bps):
-        none = Figure(value=0, ci95=(0, 0))
+        none = Estimate(value=0, ci95=(0, 0))
         figures = {"cell_mbps": none, "ue_p5_mbps": none, "ue_mean_mbps": 0, "bler": 0, "layers": 0}
         names = {"scheme": f"{role} {bps}", "family": role, "role": role}
         return Throughput(**names, **figures, budget=None, uplink_bps=bps, ranks=[])

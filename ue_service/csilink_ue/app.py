@@ -31,13 +31,13 @@ from csilink_web.bodies import (
     precoders_reply,
     write_parts,
 )
+from csilink_web.calls import Call
 from csilink_web.cost import WarmCodec
 from csilink_web.doors.http import HttpDoor
 from csilink_web.metrics import count_reports, count_sgcs
 from csilink_web.problems import unavailable
 from csilink_web.schemas import ChannelParts, Indicators, PrecoderParts
 from csilink_web.service import Operation, Service
-from csilink_web.session import Call
 from csilink_web.settings import ServiceSettings
 from csilink_web.warm import warm_predictor
 from csilink_web.work import Job, split

@@ -11,10 +11,10 @@ from csilink.options import Layout, StepOptions, StreamOptions
 from csilink_ue.cost import plan_cost
 from csilink_ue.options import Query
 from csilink_web.bodies import Reply, complex_array, json_reply
+from csilink_web.calls import StreamEnd, StreamMessage
 from csilink_web.cost import WarmCodec
 from csilink_web.metrics import count_reports
 from csilink_web.service import Service
-from csilink_web.session import StreamEnd, StreamMessage
 
 _FOR_A_STEP = StepOptions.__optional_keys__ - Layout.__optional_keys__
 _FOR_THE_WHOLE_STREAM = {*Query.model_fields, *StreamOptions.__optional_keys__} - _FOR_A_STEP

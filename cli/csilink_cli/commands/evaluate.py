@@ -1,13 +1,18 @@
 """`csilink evaluate`."""
 
 import re
+from inspect import signature
 from pathlib import Path
 
 from csilink import evaluate
 from csilink.errors import OptionError, quote
+from csilink.options import Layout
 from csilink.registry import load_model
 from csilink_cli.arguments import Evaluate
 from csilink_cli.common import check_outputs, model_folders, open_channels, progress
+
+# The reader takes those of a layout.
+_KEYWORDS = signature(evaluate).parameters.keys() - Layout.__annotations__.keys()
 
 
 def run(args: Evaluate) -> None:
@@ -19,33 +24,18 @@ def run(args: Evaluate) -> None:
     if args.truth or args.truth_key:
         file, key = args.truth or args.file, args.truth_key or args.key
         truth = open_channels(file, args, models, key=key, stream=args.stream)
+    # An option that `evaluate` has under the same name goes to it as it is, unless it is set here.
+    options = {name: value for name, value in vars(args).items() if name in _KEYWORDS}
+    options |= {
+        "bits": [bits for given in args.bits for bits in given],
+        "precoders": own,
+        "baselines": not args.no_baselines,
+        "compare": pairs,
+        "truth": truth,
+        "nack_delay": None if args.no_nacks else args.nack_delay,
+    }
     with progress(len(channels), "Scoring") as bar:
-        summary = evaluate(
-            channels,
-            models or None,
-            panel=args.panel,
-            bits=[bits for given in args.bits for bits in given],
-            rank=args.rank,
-            effort=args.effort,
-            precoders=own,
-            baselines=not args.no_baselines,
-            compare=pairs,
-            truth=truth,
-            estimation_snr_db=args.estimation_snr_db,
-            denoise_snr_db=args.denoise_snr_db,
-            snr_db=args.snr_db,
-            stream=args.stream,
-            delay=args.delay,
-            ahead=args.ahead,
-            loss=args.loss,
-            nack_delay=None if args.no_nacks else args.nack_delay,
-            refresh=args.refresh,
-            warm_up=args.warm_up,
-            seed=args.seed,
-            per_sample=args.per_sample,
-            plot=args.plot,
-            progress=bar.update,
-        )
+        summary = evaluate(channels, models or None, progress=bar.update, **options)
     print(summary.model_dump_json(indent=2) if args.json else summary)
 
 

@@ -12,7 +12,7 @@ from csilink_cli.arguments import Simulate
 from csilink_cli.common import check_outputs, model_folders, open_channels, refuse_file_options
 from csilink_data import clusters
 from csilink_sim import CellSettings, Links, simulate
-from csilink_sim.table import draw
+from csilink_sim.plot import draw
 
 _DROPS, _PERIODS, _KMH = 8, 60, 3.0
 

@@ -14,7 +14,7 @@ from csilink.channel.observation import fit
 from csilink.channel.ports import PortOrder
 from csilink.channel.timeline import Timeline
 from csilink.codecs.base import Model
-from csilink.errors import ChannelError, OptionError, is_whole, quote
+from csilink.errors import ChannelError, OptionError, is_whole, quote, require_whole
 from csilink.evaluation.lineup import line_up
 from csilink.evaluation.over_time import run_streams
 from csilink.evaluation.per_sample import SampleWriter
@@ -173,8 +173,7 @@ def _check_numbers(rank: int, seed: int, **ratios: float | None) -> None:
         )
     if not is_whole(rank) or not 1 <= rank <= MAX_RANK:
         raise OptionError(f"rank is 1 to {MAX_RANK}, not {quote(rank)}.")
-    if not is_whole(seed) or seed < 0:
-        raise OptionError(f"seed is a whole number from 0 up, not {quote(seed)}.")
+    require_whole(0, seed=seed)
     for name, value in ratios.items():
         if value is not None and not abs(value) <= _MOST_DB:
             raise OptionError(f"{name} is from -{_MOST_DB} to {_MOST_DB}, not {quote(value)}.")

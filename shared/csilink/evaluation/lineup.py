@@ -8,11 +8,8 @@ from csilink.codecs.codebooks.doppler import rivals
 from csilink.codecs.codebooks.names import codebooks
 from csilink.errors import OptionError, is_whole, quote
 from csilink.evaluation.run import Setup
-from csilink.evaluation.schemes import CodecScheme, Precoders, Scheme, StoredScheme
+from csilink.evaluation.schemes import CodecScheme, Precoders, Scheme, StoredScheme, distinct
 from csilink.registry import load_model, shipped_names
-
-# A codec at a budget, under its name, its pairing ID and that budget.
-_Rows = dict[tuple[str, str, int], Codec]
 
 
 class Lineup(NamedTuple):
@@ -54,34 +51,27 @@ def line_up(
     with memory, and the Doppler codebook.
     """
     geometry, rank = (setup.geometry.panel, setup.geometry.subbands), setup.rank
+    options: dict[str, object] = {"rank": rank, "effort": effort}
+    if setup.timing:
+        options |= {"ahead": setup.timing.ahead, "refresh": setup.timing.refresh}
 
-    def periods(codec: Codec) -> int:
-        return codec.periods if setup.timing else 1
+    def row(codec: Codec, bits: int | None, memory: bool = True) -> CodecScheme:
+        every = codec.periods if setup.timing else 1
+        bits = bits * every if bits and is_whole(bits) else bits
+        return CodecScheme(codec, {**options, "bits": bits, "every": every}, memory)
 
-    def row(codec: Codec, bits: int | None) -> _Rows:
-        bits = bits * periods(codec) if bits and is_whole(bits) else bits
-        return {(codec.name, codec.pairing_id, codec.check_options(bits, rank)): codec}
-
-    def schemes(rows: _Rows, memory: bool = True) -> list[Scheme]:
-        return [
-            CodecScheme(codec, bits, rank, effort, periods(codec), memory)
-            for (*_, bits), codec in rows.items()
-        ]
-
-    asked: _Rows = {}
-    for model in models or []:
-        for bits in budgets:
-            asked |= row(model.codec_for(*geometry), bits)
+    asked = [row(model.codec_for(*geometry), bits) for model in models or [] for bits in budgets]
     refusals: list[OptionError] = []
     for model in map(load_model, shipped_names(*geometry) if models is None else []):
         for bits in budgets if model.learned else [None]:
             try:
-                asked |= row(model.codec_for(*geometry), bits)
+                asked.append(row(model.codec_for(*geometry), bits))
             except OptionError as refusal:
                 if model.learned and bits is not None:
                     refusals.append(refusal)
-    if refusals and not any(codec.learned for codec in asked.values()):
+    if refusals and not any(one.codec.learned for one in asked):
         raise refusals[0]
+    asked = distinct(asked)
     counted = (setup.timing.ues, setup.timing.steps) if setup.timing else (len(setup.channels),)
     shape = *counted, geometry[1], geometry[0].ports, rank
     own = [StoredScheme(name, *entry, shape) for name, entry in precoders.items()]
@@ -90,18 +80,20 @@ def line_up(
             f"No model here fits {geometry[0]}, {geometry[1]} subbands and these options."
         )
 
-    usual = {
-        (book.name, book.pairing_id, book.budget(rank).most): book
+    usual = [
+        book
         for book in [*codebooks(*geometry), *(rivals(*geometry) if setup.timing else [])]
         if book.baseline and rank <= book.max_rank
-    }
-    single = {key: one for key, one in asked.items() if baselines and setup.timing and one.memory}
-    added: _Rows = {key: book for key, book in usual.items() if baselines and key not in asked}
-    keys = [*asked, *[None] * (len(own) + len(single)), *added]
+    ]
+    remembering = [one for one in asked if setup.timing and one.codec.memory]
+    added = [CodecScheme(one.codec, one.options, memory=False) for one in remembering]
+    added += [row(book, None) for book in usual]
+    added = distinct([*asked, *added])[len(asked) :] if baselines else []
+    rows: list[Scheme] = [*asked, *own, *added]
+    numbers = {row(book, None).key: book.combination for book in usual}
     standard = {
         place: combination
-        for place, key in enumerate(keys)
-        if key in usual and (combination := usual[key].combination)
+        for place, one in enumerate(rows)
+        if isinstance(one, CodecScheme) and (combination := numbers.get(one.key))
     }
-    rows = [*schemes(asked), *own, *schemes(single, memory=False), *schemes(added)]
     return Lineup(rows, len(asked) + len(own), standard)

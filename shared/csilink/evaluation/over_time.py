@@ -1,6 +1,6 @@
 """Send moving UEs through a stream of every scheme, with delay and with lost reports."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
@@ -10,35 +10,26 @@ from csilink.channel.timeline import Timeline
 from csilink.evaluation import rates
 from csilink.evaluation.results import Timing
 from csilink.evaluation.run import Scores, Setup, draw_groups, score
-from csilink.evaluation.schemes import CodecScheme, Scheme, StoredScheme, finite
-from csilink.link.loopback import Loopback, Outlook
-from csilink.metrics import unit_columns
+from csilink.evaluation.schemes import Scheme, StoredScheme, finite
+from csilink.link.loopback import Outlook
 from csilink.tracking.denoise import normalised
 
-
-class _Streamed:
-    """A codec's stream for some UEs."""
-
-    def __init__(self, scheme: CodecScheme, outlook: Outlook, timing: Timing) -> None:
-        options = scheme.options | {"ahead": timing.ahead, "refresh": timing.refresh}
-        self._link = Loopback(scheme.codec, outlook, options, timing.nack_delay, scheme.memory)
-        self._name = scheme.name
-
-    def step(self, lost: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        csi, bits = self._link.step(lost)
-        return finite(csi.precoders, self._name), bits
+# From the UEs whose reports are lost at a step: the BS's precoders, and each UE's bits.
+_Stream = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
 
 
-class _Replayed:
-    """A user's own precoders, each at the step of the estimate that it was made from."""
+def _stream(scheme: Scheme, outlook: Outlook, timing: Timing, ues: range) -> _Stream:
+    """A user's own precoders are each at the step of the estimate that it was made from."""
+    if isinstance(scheme, StoredScheme):
+        steps = Timeline(scheme.precoders, timing.steps).follow(ues)
+        return lambda _: scheme.taken(lambda: next(steps))
+    link = scheme.stream(outlook, timing.nack_delay)
 
-    def __init__(self, scheme: StoredScheme, steps: int, ues: range) -> None:
-        self._scheme, self._steps = scheme, Timeline(scheme.precoders, steps).follow(ues)
+    def step(lost: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        csi, bits = link.step(lost)
+        return finite(csi.precoders, scheme.name), bits
 
-    def step(self, lost: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        with self._scheme.blamed():
-            precoders = next(self._steps)[..., : self._scheme.rank]
-        return unit_columns(precoders), np.full(len(lost), self._scheme.budget)
+    return step
 
 
 def run_streams(setup: Setup, timing: Timing, schemes: Sequence[Scheme]) -> Iterator[Scores]:
@@ -48,12 +39,7 @@ def run_streams(setup: Setup, timing: Timing, schemes: Sequence[Scheme]) -> Iter
     noise_rng, group_rng, loss_rng = np.random.default_rng(setup.seed).spawn(3)
     for ues in max(given.groups(rates.USERS), exact.groups(rates.USERS), key=len):
         outlook = Outlook((len(ues), *setup.channels.shape[1:]), setup.geometry, setup.rank)
-        streams = [
-            _Streamed(scheme, outlook, timing)
-            if isinstance(scheme, CodecScheme)
-            else _Replayed(scheme, timing.steps, ues)
-            for scheme in schemes
-        ]
+        streams = [_stream(scheme, outlook, timing, ues) for scheme in schemes]
         pairs = zip(given.follow(ues), exact.follow(ues, timing.delay), strict=False)
         for step, (estimates, at_use) in enumerate(pairs):
             if setup.estimation_snr_db is not None:
@@ -61,7 +47,7 @@ def run_streams(setup: Setup, timing: Timing, schemes: Sequence[Scheme]) -> Iter
                 estimates = estimate(estimates, setup.estimation_snr_db, noise_rng) * amplitudes
             outlook.update(estimates, setup.denoise_snr_db)
             lost = loss_rng.random(len(ues)) < timing.loss
-            results = [stream.step(lost) for stream in streams]
+            results = [stream(lost) for stream in streams]
             true = observe(at_use, true_geometry, setup.rank)
             groups = draw_groups(setup, at_use, group_rng)
             yield score(setup, true, results, ues.start, groups)._replace(step=step)

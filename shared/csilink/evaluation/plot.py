@@ -9,7 +9,6 @@ from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter, ScalarForm
 
 from csilink.errors import counted
 from csilink.evaluation.results import Summary
-from csilink.evaluation.table import describe
 from csilink.evaluation.tally import Tally
 
 _CURVE_POINTS = 1000
@@ -35,17 +34,14 @@ def draw(summary: Summary, tally: Tally) -> Figure:
     label_bits_and_sgcs(by_bits)
     scored = counted(tally.scored, "channel")
     if summary.stream:
-        scored = describe(summary.stream)
+        scored = str(summary.stream)
         by_bits.set(xlabel="Mean bits a period")
         spread.set(xlabel="Step", ylabel="Mean SGCS")
         spread.xaxis.set(major_locator=MaxNLocator(integer=True))
     else:
         spread.set(xlabel="SGCS", ylabel="Share of channels below", xlim=(0, 1), ylim=(0, 1))
-    for axes in (by_bits, spread):
-        axes.grid(alpha=0.3)
-        # Lines are given, and math is off, since a name may start with _ or hold $.
-        for text in axes.legend(fontsize="small", handles=axes.lines).get_texts():
-            text.set_parse_math(False)
+    finish(by_bits)
+    finish(spread)
     figure.suptitle(f"{scored}, panel {summary.panel}, rank {summary.rank}")
     return figure
 
@@ -56,6 +52,13 @@ def _curve(tally: Tally, scheme: int, over_time: bool) -> tuple[np.ndarray, np.n
         return np.arange(tally.over_time.shape[1]), tally.over_time[scheme]
     below = tally.histograms[scheme, -1].reshape(_CURVE_POINTS, -1).sum(axis=1).cumsum()
     return np.arange(1, _CURVE_POINTS + 1) / _CURVE_POINTS, below / tally.scored
+
+
+def finish(axes: Axes) -> None:
+    axes.grid(alpha=0.3)
+    # Lines are given, and math is off, since a name may start with _ or hold $.
+    for text in axes.legend(fontsize="small", handles=axes.lines).get_texts():
+        text.set_parse_math(False)
 
 
 def label_bits_and_sgcs(axes: Axes) -> None:

@@ -1,6 +1,12 @@
-"""What an evaluation finds. As JSON it is of format 1, which only ever gains fields."""
+"""What an evaluation finds. It prints as a table, and its JSON only ever gains fields."""
+
+import math
 
 from pydantic import BaseModel
+
+from csilink.errors import counted
+from csilink.evaluation.curves import SIGNS, Bound
+from csilink.formats.tables import tabulate
 
 
 class LayerScore(BaseModel):
@@ -14,6 +20,10 @@ class Rates(BaseModel):
     single_user: float
     zero_forcing_sum: float
 
+    def cells(self) -> dict[str, str]:
+        together = "-" if math.isnan(self.zero_forcing_sum) else f"{self.zero_forcing_sum:.2f}"
+        return {"SU": f"{self.single_user:.2f}", "ZF-4": together}
+
 
 class Gain(BaseModel):
     """In mean SGCS over the row `reference`, with a 95% interval paired by channel.
@@ -24,6 +34,10 @@ class Gain(BaseModel):
     reference: str
     gain_percent: float
     gain_percent_ci95: tuple[float, float]
+
+    def __str__(self) -> str:
+        margin = self.gain_percent_ci95[1] - self.gain_percent
+        return f"{self.gain_percent:+.1f}%" + ("" if math.isnan(margin) else f" +-{margin:.1f}")
 
 
 class Pair(Gain):
@@ -42,7 +56,11 @@ class Comparison(Gain):
 
     combination: int
     bits_for_same_sgcs: float
-    bits_bound: str | None
+    bits_bound: Bound
+
+    def cells(self) -> dict[str, str]:
+        needs = f"{SIGNS[self.bits_bound]}{self.bits_for_same_sgcs:.0f}"
+        return {"gain": str(self), "over": f"c{self.combination}", "needs": needs}
 
 
 class Result(LayerScore):
@@ -55,6 +73,20 @@ class Result(LayerScore):
     versus_etype2: Comparison | None
     rates: Rates | None
     sgcs_over_time: list[float] | None = None
+
+    def cells(self) -> dict[str, str]:
+        cells = {
+            "model": self.model,
+            "bits": f"{self.mean_bits:.1f}",
+            "max": f"{self.max_bits:g}",
+            "SGCS": f"{self.sgcs:.4f}",
+            "p5": f"{self.sgcs_p5:.3f}",
+        }
+        for number, layer in enumerate(self.layers if self.layers[1:] else [], 1):
+            score = "-" if math.isnan(layer.sgcs) else f"{layer.sgcs:.3f} ({layer.sgcs_p5:.3f})"
+            cells[f"layer {number} (p5)"] = score
+        cells |= self.rates.cells() if self.rates else {}
+        return cells | (self.versus_etype2.cells() if self.versus_etype2 else {})
 
 
 class Timing(BaseModel):
@@ -72,6 +104,18 @@ class Timing(BaseModel):
     nack_delay: int | None
     refresh: int | None
     warm_up: int
+
+    def __str__(self) -> str:
+        last = self.steps - self.delay - 1
+        parts = [f"{counted(self.ues, 'UE')}, steps {self.warm_up} to {last}, delay {self.delay}"]
+        if self.ahead:
+            parts.append(f"predicted {self.ahead:g} ahead")
+        if self.loss:
+            nacks = "no NACKs" if self.nack_delay is None else f"NACKs {self.nack_delay} late"
+            parts.append(f"{100 * self.loss:g}% lost, {nacks}")
+        if self.refresh:
+            parts.append(f"refresh {self.refresh}")
+        return ", ".join(parts)
 
 
 class Summary(BaseModel):
@@ -94,6 +138,43 @@ class Summary(BaseModel):
 
     def __str__(self) -> str:
         """The table that `csilink evaluate` prints."""
-        from csilink.evaluation.table import render
+        rows = [result.cells() for result in [*self.results, *self.baselines]]
+        if self.perfect_feedback:
+            rows.append({"model": "perfect feedback"} | self.perfect_feedback.cells())
+        lines = tabulate(rows).splitlines()
+        if self.baselines:
+            lines.insert(1 + len(self.results), "to compare with:")
+        if pairs := [
+            {"SGCS of": pair.scheme, "over": pair.reference, "gain": str(pair)}
+            for pair in self.comparisons
+        ]:
+            lines += ["", tabulate(pairs)]
+        return "\n".join([self._title(), "", *lines, "", *self._notes()])
 
-        return render(self)
+    def _title(self) -> str:
+        title = counted(self.channels, "channel")
+        if self.empty_channels:
+            title += f" ({self.empty_channels:,} all zero, left out)"
+        title += f", panel {self.panel}, {counted(self.subbands, 'subband')}, rank {self.rank}"
+        if self.estimation_snr_db is not None:
+            title += f", estimated at {self.estimation_snr_db:g} dB"
+        if self.denoise_snr_db is not None:
+            title += f", denoised for {self.denoise_snr_db:g} dB"
+        return f"{title}\n{self.stream}" if self.stream else title
+
+    def _notes(self) -> list[str]:
+        notes = ["p5 is the 5th percentile."]
+        if self.stream:
+            notes[0] += " Bits are those of one period. Intervals are paired by UE."
+        if any(result.versus_etype2 for result in [*self.results, *self.baselines]):
+            notes += [
+                "gain is in SGCS, with its paired 95% interval, over the eType II named beside it.",
+                "needs is the mean bits with which eType II reaches the same SGCS.",
+            ]
+        elif self.comparisons:
+            notes.append("gain is in SGCS, with its paired 95% interval.")
+        if self.snr_db is not None:
+            notes.append(
+                f"SU and ZF-4 are bit/s/Hz at {self.snr_db:g} dB: one user, and the sum of four."
+            )
+        return notes

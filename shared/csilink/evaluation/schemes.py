@@ -3,8 +3,7 @@
 import math
 import os
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +14,7 @@ from csilink.channel.observation import Observation
 from csilink.codecs.base import Codec
 from csilink.errors import ChannelError, FileError, ModelError, OptionError, quote
 from csilink.link.csi import as_precoders
+from csilink.link.loopback import Loopback, Outlook
 from csilink.link.read import Reader
 from csilink.link.request import Request
 from csilink.link.write import write
@@ -29,19 +29,24 @@ _NAME = re.compile(r"[^\W_][\w .+()/-]{0,63}")
 
 
 class CodecScheme:
-    """A codec at a report's `bits`. Over time, the budget is that of one step of `every`.
+    """A codec that sends up to `bits` at every `every`th step; without `memory`, single reports.
 
-    Without `memory`, its stream is single reports.
+    `options` are those of `Encoder.stream`. The `budget` is that of one step.
     """
 
-    def __init__(
-        self, codec: Codec, bits: int, rank: int, effort: int, every: int = 1, memory: bool = True
-    ) -> None:
+    def __init__(self, codec: Codec, options: Mapping[str, Any], memory: bool = True) -> None:
         self.codec, self.memory, self.thread_safe = codec, memory, codec.thread_safe
-        self.options: dict[str, Any] = {"bits": bits, "rank": rank, "effort": effort}
+        self.bits: int = Request.checked(codec, 1, options).pairs[0][0]
+        self.every: int = options.get("every") or codec.periods
+        self.options = {**options, "bits": self.bits}
         self.name = codec.name if memory else f"{codec.name}-single"
         self.family = codec.family if memory else self.name
-        self.budget: float = bits / every
+        self.budget: float = self.bits / self.every
+        # Schemes of one key score the same.
+        self.key = self.name, codec.pairing_id, self.bits, self.every
+
+    def stream(self, outlook: Outlook, nack_delay: int | None) -> Loopback:
+        return Loopback(self.codec, outlook, self.options, nack_delay, self.memory)
 
     def run(
         self, seen: Observation, first: int, order: list[int] | None
@@ -54,6 +59,11 @@ class CodecScheme:
         reports = write(codec, seen, request)[0]
         columns = Reader(codec, request, codec.subbands, True).read(reports, request.layers)[0]
         return finite(as_precoders(columns, order), self.name), np.array(list(map(len, reports)))
+
+
+def distinct(schemes: Iterable[CodecScheme]) -> list[CodecScheme]:
+    """Each in its first place."""
+    return list({scheme.key: scheme for scheme in schemes}.values())
 
 
 def finite(precoders: np.ndarray, name: str) -> np.ndarray:
@@ -108,17 +118,15 @@ class StoredScheme:
     def run(
         self, seen: Observation, first: int, order: list[int] | None
     ) -> tuple[np.ndarray, np.ndarray]:
-        count = len(seen.vectors)
-        with self.blamed():
-            precoders = self.precoders.chunk(first, first + count)[..., : self.rank]
-        return unit_columns(precoders), np.full(count, self.budget)
+        return self.taken(lambda: self.precoders.chunk(first, first + len(seen.vectors)))
 
-    @contextmanager
-    def blamed(self) -> Iterator[None]:
+    def taken(self, read: Callable[[], np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+        """Some of them at unit norm, and their bits. A fault in reading names their source."""
         try:
-            yield
+            precoders = read()[..., : self.rank]
         except ChannelError as error:
             raise FileError(f"{self._source}: {error}") from None
+        return unit_columns(precoders), np.full(len(precoders), self.budget)
 
 
 Scheme = CodecScheme | StoredScheme

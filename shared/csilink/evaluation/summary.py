@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from csilink.errors import ChannelError
+from csilink.evaluation.curves import frontier, needs
 from csilink.evaluation.lineup import Lineup
 from csilink.evaluation.results import Comparison, LayerScore, Pair, Rates, Result, Summary
 from csilink.evaluation.run import Setup
@@ -78,20 +79,17 @@ def _compare(
     standard = sorted(combinations, key=lambda other: bits[other])
     enough = int(np.searchsorted(bits[standard], bits[index] - 0.5))
     reference = max(standard[: enough + 1], key=lambda other: sgcs[other])
-    best_so_far = np.maximum.accumulate(sgcs[standard])
-    frontier = [
-        other for other, best in zip(standard, best_so_far, strict=True) if sgcs[other] == best
-    ]
-    low, high = sgcs[frontier[0]], sgcs[frontier[-1]]
+    curve = frontier(standard, bits, sgcs)
+    needed, bound = needs(sgcs[index], bits[curve], sgcs[curve])
     return Comparison(
         reference=schemes[reference].name,
         combination=combinations[reference],
         **_gain(tally, index, reference),
-        bits_for_same_sgcs=float(np.interp(sgcs[index], sgcs[frontier], bits[frontier])),
-        bits_bound="at most" if sgcs[index] < low else "over" if sgcs[index] > high else None,
+        bits_for_same_sgcs=needed,
+        bits_bound=bound,
     )
 
 
 def _gain(tally: Tally, index: int, reference: int) -> dict[str, Any]:
-    gain, margin = 100 * np.array(tally.gain(index, reference))
+    gain, margin = tally.gain(index, reference)
     return {"gain_percent": gain, "gain_percent_ci95": (gain - margin, gain + margin)}

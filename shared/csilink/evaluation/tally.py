@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from csilink.evaluation.curves import paired_gain, ratio
 from csilink.evaluation.results import Timing
 from csilink.evaluation.run import Scores
 from csilink.metrics import mean_present
@@ -56,12 +57,12 @@ class Tally:
     @property
     def sgcs(self) -> np.ndarray:
         """(scheme, layer + 1); NaN for a layer that no channel has."""
-        return _ratio(self._sums, self.histograms.sum(axis=2))
+        return ratio(self._sums, self.histograms.sum(axis=2))
 
     @property
     def over_time(self) -> np.ndarray:
         """Mean SGCS (scheme, step)."""
-        return _ratio(self._by_step, self._live_by_step)
+        return ratio(self._by_step, self._live_by_step)
 
     @property
     def fifth_percentile(self) -> np.ndarray:
@@ -71,40 +72,17 @@ class Tally:
 
     @property
     def mean_bits(self) -> np.ndarray:
-        return _ratio(self._bits, self.scored)
+        return ratio(self._bits, self.scored)
 
     @property
     def single_user(self) -> np.ndarray:
-        return _ratio(self._single_user, self.scored)
+        return ratio(self._single_user, self.scored)
 
     @property
     def zero_forcing(self) -> np.ndarray:
-        return _ratio(self._zero_forcing, self._groups)
+        return ratio(self._zero_forcing, self._groups)
 
     def gain(self, scheme: int, reference: int) -> tuple[float, float]:
-        """The ratio r of two mean scores less 1, and half its 95% interval, paired by sample.
-
-        By the delta method, r varies as Σ(scheme − r · reference) / Σ reference does. Neighbours
-        in a file are often of one site or one link, and so not independent. The method of batch
-        means allows for that, and the wider of the two intervals is taken.
-        """
+        """As `paired_gain`, in mean SGCS."""
         ours, theirs = self._by_stretch[self._live][:, [scheme, reference]].T
-        ratio = _ratio(ours.sum(), theirs.sum())
-        residuals = ours - ratio * theirs
-        batches = np.array_split(residuals, min(_BATCHES, len(residuals)))
-        margin = max(_margin(residuals), _margin(np.array([batch.sum() for batch in batches])))
-        return float(ratio - 1), float(_ratio(margin, theirs.sum()))
-
-
-def _margin(residuals: np.ndarray) -> float:
-    """Half of Student's 95% interval for the sum of independent terms of mean zero."""
-    from scipy.special import stdtrit
-
-    count = len(residuals)
-    return float(
-        stdtrit(count - 1, 0.975) * np.sqrt(_ratio(count * residuals @ residuals, count - 1))
-    )
-
-
-def _ratio(above: np.ndarray | float, below: np.ndarray | float) -> np.ndarray:
-    return np.divide(above, np.where(np.asarray(below) > 0, below, np.nan))
+        return paired_gain(ours, theirs, _BATCHES)

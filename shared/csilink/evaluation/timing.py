@@ -1,7 +1,7 @@
 """The options of an evaluation over time, checked."""
 
 from csilink.channel.timeline import Timeline
-from csilink.errors import OptionError, is_whole, quote
+from csilink.errors import OptionError, quote, require_whole
 from csilink.evaluation.results import Timing
 from csilink.link.request import checked_options
 
@@ -31,9 +31,7 @@ def checked_timing(
             f"delay is in whole periods, since the channels hold nothing at {delay:g}. For a "
             "fraction, give the channels at the times of use as the truth."
         )
-    for name, steps in {"delay": delay, "nack_delay": nack_delay or 0, "warm_up": warm_up}.items():
-        if not is_whole(steps) or steps < 0:
-            raise OptionError(f"{name} is a number of steps from 0 up, not {quote(steps)}.")
+    require_whole(0, delay=delay, nack_delay=nack_delay or 0, warm_up=warm_up)
     if delay + warm_up >= timeline.steps:
         raise OptionError(
             f"The channels have {timeline.steps} steps, and a delay of {quote(delay)} and a "

@@ -16,14 +16,14 @@ MEDIA_TYPE = "application/x-npy"
 HEADER_BYTES = 4096
 
 
-class Header(NamedTuple):
+class NpyHeader(NamedTuple):
     shape: tuple[int, ...]
     order: Literal["C", "F"]
     dtype: np.dtype
     offset: int
 
 
-def read_header(start: bytes, size: int) -> Header:
+def read_header(start: bytes, size: int) -> NpyHeader:
     """Parse the first bytes of a file of `size` bytes, and check that the array fills it."""
     end = start.find(b"\n", 12, HEADER_BYTES) + 1
     header = _parse(start[:end])
@@ -58,7 +58,7 @@ def header_bytes(shape: tuple[int, ...], dtype: np.dtype) -> bytes:
 
 
 @lru_cache(maxsize=256)
-def _parse(text: bytes) -> Header:
+def _parse(text: bytes) -> NpyHeader:
     stream = io.BytesIO(text)
     try:
         with warnings.catch_warnings(action="ignore"):
@@ -75,4 +75,4 @@ def _parse(text: bytes) -> Header:
     sizes = [size for size in shape if size]
     if len(shape) > 16 or min(sizes, default=1) < 0 or math.prod(sizes) >= 1 << 48 or dtype.shape:
         raise FileError("The .npy header claims a shape that no array has.")
-    return Header(tuple(map(int, shape)), "F" if fortran else "C", dtype, stream.tell())
+    return NpyHeader(tuple(map(int, shape)), "F" if fortran else "C", dtype, stream.tell())

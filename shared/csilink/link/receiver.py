@@ -36,7 +36,7 @@ class _Heard(NamedTuple):
 
 
 @dataclass(slots=True)
-class _Ue:
+class _KnownUe:
     """All that a receiver holds of one UE: its last turn, report and state.
 
     The state is the one that the UE's report of the number `state_from` left.
@@ -67,7 +67,7 @@ class Receiver:
     def __init__(self, find: Callable[[str, str | None, int | None], Codec]) -> None:
         self._find, self._layers = find, 0
         self._last: Arrival | None = None
-        self._ues: dict[int, _Ue] = {}
+        self._ues: dict[int, _KnownUe] = {}
 
     @property
     def nbytes(self) -> int:
@@ -142,7 +142,7 @@ class Receiver:
         for row, (report, turn) in enumerate(zip(arrived, turns, strict=True)):
             if report and not turn.due:
                 raise MalformedReportError(row, "must be empty, since none is due from its UE")
-        ues, recalls = [self._known(turn) or _Ue(turn) for turn in turns], None
+        ues, recalls = [self._known(turn) or _KnownUe(turn) for turn in turns], None
         if memory:
             recalls = [
                 Recall.of(memory, ue.state, _age(ue, turn), turn, slot.refresh)
@@ -178,7 +178,7 @@ class Receiver:
         self._last = arrival
         return _present(arrival, ues)
 
-    def _known(self, turn: Turn) -> _Ue | None:
+    def _known(self, turn: Turn) -> _KnownUe | None:
         """What is held under its ID, unless that is of an earlier UE."""
         ue = self._ues.get(turn.ue)
         return ue if ue and ue.turn.joined >= turn.joined else None
@@ -204,7 +204,7 @@ def _rows(fields: Fields) -> Iterator[tuple[Any, ...]]:
     return zip(*columns, strict=False)
 
 
-def _age(ue: _Ue, turn: Turn) -> int:
+def _age(ue: _KnownUe, turn: Turn) -> int:
     return 0 if ue.state is None else turn.reports - ue.state_from
 
 
@@ -213,7 +213,7 @@ def _bytes(codec: Codec, ues: int, layers: int) -> int:
     return ues * _UE_BYTES + layers * (columns + (codec.memory.blank.nbytes if codec.memory else 0))
 
 
-def _present(arrival: Arrival, ues: list[_Ue]) -> Csi:
+def _present(arrival: Arrival, ues: list[_KnownUe]) -> Csi:
     """A report of several periods gives each in turn, and then its last for as long as it must."""
     reports, codec, count = arrival.reports, arrival.codec, len(ues)
     ranks = [len(ue.heard.columns) if ue.heard else 0 for ue in ues]

@@ -116,7 +116,7 @@ def _likely(arrays: dict[str, Stored]) -> list[str]:
     return users or channels or matrices or list(arrays)
 
 
-def _npy(header: npy.Header, opener: Callable[[], IO[bytes]]) -> Stored | None:
+def _npy(header: npy.NpyHeader, opener: Callable[[], IO[bytes]]) -> Stored | None:
     """The stream is opened at the first read, and closed once the array is out of use."""
     shape, order, dtype, offset = header
 

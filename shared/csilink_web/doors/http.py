@@ -11,6 +11,7 @@ from starlette.websockets import WebSocket
 from csilink.errors import ServiceError
 from csilink.formats import npy
 from csilink_web.bodies import JSON
+from csilink_web.calls import Call
 from csilink_web.doors.access import Access
 from csilink_web.doors.connections import CONNECTION, HttpConnection
 from csilink_web.doors.pages import pages, refusal
@@ -19,7 +20,7 @@ from csilink_web.metrics import count_request
 from csilink_web.problems import HUNG_UP, HungUpError, unavailable
 from csilink_web.quotas import Claim
 from csilink_web.service import Operation, Service
-from csilink_web.session import Call, Session, pieces, read_body, unless_hung_up
+from csilink_web.session import Session, pieces, read_body, unless_hung_up
 
 _NPY, _JSON = npy.MEDIA_TYPE.encode(), JSON.encode()
 

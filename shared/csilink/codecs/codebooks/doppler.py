@@ -49,7 +49,8 @@ class Doppler(Codebook):
 
     @property
     def family(self) -> str:
-        return self._span.family
+        """The codebook is one rival, at whichever N4 suits it best."""
+        return codebook_name("doppler", self.panel, self.subbands)
 
     def budget(self, rank: int) -> Budget:
         return self._span.budget(rank)
@@ -87,8 +88,8 @@ def doppler_names(panel: Panel, subbands: int, periods: int) -> list[str]:
     return [codebook_name(f"doppler{periods}-c{n}", panel, subbands) for n in range(1, most + 1)]
 
 
-def rivals(panel: Panel, subbands: int) -> list[Doppler]:
-    kinds = (f"doppler{periods}-c{number}" for periods, number in product(PERIODS, _RIVALS))
+def rivals(panel: Panel, subbands: int, numbers: Iterable[int] = _RIVALS) -> list[Doppler]:
+    kinds = (f"doppler{periods}-c{number}" for periods, number in product(PERIODS, numbers))
     return list(filter(None, (find_doppler(codebook_name(k, panel, subbands)) for k in kinds)))
 
 

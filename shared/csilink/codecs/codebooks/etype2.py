@@ -9,7 +9,7 @@ import numpy as np
 from csilink.codecs.base import Budget
 from csilink.codecs.codebooks import etype2_fields as fields
 from csilink.codecs.codebooks.base import Codebook, codebook_name, standard_panel, standard_ports
-from csilink.codecs.codebooks.etype2_fields import Indices, Layout
+from csilink.codecs.codebooks.etype2_fields import FieldLayout, Indices
 from csilink.codecs.codebooks.etype2_fit import Search, fit
 from csilink.codecs.codebooks.etype2_levels import Layers, Waves, reconstruct_all
 from csilink.codecs.columns import unit
@@ -89,7 +89,7 @@ class BeamsAndTaps(Codebook):
         self.max_rank = min(4 if high else 2, 2 * limit)
         sizes = o1 * o2, array.elements, array.polarisations, subbands, beams
         self.layouts = {
-            rank: Layout(
+            rank: FieldLayout(
                 rank, *sizes, math.ceil(subbands / (low if rank <= 2 else high)), limit, periods
             )
             for rank in range(1, self.max_rank + 1)
@@ -153,7 +153,7 @@ class BeamsAndTaps(Codebook):
         return chosen * np.float32(chosen.shape[-1] ** -0.5)
 
     def _beam_sets(
-        self, vectors: np.ndarray, layout: Layout, count: int
+        self, vectors: np.ndarray, layout: FieldLayout, count: int
     ) -> tuple[np.ndarray, np.ndarray]:
         """The rotations (report, set) and beams (report, set, L) that hold the most energy.
 
@@ -193,7 +193,7 @@ class BeamsAndTaps(Codebook):
         own = (field[:-1].reshape(reports, rank, *field.shape[1:]) for field in layers)
         return Indices(rotation, beams, *own), scores.reshape(reports, rank).sum(axis=1)
 
-    def _share_out(self, truths: np.ndarray, layout: Layout, count: int) -> np.ndarray:
+    def _share_out(self, truths: np.ndarray, layout: FieldLayout, count: int) -> np.ndarray:
         """How many of `count` coefficients each layer gets: its strongest, then the largest."""
         most = min(layout.layer_limit, layout.rows * layout.slots)
         if count >= layout.rank * most or layout.rank == 1:

@@ -35,7 +35,7 @@ class Indices(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Layout:
+class FieldLayout:
     """The sizes of a codebook at a rank: `beams` is L, `taps` M, `layer_limit` K0, `periods` N4."""
 
     rank: int
@@ -78,12 +78,12 @@ class Layout:
 
 
 @lru_cache(maxsize=4096)
-def _bits(layout: Layout, count: int) -> int:
+def _bits(layout: FieldLayout, count: int) -> int:
     return int(_widths(layout)[0][count].sum())
 
 
 @lru_cache(maxsize=64)
-def _widths(layout: Layout) -> tuple[np.ndarray, np.ndarray]:
+def _widths(layout: FieldLayout) -> tuple[np.ndarray, np.ndarray]:
     """The fields as they are sent, (count of coefficients, field), and where each group begins.
 
     The amplitudes, the phases and the bitmap each come in an early and a late part. Both parts
@@ -109,7 +109,7 @@ def _widths(layout: Layout) -> tuple[np.ndarray, np.ndarray]:
     return np.hstack(whole).astype(np.uint8), np.cumsum([one.shape[1] for one in whole[:-1]])
 
 
-def write(layout: Layout, indices: Indices) -> list[str]:
+def write(layout: FieldLayout, indices: Indices) -> list[str]:
     present, order = indices.amplitude != ABSENT, _priority_order(layout, indices.taps)
     counts = present.sum(axis=(1, 2, 3))
     listed = _gather(_listed(layout, present, indices.strongest), order)
@@ -136,7 +136,7 @@ def write(layout: Layout, indices: Indices) -> list[str]:
     return [text[:end] for text, end in zip(to_text(pack(fields, widths)), lengths, strict=True)]
 
 
-def read(layout: Layout, reports: Sequence[str]) -> Indices:
+def read(layout: FieldLayout, reports: Sequence[str]) -> Indices:
     rank, longest = layout.rank, max(map(len, reports))
     counts = np.array([layout.count(report) for report in reports])
     (table, starts), lengths = _widths(layout), np.array([len(report) for report in reports])
@@ -184,13 +184,13 @@ def read(layout: Layout, reports: Sequence[str]) -> Indices:
     return Indices(rotation[:, 0], beams, taps, doppler, strongest, reference, amplitude, phase)
 
 
-def _used(layout: Layout, counts: np.ndarray) -> np.ndarray:
+def _used(layout: FieldLayout, counts: np.ndarray) -> np.ndarray:
     """The entries (report, entry) that the lists of amplitudes and phases really have."""
     used: np.ndarray = np.arange(layout.limit - layout.rank) < counts[:, None] - layout.rank
     return used
 
 
-def _priority_order(layout: Layout, taps: np.ndarray) -> np.ndarray:
+def _priority_order(layout: FieldLayout, taps: np.ndarray) -> np.ndarray:
     """Flat (layer, row, slot) places as they are sent: by slot, row, then layer.
 
     eType II takes its slots by their nearness to tap 0.
@@ -204,12 +204,12 @@ def _priority_order(layout: Layout, taps: np.ndarray) -> np.ndarray:
     return order
 
 
-def _first_tap(layout: Layout, present: np.ndarray) -> np.ndarray:
+def _first_tap(layout: FieldLayout, present: np.ndarray) -> np.ndarray:
     """Tap 0 of the bitmap: (report, layer, 2L·τ + row)."""
     return present[..., :: layout.taps].mT.reshape(*present.shape[:2], -1)
 
 
-def _listed(layout: Layout, present: np.ndarray, strongest: np.ndarray) -> np.ndarray:
+def _listed(layout: FieldLayout, present: np.ndarray, strongest: np.ndarray) -> np.ndarray:
     """The coefficients whose amplitude and phase are sent: all but each layer's strongest."""
     listed, (bins, rows) = present.copy(), np.divmod(strongest, layout.rows)
     listed[(*np.indices(strongest.shape), rows, bins * layout.taps)] = False

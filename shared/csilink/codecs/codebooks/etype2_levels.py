@@ -18,7 +18,7 @@ from csilink.codecs.codebooks.etype2_fields import (
     PHASES,
     TOP_AMPLITUDE,
     TOP_REFERENCE,
-    Layout,
+    FieldLayout,
 )
 from csilink.kernels.jit import kernel
 from csilink.kernels.lanes import LANES, conj, load, planar, spread, store
@@ -65,7 +65,7 @@ class Layers(NamedTuple):
     phase: np.ndarray  # (layer, row, slot): c
 
     @classmethod
-    def zeros(cls, count: int, layout: Layout) -> Self:
+    def zeros(cls, count: int, layout: FieldLayout) -> Self:
         grid = layout.rows, layout.slots
         shapes = (layout.taps,), (), (), (), grid, grid
         return cls._make(np.zeros((count, *shape), np.int64) for shape in shapes)
