@@ -116,9 +116,15 @@ def test_a_replica_refuses_requests_past_its_limit_in_flight(url):
     running_replicas("ue", 1)
     head = b"POST /ue/v1/encode HTTP/1.1\r\nHost: x\r\nContent-Length: 9\r\n\r\n"
     with ExitStack() as callers, httpx.Client(trust_env=False, timeout=60) as http:
-        wait_until(lambda: http.get(f"{url}/ue/v1/models").is_success)
-        for _ in range(ServiceSettings().max_requests_in_flight + 8):
-            caller = socket.create_connection(("127.0.0.1", httpx.URL(url).port))
-            callers.enter_context(caller).sendall(head)
-        wait_until(lambda: not http.get(f"{url}/ue/v1/models").is_success)
+
+        def is_full_after(count):
+            for _ in range(count):
+                caller = socket.create_connection(("127.0.0.1", httpx.URL(url).port))
+                callers.enter_context(caller).sendall(head)
+            return not http.get(f"{url}/ue/v1/models").is_success
+
+        wait_until(lambda: not is_full_after(0))
+        is_full_after(ServiceSettings().max_requests_in_flight)
+        # The asking itself may have held a place, which one of those was then refused.
+        wait_until(lambda: is_full_after(1))
         assert "requests in flight" in detail(http.get(f"{url}/ue/v1/models"), 503)
