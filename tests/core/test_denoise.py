@@ -3,8 +3,9 @@ import pytest
 
 from csilink.channel.noise import estimate
 from csilink.panel import Panel
+from csilink.tracking.algebra import eigenrows, fast_length, fourier, joined, split
 from csilink.tracking.denoise import denoise, normalised
-from csilink.tracking.klt import Bases
+from csilink.tracking.klt import analyse, change, fit_bases, synthesise
 from tests.channels import city, macro, noise, plain_sgcs, singular_vectors
 
 MACRO = Panel(8, 2, 2)
@@ -51,10 +52,32 @@ def test_each_report_has_its_own_snr_and_scale(rng):
     assert not together[4].any()
 
 
-@pytest.mark.parametrize("frequencies", [1, 13, 40])
+@pytest.mark.parametrize("frequencies", [1, 13, 37, 40])
 def test_the_bases_are_unitary(rng, frequencies):
-    channels = noise(rng, 3, frequencies, 2, 12)
-    bases = Bases.of(channels, Panel(3, 2, 2))
-    coefficients = bases.analyse(channels)
-    assert np.linalg.norm(coefficients) == pytest.approx(np.linalg.norm(channels), rel=1e-5)
-    np.testing.assert_allclose(bases.synthesise(coefficients).ravel(), channels.ravel(), atol=1e-4)
+    channel, other = noise(rng, 2, frequencies, 4, 6)
+    bases, others = fit_bases(channel, 2), fit_bases(other, 2)
+    coefficients = analyse(bases, channel)
+    assert np.linalg.norm(coefficients) == pytest.approx(np.linalg.norm(channel), rel=1e-5)
+    np.testing.assert_allclose(synthesise(bases, coefficients), channel, atol=1e-4)
+    changed = change(bases, others, coefficients)
+    np.testing.assert_allclose(changed, analyse(others, channel), atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("count", "length"), [(1, 1), (13, 13), (106, 108), (273, 273), (997, 1000)]
+)
+def test_the_fourier_transform_is_numpys(rng, count, length):
+    values = noise(rng, count, 2, 19)
+    assert fast_length(count) == length
+    transformed = joined(fourier(split(values), length, -1), 19).reshape(length, 2, 19)
+    np.testing.assert_allclose(transformed, np.fft.fft(values, length, 0, "ortho"), atol=1e-4)
+
+
+@pytest.mark.parametrize(("size", "rank"), [(1, 1), (5, 0), (13, 2), (32, 32)])
+def test_the_eigenvectors_diagonalise(rng, size, rank):
+    factor = noise(rng, size, rank)
+    matrix = factor @ factor.conj().T - np.eye(size, dtype=np.complex64) * (rank > 0)
+    rows, values = eigenrows(matrix), np.linalg.eigvalsh(matrix)[::-1]
+    np.testing.assert_allclose(rows @ rows.conj().T, np.eye(size), atol=1e-5)
+    diagonal = rows @ matrix @ rows.conj().T
+    np.testing.assert_allclose(diagonal, np.diag(values), atol=1e-5 * np.linalg.norm(matrix))

@@ -1,88 +1,211 @@
-"""Undo what a receiver changes between two estimates of a channel: its timing and its phase.
+"""Undo what a receiver changes between two estimates: its timing, its gain and its chains' phases.
 
-Neither moves an eigenvector, but a predictor would take both for the channel's own doing.
+None moves an eigenvector, but a predictor would take each for the channel's own doing. Fading can
+look like any of them, so each is undone only where the estimate clearly calls for it.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 
 from csilink.kernels.jit import kernel
+from csilink.kernels.lanes import LANES, conj, load, power, spread, store, total
+from csilink.tracking.algebra import fast_length, fourier
 from csilink.tracking.autoregression import TINY
-from csilink.tracking.klt import Bases
+from csilink.tracking.history import (
+    SLOTS,
+    Expected,
+    History,
+    Moment,
+    expect,
+    from_blocks,
+    to_blocks,
+)
+from csilink.tracking.klt import Bases, to_beams, to_frequencies, to_taps
 
-_OVERSAMPLING = 8
-# Fading can look like a delay. So one is undone only if that leaves this share of the misfit.
-_RETIMED_SHARE = 0.99
+# A delay, and a phase for each chain, must take this share off the misfit to be believed.
+_DELAY_SHARE, _CHAINS_SHARE = 0.01, 0.03
+# Chains need twice theirs after so many estimates, and more before, when fading is not foreseen.
+_YOUNG = 5
+# And so many variances more, which chance alone may give.
+_CHANCE = 4.0
+# The nepers from which a gain is believed; and so many more if nothing could be predicted.
+_LEAST_GAIN, _UNFORESEEN_GAIN = 0.02, 0.1
+# It may differ by this factor from the change in power.
+_DISSENT = 1.5
+# Added to each variance, in a link of unit power: to be safe, or to weigh all coefficients alike.
+_LEAST_VARIANCE, _EQUAL = 1e-6, 1e4
+# A UE has jumped if errors beyond so many times their variance hold this share of its power.
+_PLAUSIBLE, _JUMP_SHARE = 4.0, 0.3
 
 
-def align(
-    estimates: np.ndarray, bases: Bases, expected: np.ndarray, error: np.ndarray
-) -> np.ndarray:
-    """The estimates' coefficients, at the delay and the phase that bring them nearest the expected.
+class Match(NamedTuple):
+    """Sums over an estimate y and the expected e, with each coefficient weighted by 1 / variance.
 
-    The delay turns frequency f by θf, where θ maximises |Σ_f exp(−jθf) · ⟨new[f], expected[f]⟩|.
-
-    estimates: (link, frequency, rx, tx). expected, and the result: (link, tap, branch, beam).
-    error: the variance of each expected coefficient, (link, tap, beam).
+    overlaps: of e·conj(y), for each chain. energy: of |y|².
+    known, unknown: the parts of the expected energy that e holds, and that it does not.
     """
-    new, wanted = bases.to_beams(estimates), bases.to_frequencies(expected)
-    links, frequencies = new.shape[:2]
-    overlaps = np.vecdot(
-        new.reshape(links, frequencies, -1), wanted.reshape(links, frequencies, -1)
-    )
-    coefficients = bases.to_taps(new)
-    _delay(new, np.abs(np.fft.fft(overlaps, _OVERSAMPLING * frequencies)))
-    _keep_nearer(coefficients, bases.to_taps(new), expected, error)
-    return coefficients
+
+    overlaps: np.ndarray
+    energy: float
+    known: float
+    unknown: float
 
 
 @kernel
-def _delay(values: np.ndarray, profiles: np.ndarray) -> None:
-    """Delay each link to its profile's peak: that of a parabola through the highest three."""
-    links, frequencies, branches, beams = values.shape
-    size = profiles.shape[1]
-    for link in range(links):
-        profile, peak = profiles[link], 0
-        for index in range(size):
-            if profile[index] > profile[peak]:
-                peak = index
-        before, after = profile[peak - 1], profile[(peak + 1) % size]
-        place = peak + (after - before) / (2 * (2 * profile[peak] - before - after) + TINY)
-        for frequency in range(frequencies):
-            turn = np.complex64(np.exp(2j * np.pi * place * frequency / size))
+def admit(
+    history: History,
+    bases: Bases,
+    now: Moment,
+    estimate: np.ndarray,
+    chains: int,
+    steps: int,
+    gain: float,
+) -> float:
+    """Put an estimate `steps` periods after `now` into the past, aligned with the expected one.
+
+    estimate: (frequency, branch, element), of unit power; `gain` gives it the level of the past, if
+    the receiver's is as it was. Returns the gain that it got, or 0 if the UE has jumped elsewhere.
+    """
+    expected = expect(history, now, steps)
+    by_frequency = to_beams(bases, estimate)
+    new = to_blocks(to_taps(bases, by_frequency), history.beams)
+    match = _match(new, expected, chains, _LEAST_VARIANCE)
+
+    wanted = to_frequencies(bases, from_blocks(expected.values, history.taps, history.beams))
+    _delay(by_frequency, _best_delay(by_frequency, wanted, chains))
+    retimed = to_blocks(to_taps(bases, by_frequency), history.beams)
+    other = _match(retimed, expected, chains, _LEAST_VARIANCE)
+    level = max(_gain(match), _gain(other))
+    if _mends(_misfit(match, level, True), _misfit(other, level, True), match.known, _DELAY_SHARE):
+        new, match = retimed, other
+
+    level, unforeseen = _gain(match), np.sqrt(match.unknown / (match.known + match.unknown))
+    if abs(np.log(level / gain)) > _LEAST_GAIN + _UNFORESEEN_GAIN * unforeseen:
+        # Power where none was expected is no gain, so the plain sum of powers must bear it out.
+        plain = _gain(_match(new, expected, chains, _EQUAL))
+        gain = min(max(level, min(plain / _DISSENT, gain)), max(plain * _DISSENT, gain))
+
+    share = _CHAINS_SHARE * (1 + (_YOUNG / now.length) ** 2)
+    apart = _mends(_misfit(match, level, False), _misfit(match, level, True), match.known, share)
+
+    blocks, branches, _, width = new.shape
+    slot, together = (now.length - 1 + steps) % SLOTS, match.overlaps.sum()
+    for branch in range(branches):
+        overlap = TINY + (match.overlaps[branch * chains // branches] if apart else together)
+        turn = gain * overlap / abs(overlap)
+        for block in range(blocks):
+            for lane in range(0, width, LANES):
+                value = load(new, block, branch, lane) * turn
+                store(value, new, block, branch, lane)
+                store(value, history.past, block, slot, branch, lane)
+    return 0.0 if _jumped(new, expected) else gain
+
+
+@kernel
+def _match(new: np.ndarray, expected: Expected, chains: int, floor: float) -> Match:
+    blocks, branches, _, width = new.shape
+    overlaps, each = np.zeros(chains, np.complex128), branches // chains
+    energy = known = unknown = spread(TINY)
+    for chain in range(chains):
+        overlap = spread(0j)
+        for block in range(blocks):
+            for lane in range(0, width, LANES):
+                weight = 1.0 / (load(expected.variances, block, lane) + floor)
+                unknown += load(expected.unknown, block, lane) * weight * float(each)
+                for branch in range(chain * each, (chain + 1) * each):
+                    y = load(new, block, branch, lane)
+                    e = load(expected.values, block, branch, lane)
+                    overlap += e * conj(y) * weight
+                    energy += power(y) * weight
+                    known += power(e) * weight
+        overlaps[chain] = total(overlap)
+    return Match(overlaps, float(total(energy)), float(total(known)), float(total(unknown)))
+
+
+@kernel
+def _gain(match: Match) -> float:
+    """The factor that gives the estimate the expected energy."""
+    return float(np.sqrt((match.known + match.unknown) / match.energy))
+
+
+@kernel
+def _misfit(match: Match, gain: float, each_chain: bool) -> float:
+    """Σ |gain · y − e|² in the best phase: one for each chain, or one for all."""
+    together, apart = 0j, 0.0
+    for overlap in match.overlaps:
+        together, apart = together + overlap, apart + abs(overlap)
+    overlap = apart if each_chain else abs(together)
+    return float(max(gain**2 * match.energy + match.known - 2 * gain * overlap, TINY))
+
+
+@kernel
+def _mends(before: float, after: float, known: float, share: float) -> bool:
+    """Whether a misfit falls by this share: of itself, or of what is known if that is less."""
+    return before - after > share / (1 / after + 1 / known) + _CHANCE
+
+
+@kernel
+def _best_delay(new: np.ndarray, wanted: np.ndarray, chains: int) -> float:
+    """The θ that maximises |Σ_f exp(jθf) · ⟨wanted[f], new[f]⟩|², in radians a frequency.
+
+    The chains add in amplitude, or in power where that is more, as it is if their phases jump.
+    Each lane transforms the overlaps with its own fraction of a tap.
+    """
+    frequencies, branches, _, width = new.shape
+    length, each = fast_length(frequencies), branches // chains
+    size, steps = length * LANES, np.empty((2, LANES), np.float32)
+    for lane in range(LANES):
+        steps[0, lane] = np.cos(2 * np.pi * lane / size)
+        steps[1, lane] = np.sin(2 * np.pi * lane / size)
+    overlaps, turns = np.empty((frequencies, chains, 2, LANES), np.float32), spread(1 + 0j)
+    for frequency in range(frequencies):
+        for chain in range(chains):
+            summed = spread(0j)
+            for branch in range(chain * each, (chain + 1) * each):
+                for lane in range(0, width, LANES):
+                    other = load(wanted, frequency, branch, lane)
+                    summed += load(new, frequency, branch, lane) * conj(other)
+            store(turns * total(summed), overlaps, frequency, chain, 0)
+        turns *= load(steps, 0)
+    transformed, profile = fourier(overlaps, length, 1), np.empty(size, np.float32)
+    for tap in range(length):
+        powers, together = spread(0.0), spread(0j)
+        for chain in range(chains):
+            value = load(transformed, tap, chain, 0)
+            powers, together = powers + power(value), together + value
+        store(max(powers, power(together)), profile, tap * LANES)
+    peak = 0
+    for index in range(size):
+        if profile[index] > profile[peak]:
+            peak = index
+    # The top of a parabola through the highest three.
+    before, after = profile[peak - 1], profile[(peak + 1) % size]
+    place = peak + (after - before) / (2 * (2 * profile[peak] - before - after) + TINY)
+    return float(2 * np.pi * place / size)
+
+
+@kernel
+def _delay(grid: np.ndarray, radians: float) -> None:
+    turn, step = 1 + 0j, np.exp(1j * radians)
+    for frequency in range(len(grid)):
+        for branch in range(grid.shape[1]):
+            for lane in range(0, grid.shape[3], LANES):
+                store(load(grid, frequency, branch, lane) * turn, grid, frequency, branch, lane)
+        turn *= step
+
+
+@kernel
+def _jumped(new: np.ndarray, expected: Expected) -> bool:
+    """Whether an aligned estimate is too far from the expected one to be its next."""
+    blocks, branches, _, width = new.shape
+    surprise, energy = spread(0.0), spread(0.0)
+    for block in range(blocks):
+        for lane in range(0, width, LANES):
+            missed = load(expected.variances, block, lane) * (-_PLAUSIBLE * branches)
             for branch in range(branches):
-                for beam in range(beams):
-                    values[link, frequency, branch, beam] *= turn
-
-
-@kernel
-def _keep_nearer(
-    plain: np.ndarray, retimed: np.ndarray, expected: np.ndarray, error: np.ndarray
-) -> None:
-    """Leave in `plain` the one of the two that fits, turned to its best phase."""
-    links, taps, branches, beams = plain.shape
-    for link in range(links):
-        chosen, (misfit, turn) = plain[link], _fit(plain[link], expected[link], error[link])
-        other_misfit, other_turn = _fit(retimed[link], expected[link], error[link])
-        if other_misfit < _RETIMED_SHARE * misfit:
-            chosen, turn = retimed[link], other_turn
-        for tap in range(taps):
-            for branch in range(branches):
-                for beam in range(beams):
-                    plain[link, tap, branch, beam] = chosen[tap, branch, beam] * turn
-
-
-@kernel
-def _fit(new: np.ndarray, expected: np.ndarray, error: np.ndarray) -> tuple[float, np.complex64]:
-    """The least Σ |turn · new − expected|² / error over turns of phase, and that turn."""
-    taps, branches, beams = new.shape
-    overlap, energy, weights = np.complex64(TINY), np.float32(0), np.empty(beams, np.float32)
-    for tap in range(taps):
-        for beam in range(beams):
-            weights[beam] = 1 / (error[tap, beam] + TINY)
-        for branch in range(branches):
-            for beam in range(beams):
-                x, e = new[tap, branch, beam], expected[tap, branch, beam]
-                overlap += e * x.conjugate() * weights[beam]
-                energy += (x.real**2 + x.imag**2 + e.real**2 + e.imag**2) * weights[beam]
-    turn = np.exp(1j * np.arctan2(overlap.imag, overlap.real))
-    return float(energy - 2 * abs(overlap)), np.complex64(turn)
+                value = load(new, block, branch, lane)
+                missed += power(value - load(expected.values, block, branch, lane))
+                energy += power(value)
+            surprise += max(missed, 0.0)
+    return bool(total(surprise) > _JUMP_SHARE * total(energy))

@@ -2,7 +2,7 @@
 
 A coefficient's branches share its Doppler spectrum, and so its predictor. The beams of one tap
 mostly belong to the same clusters, so a weak one is drawn toward their pooled statistics.
-Kernels take one tap at a time, with its beams side by side in lanes.
+Kernels take one block at a time, with its beams side by side in lanes.
 """
 
 from typing import NamedTuple
@@ -40,7 +40,7 @@ class Fit(NamedTuple):
 @kernel
 def order_for(count: int) -> int:
     """The order that so many estimates can bear."""
-    return min(ORDER, 2 * count // 3)
+    return min(ORDER, max(2 * count // 3, 1))
 
 
 @kernel

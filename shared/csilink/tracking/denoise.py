@@ -3,8 +3,9 @@
 import numpy as np
 
 from csilink.kernels.jit import kernel
+from csilink.kernels.lanes import LANES, load, power, spread, store
 from csilink.panel import Panel
-from csilink.tracking.klt import Bases
+from csilink.tracking.klt import analyse, fit_bases, synthesise
 
 # How far a coefficient's power strays from the product of its beam's and its tap's, as a share.
 _SPREAD = 1.3
@@ -27,15 +28,14 @@ def denoise(channels: np.ndarray, panel: Panel, snr_db: float | np.ndarray) -> n
     if not len(channels):
         return channels
     unit, amplitudes = normalised(channels)
-    bases = Bases.of(unit, panel)
-    coefficients = bases.analyse(unit)
-    _shrink(coefficients, noise_share(snr_db, len(channels)), amplitudes)
-    return bases.synthesise(coefficients).reshape(channels.shape)
+    shares = np.full(len(unit), noise_share(np.asarray(snr_db, float)))
+    _denoise(unit.reshape(*unit.shape[:2], -1, panel.elements), panel.rows, shares, amplitudes)
+    return unit
 
 
-def noise_share(snr_db: float | np.ndarray, count: int) -> np.ndarray:
-    """The noise's share of each estimate's power."""
-    return np.full(count, 1 / (1 + 10 ** (np.asarray(snr_db, float) / 10)))
+def noise_share(snr_db: float | np.ndarray) -> float | np.ndarray:
+    """The noise's share of an estimate's power."""
+    return 1 / (1 + 10 ** (snr_db / 10))
 
 
 def normalised(channels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -60,24 +60,38 @@ def _normalise(parts: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def _shrink(coefficients: np.ndarray, noise: np.ndarray, scales: np.ndarray) -> None:
-    """c ← scale · c · S / (S + N), with S the power of c that all branches share."""
-    links, taps, branches, beams = coefficients.shape
-    powers = np.empty((taps, beams))
+def _denoise(channels: np.ndarray, rows: int, noise_shares: np.ndarray, scales: np.ndarray) -> None:
+    links, frequencies, _, beams = channels.shape
     for link in range(links):
-        powers.fill(0)
-        for tap in range(taps):
+        bases = fit_bases(channels[link], rows)
+        coefficients = analyse(bases, channels[link])
+        _shrink(coefficients, beams, noise_shares[link] * frequencies / len(coefficients))
+        clean, out = synthesise(bases, coefficients).ravel(), channels[link].ravel()
+        for entry in range(len(out)):
+            out[entry] = clean[entry] * np.float32(scales[link])
+
+
+@kernel
+def _shrink(coefficients: np.ndarray, beams: int, noise: float) -> None:
+    """c ← c · S / (S + N), with S the power of c that all branches share."""
+    taps, branches, _, width = coefficients.shape
+    powers, row = np.empty((taps, beams)), np.zeros(width, np.float32)
+    for tap in range(taps):
+        for beam in range(0, width, LANES):
+            summed = spread(0.0)
             for branch in range(branches):
-                for beam in range(beams):
-                    value = coefficients[link, tap, branch, beam]
-                    powers[tap, beam] += (value.real**2 + value.imag**2) / (branches * noise[link])
-        signal_powers(powers, branches)
-        for tap in range(taps):
-            for beam in range(beams):
-                powers[tap, beam] *= scales[link] / (powers[tap, beam] + CAUTION)
+                summed += power(load(coefficients, tap, branch, beam))
+            store(summed, row, beam)
+        for beam in range(beams):
+            powers[tap, beam] = row[beam] / (branches * noise)
+    signal_powers(powers, float(branches))
+    for tap in range(taps):
+        for beam in range(beams):
+            row[beam] = powers[tap, beam] / (powers[tap, beam] + CAUTION)
+        for beam in range(0, width, LANES):
             for branch in range(branches):
-                for beam in range(beams):
-                    coefficients[link, tap, branch, beam] *= np.float32(powers[tap, beam])
+                shrunk = load(coefficients, tap, branch, beam) * load(row, beam)
+                store(shrunk, coefficients, tap, branch, beam)
 
 
 @kernel

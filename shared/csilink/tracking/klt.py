@@ -2,104 +2,162 @@
 
 Rays are stationary over frequency and along a panel's sides, so each of the three covariances is
 Toeplitz. Averaging its diagonals leaves far less noise in it than the samples' covariance has.
+
+Channels are complex64 (frequency, branch, element), and their coefficients a grid (tap, branch,
+beam). A branch is one polarisation at one receive antenna, and at one time if there are several.
 """
 
-from functools import lru_cache
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 
-from csilink.panel import Panel
+from csilink.kernels.jit import kernel
+from csilink.kernels.lanes import LANES, conj, load, spread, total
+from csilink.tracking.algebra import (
+    adjoint,
+    eigenrows,
+    fast_length,
+    fourier,
+    joined,
+    product,
+    split,
+)
 
 # Past this size the KLT of a Toeplitz matrix is nearly the DFT, which needs no decomposition.
-_LARGEST_KLT = 32
+LARGEST_KLT = 32
 # A lag that fewer pairs share is less certain, and is weighted by this power of their share.
 _TAPER = 0.5
 
 
 class Bases(NamedTuple):
-    """Unitary (link, frequency, tap), or None for the DFT; and (link, element, beam).
+    """Unitary maps, each with its inverse.
 
-    Channels are (link, frequency, ..., tx), and their coefficients (link, tap, branch, beam). A
-    branch is one polarisation at one receive antenna, and at one time if there are several.
+    to_taps, from_taps: complex64 (out, in), or empty for the DFT.
+    to_beams, from_beams: grids (in, 1, out).
     """
 
-    taps: np.ndarray | None
-    beams: np.ndarray
-
-    @classmethod
-    def of(cls, channels: np.ndarray, panel: Panel) -> Self:
-        links, frequencies = channels.shape[:2]
-        by_element = channels.reshape(links, -1, panel.elements)
-        sides = panel.columns, panel.rows
-        covariance = (by_element.mT @ by_element.conj()).reshape(links, *sides, *sides)
-        across = _eigenvectors(covariance.trace(axis1=2, axis2=4))
-        up = _eigenvectors(covariance.trace(axis1=1, axis2=3))
-        beams = across[:, :, None, :, None] * up[:, None, :, None, :]
-        taps = None
-        if frequencies <= _LARGEST_KLT:
-            by_frequency = channels.reshape(links, frequencies, -1)
-            taps = _eigenvectors(by_frequency @ by_frequency.conj().mT)
-        return cls(taps, beams.reshape(links, panel.elements, panel.elements))
-
-    @classmethod
-    def blank(cls, links: int, frequencies: int, panel: Panel) -> Self:
-        """Zeros, to be filled in."""
-        taps = None
-        if frequencies <= _LARGEST_KLT:
-            taps = np.zeros((links, frequencies, frequencies), np.complex64)
-        return cls(taps, np.zeros((links, panel.elements, panel.elements), np.complex64))
-
-    def analyse(self, channels: np.ndarray) -> np.ndarray:
-        return self.to_taps(self.to_beams(channels))
-
-    def synthesise(self, coefficients: np.ndarray) -> np.ndarray:
-        """The inverse of `analyse`, as (link, frequency, branch, element)."""
-        links, beams = len(coefficients), coefficients.shape[3]
-        mixed = self.to_frequencies(coefficients).reshape(links, -1, beams)
-        return (mixed @ self.beams.mT).reshape(coefficients.shape)
-
-    def to_beams(self, channels: np.ndarray) -> np.ndarray:
-        """The first half of `analyse`: (link, frequency, branch, beam)."""
-        (links, frequencies), elements = channels.shape[:2], self.beams.shape[1]
-        mixed = channels.reshape(links, -1, elements) @ self.beams.conj()
-        return mixed.reshape(links, frequencies, -1, elements)
-
-    def to_taps(self, values: np.ndarray) -> np.ndarray:
-        if self.taps is None:
-            return np.fft.ifft(values, axis=1, norm="ortho")
-        return (self.taps.conj().mT @ values.reshape(*values.shape[:2], -1)).reshape(values.shape)
-
-    def to_frequencies(self, values: np.ndarray) -> np.ndarray:
-        if self.taps is None:
-            return np.fft.fft(values, axis=1, norm="ortho")
-        return (self.taps @ values.reshape(*values.shape[:2], -1)).reshape(values.shape)
+    frequencies: int
+    to_taps: np.ndarray
+    from_taps: np.ndarray
+    to_beams: np.ndarray
+    from_beams: np.ndarray
 
 
-def _eigenvectors(covariance: np.ndarray) -> np.ndarray:
-    """Of the Toeplitz matrix nearest to each covariance (link, n, n), as complex64 columns."""
-    links, size, _ = covariance.shape
-    if size > _LARGEST_KLT:
-        dft = np.fft.fft(np.eye(size, dtype=np.complex64), norm="ortho")
-        return np.broadcast_to(dft, covariance.shape)
-    averaging, spreading, unitary = _real_form(size)
-    entries = np.ascontiguousarray(covariance).view(np.float32).reshape(links, 1, -1)
-    real = (entries @ averaging @ spreading).reshape(covariance.shape)
-    return unitary @ np.linalg.eigh(real)[1].astype(np.complex64)
+@kernel
+def tap_count(frequencies: int) -> int:
+    """The DFT adds a few frequencies of zeros where that makes it fast."""
+    return frequencies if frequencies <= LARGEST_KLT else fast_length(frequencies)
 
 
-@lru_cache(maxsize=_LARGEST_KLT)
-def _real_form(size: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Linear maps from a covariance to its tapered lags, and from those to QᴴTQ; and Q.
+@kernel
+def fit_bases(channel: np.ndarray, rows: int) -> Bases:
+    """For a panel of so many rows."""
+    frequencies, _, elements = channel.shape
+    grid = split(channel)
+    by_element = grid.reshape(-1, 1, 2, grid.shape[3])
+    covariance = joined(product(adjoint(channel.reshape(-1, elements)), by_element), elements)
+    across, up = np.zeros(elements // rows, np.complex64), np.zeros(rows, np.complex64)
+    for element in range(elements):
+        for lag in range(len(across) - element // rows):
+            across[lag] += covariance[element, element + lag * rows]
+        for lag in range(rows - element % rows):
+            up[lag] += covariance[element, element + lag]
+    beams = _kronecker(_klt(across), _klt(up))
+    taps = np.empty((0, 0), np.complex64)
+    if frequencies <= LARGEST_KLT:
+        taps = _klt(_frequency_lags(grid))
+    forth, back = adjoint(beams).reshape(elements, 1, -1), beams.reshape(elements, 1, -1)
+    return Bases(frequencies, taps, adjoint(taps), split(forth), split(back))
 
-    With J the exchange matrix, Q = (I + jJ)/√2 makes every Hermitian Toeplitz matrix T real, which
-    halves the work of decomposing it. Complex numbers are pairs of real ones here.
-    """
-    unitary = (np.eye(size) + 1j * np.eye(size)[::-1]) / np.sqrt(2)
-    lags = [np.eye(size, k=lag) * part for lag in range(1, size) for part in (1, 1j)]
-    diagonals = np.array(lags, complex).reshape(-1, size, size)
-    weights = (abs(diagonals).sum(axis=(1, 2)) / size) ** (_TAPER - 1)
-    averaging = diagonals.view(float).reshape(-1, 2 * size * size).T * weights
-    real = (unitary.conj().T @ (diagonals + diagonals.conj().mT) @ unitary).real
-    spreading = real.reshape(-1, size * size)
-    return averaging.astype(np.float32), spreading.astype(np.float32), unitary.astype(np.complex64)
+
+@kernel
+def analyse(bases: Bases, channel: np.ndarray) -> np.ndarray:
+    return to_taps(bases, to_beams(bases, channel))
+
+
+@kernel
+def synthesise(bases: Bases, coefficients: np.ndarray) -> np.ndarray:
+    """The inverse of `analyse`."""
+    return to_elements(bases, to_frequencies(bases, coefficients))
+
+
+@kernel
+def change(old: Bases, new: Bases, coefficients: np.ndarray) -> np.ndarray:
+    """From one link's old bases to its new ones."""
+    elements = len(old.from_beams)
+    mixing = product(joined(old.from_beams, elements), new.to_beams)
+    grid = product(joined(coefficients, elements), mixing).reshape(coefficients.shape)
+    return to_taps(new, to_frequencies(old, grid)) if len(old.to_taps) else grid
+
+
+@kernel
+def to_beams(bases: Bases, channel: np.ndarray) -> np.ndarray:
+    """The first half of `analyse`: a grid (frequency, branch, beam)."""
+    frequencies, branches, elements = channel.shape
+    mixed = product(channel.reshape(-1, elements), bases.to_beams)
+    return mixed.reshape(frequencies, branches, 2, -1)
+
+
+@kernel
+def to_elements(bases: Bases, grid: np.ndarray) -> np.ndarray:
+    elements = len(bases.from_beams)
+    mixed = product(joined(grid, elements), bases.from_beams)
+    return joined(mixed, elements).reshape(len(grid), -1, elements)
+
+
+@kernel
+def to_taps(bases: Bases, grid: np.ndarray) -> np.ndarray:
+    if len(bases.to_taps):
+        return product(bases.to_taps, grid)
+    return fourier(grid, fast_length(len(grid)), 1)
+
+
+@kernel
+def to_frequencies(bases: Bases, grid: np.ndarray) -> np.ndarray:
+    if len(bases.from_taps):
+        return product(bases.from_taps, grid)
+    return fourier(grid, len(grid), -1)[: bases.frequencies]
+
+
+@kernel
+def _frequency_lags(grid: np.ndarray) -> np.ndarray:
+    """Σ x[f] · conj(x[f + lag]), for each lag."""
+    lags = np.empty(len(grid), np.complex64)
+    for lag in range(len(grid)):
+        summed = spread(0j)
+        for row in range(len(grid) - lag):
+            for branch in range(grid.shape[1]):
+                for column in range(0, grid.shape[3], LANES):
+                    later = load(grid, row + lag, branch, column)
+                    summed += load(grid, row, branch, column) * conj(later)
+        lags[lag] = total(summed)
+    return lags
+
+
+@kernel
+def _klt(lags: np.ndarray) -> np.ndarray:
+    """`eigenrows` of the Toeplitz covariance whose upper diagonals have these sums."""
+    size = len(lags)
+    matrix = np.zeros((size, size), np.complex64)
+    if size > LARGEST_KLT:
+        for row in range(size):
+            for column in range(size):
+                matrix[row, column] = np.exp(2j * np.pi * row * column / size) * size**-0.5
+        return matrix
+    for lag in range(1, size):
+        entry = lags[lag] * (1 - lag / size) ** (_TAPER - 1)
+        for row in range(size - lag):
+            matrix[row, row + lag], matrix[row + lag, row] = entry, entry.conjugate()
+    return eigenrows(matrix)
+
+
+@kernel
+def _kronecker(outer: np.ndarray, inner: np.ndarray) -> np.ndarray:
+    size = len(inner)
+    out = np.empty((len(outer), size, len(outer), size), np.complex64)
+    for i in range(len(outer)):
+        for k in range(size):
+            for j in range(len(outer)):
+                for m in range(size):
+                    out[i, k, j, m] = outer[i, j] * inner[k, m]
+    return out.reshape(len(outer) * size, -1)
