@@ -10,7 +10,7 @@ from csilink.channel.eigen import eigenvectors
 from csilink.channel.noise import estimate
 from csilink.channel.subbands import MAX_SUBBANDS
 from csilink.panel import MAX_PORTS, Panel
-from csilink_data.paths import Paths
+from csilink_data.paths import Paths, phasor
 from csilink_data.rays import Antennas, Rays
 from csilink_train.config import DataSection
 from csilink_train.samples import ESTIMATION_SNR_DB, Draw, split
@@ -26,6 +26,8 @@ _SUBBAND_KHZ = {180: 4, 360: 8, 720: 50, 1440: 18, 2880: 8, 5760: 12}
 _UES = {Panel(2, 1, 2): 66, Panel(1, 1, 2): 16, Panel(2, 2): 6, Panel(2, 1): 6, Panel(1, 1): 6}
 # The share of ray-traced links, by the panel's polarisations.
 _TRACED_SHARE = {1: 0.7, 2: 0.14}
+# The share of arrays whose ports keep phase errors, and the most that their deviation is.
+_MISCALIBRATED_SHARE, _MOST_PHASE_ERROR = 0.25, np.radians(20)
 # Links that share their antennas, band and kind of place.
 _CHUNK, _MOVING_CHUNK = 16, 4
 Choice = TypeVar("Choice")
@@ -98,6 +100,10 @@ class Mixture:
         points = 2 if rng.random() < self._data.averaged_share else 1
         width_hz = 1e3 * _pick(_SUBBAND_KHZ, rng)
         channels = rays.sum(antennas, np.arange(subbands * points) * width_hz / points, travelled)
+        if rng.random() < _MISCALIBRATED_SHARE:
+            deviations = rng.uniform(0, _MOST_PHASE_ERROR, (links, 1, 1, 1, 1))
+            errors = deviations * rng.normal(size=(links, 1, 1, 1, panel.ports))
+            channels *= phasor(errors)
         channels = channels.reshape(-1, subbands, points * ue.ports, panel.ports)
         true = eigenvectors(channels, rank)
         if held_out or rng.random() >= self._data.noisy_share:

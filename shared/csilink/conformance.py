@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from csilink.channel.subbands import MAX_SUBBANDS
 from csilink.codecs.base import Codec, Model
 from csilink.errors import MalformedReportError
 from csilink.formats.header import Header
@@ -20,7 +21,7 @@ from csilink.panel import Panel
 from csilink.registry import ModelLike, load_model
 
 # For a model that takes any geometry: a usual one, the least, and one with odd sides.
-_GEOMETRIES = ((Panel(8, 2, 2), 13), (Panel(2, 1), 1), (Panel(5, 3), 19))
+_GEOMETRIES = ((Panel(8, 2, 2), 13), (Panel(2, 1), 1), (Panel(5, 3), MAX_SUBBANDS))
 _CHANNELS, _RX, _PATHS = 8, 4, 6
 _TOLERANCE = 1e-3
 # Sums round differently in a batch, which now and then tips a quantiser the other way.

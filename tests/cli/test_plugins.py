@@ -70,7 +70,7 @@ def test_it_encodes_decodes_and_is_scored(cli, cli_error):
 
 
 def test_models_shows_it_with_and_without_a_panel(cli):
-    assert cli("models", *MODEL).splitlines()[1].split()[:3] == ["best-port", "any", "1-19"]
+    assert cli("models", *MODEL).splitlines()[1].split()[:3] == ["best-port", "any", "1-37"]
     bound = cli("models", *MODEL, "--panel", "3x2", "--subbands", 7).splitlines()[1]
     assert bound.split()[:6] == ["best-port", "3x2", "7", "1", "8", "8"]
 

@@ -4,18 +4,19 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from csilink import Decoder, Encoder, Reports, sgcs
+from csilink.codecs.bound import MOST_BOUND, are_too_many
 from csilink.codecs.universal.basis import centred_dft
 from csilink.codecs.universal.grid import PATCH_OFFSETS, Grid
 from csilink.errors import OptionError
 from csilink.panel import Panel
 from csilink.registry import load_codec
 from tests import channels
-from tests.channels import noise, quick, random_bits, scores, through
+from tests.channels import noise, plain_sgcs, quick, random_bits, scores, through
 from tests.moving import moving
 
 GEOMETRIES = [
     ("2x1", 1), ("1x1-dualpol", 2), ("1x3", 19), ("5x3-dualpol", 11), ("256x1", 3),
-    ("16x8-dualpol", 19),
+    ("16x8-dualpol", 37),
 ]  # fmt: skip
 any_geometry = pytest.mark.parametrize(("panel", "subbands"), GEOMETRIES)
 
@@ -88,6 +89,50 @@ def test_any_string_of_a_legal_length_decodes_to_orthonormal_columns(seed, rank,
     codec = load_codec(None, "5x3-dualpol", 11)
     precoders = Decoder(codec).decode(Reports(codec.pairing_id, rank, strings))
     assert abs(precoders.conj().mT @ precoders - np.eye(rank)).max() < 1e-3
+
+
+@pytest.mark.parametrize(("subbands", "bits"), [(20, 45), (26, 64), (37, 128)])
+def test_past_19_subbands_it_beats_grouping_them(subbands, bits):
+    some, encoder = channels.city("8x4", subbands), Encoder.load(panel="8x4")
+    own, paired = (
+        Decoder.load().decode(encoder.encode(some, bits, subband_size=size)) for size in (1, 2)
+    )
+    grouped = paired.repeat(2, axis=1)[:, :subbands]
+    assert plain_sgcs(some, own).mean() > plain_sgcs(some, grouped).mean() + 0.003
+
+
+@pytest.mark.parametrize("model", ["universal", "auto"])
+def test_a_stream_of_37_subbands_beats_single_reports(model):
+    steps, encoder = (
+        moving(8, ues=8, panel="4x2-dualpol", subbands=37),
+        Encoder.load(model, "4x2-dualpol"),
+    )
+    sender, receiver = encoder.stream(bits=64, subbands=37), Decoder.load().stream()
+    *_, last = (receiver.decode(sender.encode(step)) for step in steps.swapaxes(0, 1))
+    single = Decoder.load().decode(encoder.encode(steps[:, -1], 64, subbands=37))
+    assert sgcs(steps[:, -1], last).mean() > sgcs(steps[:, -1], single).mean() + 0.005
+
+
+def test_packets_of_37_subbands_find_their_geometry():
+    reports = Encoder.load(panel="4x2").encode(traced("4x2", 37, 2), subbands=37)
+    packets = Reports.from_bytes(reports.to_bytes(), reports.pairing_id)
+    np.testing.assert_array_equal(Decoder.load().decode(packets), Decoder.load().decode(reports))
+
+
+def test_the_largest_geometry_saturates_no_table_and_is_kept_beside_a_usual_one():
+    largest, usual = load_codec(None, "16x8-dualpol", 37), load_codec(None, "8x4")
+    context = largest.binding.coder.context
+    assert context.neighbours.min() >= 0
+    for name in (
+        "embed",
+        "flag_heads",
+        "place_heads",
+        "neighbour_embed",
+        "local_start",
+        "local_heads",
+    ):
+        assert abs(getattr(context, name)).max() < 4096, name
+    assert not are_too_many([largest, usual], MOST_BOUND)
 
 
 def test_no_panel_is_assumed(city):

@@ -78,7 +78,7 @@ def test_a_value_out_of_range_is_refused(rewritten, name, value, cause):
         ({"panel": "big"}, "not a panel"),
         ({"format": 2, "panel": None}, "states its panel"),
         ({"panel": ""}, "states its panel"),
-        ({"source": UNIVERSAL, "subbands": 20}, "20 subbands, and can take 19"),
+        ({"source": UNIVERSAL, "subbands": 38}, "38 subbands, and can take 37"),
         ({"kind": "tests.plugins"}, "unknown here"),
         ({"source": PAPER, "parameters": {"system": "other"}}, "system"),
         ({"source": PAPER, "parameters": {"values": 5}}, "must give"),

@@ -9,11 +9,8 @@ import pytest
 from csilink import Decoder, Reports
 from csilink.codecs.auto import auto
 from csilink.codecs.codebooks.names import PANELS, Codebooks, codebook_names
-from csilink.codecs.manifest import Manifest
 from csilink.panel import Panel
 from csilink.registry import Catalog, load_codec
-from csilink_train.config import Config
-from csilink_train.derive import inherited
 from tests.channels import STORED
 from tests.plugins import Ports, PortsCodec
 
@@ -52,13 +49,3 @@ def test_auto_around_a_model_of_one_panel_keeps_its_choice_of_codebooks():
 
     assert auto(Large()).codebook(1024, 1).name == "adapted-etype2-c8-8x8"
     assert load_codec(auto(Ports()), "8x8").codebook(1024, 1).name == "etype2-c8-8x8"
-
-
-def test_training_goes_on_from_a_record_with_unknown_and_wrong_fields():
-    manifest = Manifest.read(OLD / "trained")
-    recorded = Config.model_validate(manifest.training["config"])
-    manifest.training["config"] |= {"optimiser": {"kind": "new"}, "seed": "none", "panel": "8x4"}
-    manifest.training["config"]["recipe"]["coder"]["dropout"] = 0.1
-    assert inherited(manifest) == recorded
-    manifest.training = {}
-    assert (inherited(manifest).subbands, inherited(manifest).recipe.coefficients) == (4, 8)

@@ -48,6 +48,8 @@ def test_panels_run_from_2_to_256_ports(name, ports):
         (13, {"rx": 16}, [1] * 13),
         (18, {"rx": 8}, [1] * 18),
         (1, {}, [1]),
+        (26, {}, [2] * 13),
+        (26, {"subbands": 26}, [1] * 26),
         (273, {"subband_size": 16}, [16] * 17 + [1]),
         (273, {"subband_size": 16, "subbands": 18}, [16] * 17 + [1]),
         (273, {"subbands": 18}, [16] * 3 + [15] * 15),
@@ -64,6 +66,7 @@ def test_frequencies_are_grouped_as_told(frequencies, options, widths):
     ("frequencies", "options", "cause"),
     [
         (20, {}, "Say how many subbands"),
+        (37, {}, "Say how many subbands"),
         (4, {"rx": 13}, "4 frequencies on 13 receive antennas"),
         (5, {"subbands": 6}, "too few"),
         (52, {"subbands": 0}, "1 or more"),
@@ -77,9 +80,10 @@ def test_a_grouping_that_is_unclear_or_impossible_is_refused(frequencies, option
         edges(frequencies, **options)
 
 
-def test_a_model_of_any_geometry_takes_up_to_19_subbands(rng):
-    with pytest.raises(OptionError, match="takes 1 to 19 subbands, not 20"):
-        Encoder(Ports(), "2x2").encode(noise(rng, 40, 1, 4), subband_size=2)
+def test_a_model_of_any_geometry_takes_up_to_37_subbands(rng):
+    with pytest.raises(OptionError, match="takes 1 to 37 subbands, not 38"):
+        Encoder(Ports(), "2x2").encode(noise(rng, 76, 1, 4), subband_size=2)
+    assert Encoder(Ports(), "2x2").encode(noise(rng, 73, 1, 4), subband_size=2).subbands == 37
 
 
 @pytest.mark.parametrize(("frequencies", "rx"), [(11, 2), (47, 4)])

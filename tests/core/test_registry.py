@@ -81,9 +81,9 @@ def test_a_name_may_spell_out_13_subbands(kind):
     assert load_codec(f"{kind}-8x4-sb13").pairing_id == load_codec(f"{kind}-8x4").pairing_id
 
 
-@pytest.mark.parametrize("subbands", [0, 20, 7.0, True])
+@pytest.mark.parametrize("subbands", [0, 38, 7.0, True])
 def test_what_is_no_count_of_subbands_is_refused(subbands):
-    with pytest.raises(OptionError, match="takes 1 to 19 subbands"):
+    with pytest.raises(OptionError, match="takes 1 to 37 subbands"):
         load_codec(None, "8x4", subbands)
 
 

@@ -185,7 +185,7 @@ def test_they_agree_on_the_quality_of_single_reports(decoder, rng):
 
 @pytest.mark.parametrize(
     ("panel", "subbands"),
-    [("2x1", 1), ("1x1-dualpol", 2), ("1x3", 4), ("22x1", 2), ("3x2-dualpol", 5)],
+    [("2x1", 1), ("1x1-dualpol", 2), ("1x3", 4), ("22x1", 2), ("3x2-dualpol", 5), ("2x1", 37)],
 )
 @pytest.mark.parametrize("checked", [False, True])
 def test_they_agree_on_a_stream_of_random_bits(panel, subbands, checked, decoder, rng):

@@ -34,6 +34,7 @@ UNIVERSAL = {
         "2x1-dualpol", 8, {"bits": [16, 64, 2048, 52, 300], "rank": [1, 2, 3, 4, 4]},
     ),
     "universal-large": ("16x4-dualpol", 19, {"bits": [23, 2048, 47, 200], "rank": [1, 2, 3, 4]}),
+    "universal-wide": ("16x8-dualpol", 37, {"bits": [24, 2048, 48, 200], "rank": [1, 2, 3, 4]}),
     "universal-auto": (
         "8x2-dualpol", 13,
         {"bits": [53, 120, 300, 600], "rank": "auto", "cqi": "subband", "snr_db": [0, 5, 20, 35]},

@@ -33,6 +33,12 @@ def advice(file, only, **options):
     ]
 
 
+@pytest.mark.parametrize(("frequencies", "subbands"), [(20, 20), (37, 37), (38, 13)])
+def test_each_of_up_to_37_frequencies_is_advised_as_a_subband(tmp_path, frequencies, subbands):
+    np.save(tmp_path / "h.npy", channels.city("8x4", frequencies)[:48])
+    assert advice(tmp_path / "h.npy", None) == [{"subbands": subbands}]
+
+
 def vectors(h):
     return singular_vectors(h)[..., 0]
 

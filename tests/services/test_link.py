@@ -195,6 +195,15 @@ def test_subcarriers_are_grouped_over_http_too(link, city):
             ue.encode(channels, model="urban-8x4")
 
 
+@pytest.mark.parametrize(("told", "subbands"), [({}, 13), ({"subbands": 26}, 26)])
+def test_26_frequencies_are_as_many_subbands_only_when_told(link, city, told, subbands):
+    channels = city[:4].repeat(2, axis=1)
+    with Client(link[0].url) as ue:
+        precoders = ue.feedback(channels, panel="8x4", **told).precoders
+    assert precoders.shape == (4, subbands, 32, 1)
+    np.testing.assert_allclose(precoders, through(None, channels, "8x4", **told)[1], atol=1e-5)
+
+
 def test_the_examples_of_the_openapi_pages_run(link, http):
     for running, routes in zip(link, (["/v1/encode", "/v1/feedback"], ["/v1/decode"]), strict=True):
         paths = http.get(f"{running.url}/openapi.json").json()["paths"]

@@ -2,6 +2,7 @@ import json
 import subprocess
 import sys
 import time
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -17,11 +18,12 @@ from csilink.registry import load_model
 from csilink_cli.processes import service
 from csilink_data.paths import centres
 from csilink_data.sets import stored, stored_file
-from csilink_train.config import SHIPPED, Config
+from csilink_train.config import SHIPPED, Config, DataSection
 from csilink_train.mixture import Mixture
 from csilink_train.nets.generator import PosedContext
 from csilink_train.nets.neighbours import add_to_neighbours
 from csilink_train.run import load_samples
+from csilink_train.sources import Setting
 from tests import channels
 from tests.channels import scores
 
@@ -172,7 +174,20 @@ def test_the_mixture_keeps_what_is_left_out_and_held_out(rng):
     mixture = Mixture(None, stored("sample"), data, 0)
     settings = [mixture.setting(rng) for _ in range(3000)]
     assert not {str(panel) for panel, _ in settings} & set(data.left_out_panels)
-    assert {count for _, count in settings} == set(range(1, 20)) - set(data.left_out_subbands)
+    assert {count for _, count in settings} == set(range(1, 38)) - set(data.left_out_subbands)
+
+
+def test_a_quarter_of_the_mixtures_arrays_have_phase_errors_of_up_to_20_degrees(rng):
+    """With one path, the phases along a line of ports bend only by their errors."""
+    paths = stored("sample")
+    strongest = paths.gain_db == paths.gain_db.max(axis=1, keepdims=True)
+    paths = replace(paths, gain_db=np.where(strongest, paths.gain_db, np.float32(-400)))
+    mixture = Mixture(None, paths, DataSection(), 0)
+    vectors = mixture.draw(Setting(Panel(128, 1), 1), 3200, 1, rng, False).true[:, 0, 0]
+    bends = np.angle(vectors[:, 2:] * vectors[:, 1:-1].conj() ** 2 * vectors[:, :-2], deg=True)
+    deviations = bends.std(axis=1) / np.sqrt(6)
+    assert np.mean(deviations > 0.2) == pytest.approx(0.25, abs=0.08)
+    assert np.percentile(deviations[deviations > 0.2], [50, 90]) == pytest.approx([10, 18], abs=1.5)
 
 
 def test_a_universal_model_trains_from_nothing_and_takes_any_geometry(cli, tmp_path):

@@ -9,7 +9,8 @@ from csilink.channel.channels import Channels
 from csilink.errors import ChannelError, OptionError, is_whole, quote
 
 DEFAULT_SUBBANDS = 13
-MAX_SUBBANDS = 19
+# TS 38.214 has up to 19 subbands with a CQI, and with two precoders in each, up to 37 with a PMI.
+MAX_CQI_SUBBANDS, MAX_SUBBANDS = 19, 37
 # More receive antennas than this, on few frequencies, are more likely to be swapped axes.
 _MOST_RX_UNGROUPED = 8
 
@@ -72,7 +73,8 @@ def _untold_count(frequencies: int, rx: int, only: int | None) -> int:
     if frequencies % count == 0:
         return count
     if not only:
-        if frequencies <= MAX_SUBBANDS and rx <= _MOST_RX_UNGROUPED:
+        # Past 19, a frequency is as likely to be a resource block as a subband.
+        if frequencies <= MAX_CQI_SUBBANDS and rx <= _MOST_RX_UNGROUPED:
             return frequencies
         raise ChannelError(
             f"The channels have {frequencies} frequencies on {rx} receive antennas. Say how many "

@@ -7,7 +7,8 @@ from typing import Any, TypeVar
 from weakref import WeakValueDictionary
 
 # How many are kept, and the bytes of their tables. The one used longest ago goes first.
-MOST_BOUND, MOST_BOUND_BYTES = 16, 56_000_000
+# The largest geometry of the default model must leave room for a usual one.
+MOST_BOUND, MOST_BOUND_BYTES = 16, 104_000_000
 
 Bound = TypeVar("Bound")
 _recent: OrderedDict[Hashable, Any] = OrderedDict()

@@ -13,7 +13,7 @@ import numpy as np
 
 from csilink.channel.channels import Channels
 from csilink.channel.ports import permutation
-from csilink.channel.subbands import DEFAULT_SUBBANDS, MAX_SUBBANDS
+from csilink.channel.subbands import DEFAULT_SUBBANDS, MAX_CQI_SUBBANDS, MAX_SUBBANDS
 from csilink.errors import ChannelError, CsilinkError, counted
 from csilink.panel import Panel
 from csilink.reading import csinet, evidence
@@ -158,7 +158,7 @@ class _Search(NamedTuple):
         if exact(named + usual):
             plain = [fit for fit in usual if (fit.meaning.axes or "").endswith("subband,rx,tx")]
             return [fit for fit in usual if any(fit is one for one in exact(usual) + plain)]
-        barred = ("report", "subband") if shaped.shape[0] > MAX_SUBBANDS else ("report",)
+        barred = ("report", "subband") if shaped.shape[0] > MAX_CQI_SUBBANDS else ("report",)
         unusual = self._tried(self._spelled(axes for axes in orders if axes[0] not in barred))
         return usual + (exact(unusual) if named or usual or exact(unusual) else unusual)
 

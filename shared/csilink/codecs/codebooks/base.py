@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from csilink.channel.subbands import DEFAULT_SUBBANDS, MAX_SUBBANDS
+from csilink.channel.subbands import DEFAULT_SUBBANDS, MAX_CQI_SUBBANDS
 from csilink.codecs.base import Codec, pairing_id
 from csilink.panel import LARGE_SIDES, STANDARD_SIDES, Panel
 
-SUBBAND_COUNTS = range(3, MAX_SUBBANDS + 1)
+SUBBAND_COUNTS = range(3, MAX_CQI_SUBBANDS + 1)
 # The end of a name: its panel, and its subband count unless that is 13.
 GEOMETRY_PATTERN = r"([1-9]\d?x[1-9]\d?(?:-dualpol)?)(?:-sb(\d\d?))?"
 
