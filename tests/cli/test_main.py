@@ -82,10 +82,10 @@ sys.exit(main(["data", "--scene", "sample", "-o", "h.npy"]))
     ],
 )
 def test_a_missing_extra_is_the_one_that_the_command_needs(words, missing, extra, tmp_path):
-    code = (
-        f"import sys; sys.modules[{missing!r}] = None; from csilink_cli.main import main;"
-        f"sys.exit(main({words.split()}))"
-    )
+    # A module of that name in the working folder hides the real one.
+    hidden = f"raise ModuleNotFoundError(name={missing!r})"
+    (tmp_path / f"{missing}.py").write_text(hidden)
+    code = f"import sys; from csilink_cli.main import main; sys.exit(main({words.split()}))"
     done = subprocess.run(
         [sys.executable, "-c", code], cwd=tmp_path, capture_output=True, text=True
     )

@@ -5,7 +5,7 @@ from csilink.channel.eigen import eigenvectors
 from csilink.panel import Panel
 from csilink.poses.beams import BeamGrid, BeamPose
 from csilink.poses.shifts import ShiftPose, make_benchmark, to_sparse
-from csilink.poses.systems import arbitrary_phases, make_system
+from csilink.poses.systems import BeamAligned, arbitrary_phases, make_system
 from tests.channels import noise
 
 
@@ -47,6 +47,12 @@ def test_every_system_is_undone_up_to_a_phase_for_each_subband(vectors, name):
     system = make_system(name, Panel(8, 4), make_benchmark(vectors))
     overlap = np.vecdot(vectors, system.undo(*system.apply(vectors)))
     np.testing.assert_allclose(abs(overlap), 1, atol=1e-4)
+
+
+def test_beam_alignment_takes_out_each_subbands_phase(vectors, rng):
+    system, turned = BeamAligned(Panel(8, 4)), vectors * np.exp(2j * np.pi * rng.random((13, 1)))
+    found = system.apply(turned.astype(np.complex64))[0]
+    np.testing.assert_allclose(found, system.apply(vectors)[0], atol=1e-3)
 
 
 @pytest.mark.parametrize("panel", ["8x4", "8x2-dualpol", "12x1-dualpol"])
