@@ -13,7 +13,7 @@ from csilink.tracking.denoise import noise_share, normalised
 from csilink.tracking.forecast import forecast
 from csilink.tracking.history import SLOTS, History, Moment, begin, learn, rebase, shapes
 from csilink.tracking.klt import LARGEST_KLT, Bases, tap_count
-from csilink.tracking.trust import HORIZONS, Trust
+from csilink.tracking.trust import MOST_TRIALS, Trust
 
 # Predictions are scored at so many frequencies at most.
 _TRIAL_FREQUENCIES = 8
@@ -55,7 +55,7 @@ class Tracker:
         layouts = (shapes(tap_count(frequencies), rx * n, -(-tx // n)) for n in (1, 2))
         history = max(sum(map(math.prod, arrays)) for arrays in layouts)
         bases = 2 * (min(frequencies, LARGEST_KLT) ** 2 + tx * padded(tx))
-        trials = 2 * len(HORIZONS) * min(frequencies, _TRIAL_FREQUENCIES) * tx
+        trials = 2 * MOST_TRIALS * min(frequencies, _TRIAL_FREQUENCIES) * tx
         return 4 * history + 8 * (bases + trials) + _OBJECT_BYTES
 
     def update(self, estimate: np.ndarray | None, snr_db: float | None) -> None:

@@ -4,33 +4,51 @@ No model of the channel is assumed here, so this catches whatever the predictor'
 """
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from csilink.channel.eigen import eigenvectors
 
-Forecast = Callable[[list[int]], np.ndarray]
-
-# Predictions are tried at these numbers of periods, one of each at a time.
-HORIZONS = (1, 4, 16)
-# After so many periods, only one estimate in so many starts trials.
+# Predictions so many periods ahead are tried at one estimate in so many while the past is young.
+_HORIZONS = {1: 1, 4: 1, 16: 4}
+# From so many periods on, at one in so many.
 _YOUNG, _TRIAL_STEPS = 16, 4
+MOST_TRIALS = sum(horizon // steps for horizon, steps in _HORIZONS.items())
 # Each score makes those before it count this much less.
 _FORGETTING = 0.9
 # Differences in SGCS that sum to less than this prove nothing.
 _NEGLIGIBLE = 0.02
 # Evidence is counted in standard deviations. At this much against it, a prediction is not used.
 _REFUTED = 0.5
-# A horizon inherits all evidence against the one before it, and this share of that in its favour.
-_INHERITED = 0.5
+# Until it has scores of its own, a horizon is taken to gain this much less than the one before it.
+_HANDICAP = 0.02
 
 
 class Trial(NamedTuple):
     """precoders: (2, frequency, tx), the held ones and those predicted for the period `due`."""
 
+    horizon: int
     due: int
     precoders: np.ndarray
+
+
+@dataclass
+class Record:
+    """Of one horizon's gains in SGCS over holding: fading sums, and the weight left to the prior."""
+
+    gains: float = 0.0
+    squares: float = 0.0
+    prior: float = 1.0
+
+    def add(self, gain: float) -> None:
+        self.gains = self.gains * _FORGETTING + gain
+        self.squares = self.squares * _FORGETTING**2 + gain**2
+        self.prior *= _FORGETTING
+
+    def mean(self) -> float:
+        return self.gains * (1 - _FORGETTING) / (1 - self.prior)
 
 
 class Trust:
@@ -38,52 +56,63 @@ class Trust:
 
     def __init__(self) -> None:
         self._period = self._estimates = 0
-        self._trials: dict[int, Trial] = {}
-        self._gains, self._squares = dict.fromkeys(HORIZONS, 0.0), dict.fromkeys(HORIZONS, 0.0)
-        self._shares = np.ones(len(HORIZONS))
+        self._trials: list[Trial] = []
+        self._records = {horizon: Record() for horizon in _HORIZONS}
+        self._shares = self._weigh()
 
     def of(self, aheads: np.ndarray) -> np.ndarray:
-        return np.interp(aheads, HORIZONS, self._shares)
+        return np.interp(aheads, list(_HORIZONS), self._shares)
 
-    def update(self, periods: int, count: int, estimate: np.ndarray, forecast: Forecast) -> None:
+    def update(
+        self,
+        periods: int,
+        length: int,
+        estimate: np.ndarray,
+        forecast: Callable[[list[int]], np.ndarray],
+    ) -> None:
         """Score the trials that are due, and start new ones.
 
-        estimate: (frequency, rx, tx), which came after `periods` and ends a past of `count`.
-        forecast: gives the channels at some aheads, like the estimate.
+        estimate: (frequency, rx, tx), which came after `periods` and ends a past of this `length`.
+        forecast: gives the channel at some aheads, on the same frequencies.
         """
         self._period, self._estimates = self._period + periods, self._estimates + 1
-        due = [horizon for horizon, trial in self._trials.items() if trial.due <= self._period]
-        new = [horizon for horizon in HORIZONS if horizon in due or horizon not in self._trials]
-        if count == 1:
-            new = new[:1]
-        elif count > _YOUNG and self._estimates % _TRIAL_STEPS:
-            new = []
+        due = [trial for trial in self._trials if trial.due <= self._period]
+        new = [
+            horizon
+            for horizon, steps in _HORIZONS.items()
+            if self._estimates % (steps if length < _YOUNG else _TRIAL_STEPS) == 0
+            and (length > 1 or horizon == 1)
+        ]
         if not due and not new:
             return
         channels = [estimate[None], forecast([0, *new])] if new else [estimate[None]]
         truth, *precoders = eigenvectors(np.concatenate(channels))[:, 0]
-        for horizon in due:
-            held, predicted = _sgcs(self._trials.pop(horizon).precoders, truth)
-            if self._estimates == 2 and new:
+        self._trials = [trial for trial in self._trials if trial.due > self._period] + [
+            Trial(horizon, self._period + horizon, np.array([precoders[0], predicted]))
+            for horizon, predicted in zip(new, precoders[1:], strict=True)
+        ]
+        for trial in due:
+            held, predicted = _sgcs(trial.precoders, truth).tolist()
+            if self._estimates == 2:
                 # The first trial had nothing to predict from. But no good prediction moves further
                 # from the held precoders than the channel has just done.
                 predicted = min(held, float(_sgcs(precoders[1], precoders[0])))
-            self._add(horizon, float(predicted - held))
-        for index, horizon in enumerate(new, 1):
-            both = np.array([precoders[0], precoders[index]])
-            self._trials[horizon] = Trial(self._period + horizon, both)
+            self._records[trial.horizon].add(predicted - held)
+        if due:
+            self._shares = self._weigh()
 
-    def _add(self, horizon: int, gain: float) -> None:
-        self._gains[horizon] = self._gains[horizon] * _FORGETTING + gain
-        self._squares[horizon] = self._squares[horizon] * _FORGETTING**2 + gain**2
-        inherited = 0.0
-        for index, each in enumerate(HORIZONS):
-            evidence = inherited + self._gains[each] / (self._squares[each] + _NEGLIGIBLE**2) ** 0.5
-            self._shares[index] = min(max(1 + evidence / _REFUTED, 0), 1)
-            inherited = min(evidence, _INHERITED * evidence)
+    def _weigh(self) -> list[float]:
+        """Each horizon's share. It also bears all evidence against the shorter ones."""
+        shares, expected, against = [], 0.0, 0.0
+        for record in self._records.values():
+            deviation = (record.squares + _NEGLIGIBLE**2) ** 0.5
+            against = min(against + (record.gains + record.prior * expected) / deviation, 0)
+            shares.append(max(1 + against / _REFUTED, 0))
+            expected = (record.mean() if record.prior < 1 else expected) - _HANDICAP
+        return shares
 
 
 def _sgcs(precoders: np.ndarray, truth: np.ndarray) -> np.ndarray:
     """Of unit precoders (..., frequency, tx)."""
     overlaps = (precoders * truth.conj()).sum(axis=-1)
-    return (abs(overlaps) ** 2).sum(axis=-1) / len(truth)
+    return np.asarray((abs(overlaps) ** 2).sum(axis=-1) / len(truth))
