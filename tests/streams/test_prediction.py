@@ -154,12 +154,21 @@ def test_what_cannot_be_predicted_is_held(rng, kind, kmh, ahead):
     assert predicted.mean() > held.mean() - 0.005
 
 
+def test_a_long_prediction_waits_until_it_is_known_to_gain(rng):
+    drifting = moving(STEPS + 16, 0, panel="2x1-dualpol")
+    drifting += 0.1 * np.cumsum(noise(rng, *drifting.shape), axis=1)
+    held, predicted = scores(drifting[:, :STEPS], drifting[:, 16:], None, 16, "2x1-dualpol")
+    assert predicted.mean() > held.mean() - 0.005
+    held, predicted = scores(*at_use(3, 16), None, 16)
+    assert 1 - predicted[10:].mean() < 0.2 * (1 - held[10:].mean())
+
+
 def test_a_ue_keeps_its_memory_through_missing_estimates(rng):
     now, later = at_use(30, 1)
     estimates, missing = noisy(now, 10, rng), rng.random(now.shape[:2]) < 0.1
     missing[:, 0] = False
     whole, gappy = (scores(estimates, later, 10, 1, missing=mask)[1] for mask in (None, missing))
-    assert gappy[15:].mean() > whole[15:].mean() - 0.01
+    assert gappy[15:].mean() > whole[15:].mean() - 0.005
 
 
 @pytest.mark.parametrize("stride", [2, 4])

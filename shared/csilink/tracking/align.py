@@ -13,10 +13,10 @@ from csilink.kernels.lanes import LANES, conj, load, power, spread, store, total
 from csilink.tracking.algebra import fast_length, fourier
 from csilink.tracking.autoregression import TINY
 from csilink.tracking.history import (
-    SLOTS,
     Expected,
     History,
     Moment,
+    append,
     expect,
     from_blocks,
     to_blocks,
@@ -31,6 +31,8 @@ _YOUNG = 5
 _CHANCE = 4.0
 # The nepers from which a gain is believed; and so many more if nothing could be predicted.
 _LEAST_GAIN, _UNFORESEEN_GAIN = 0.02, 0.1
+# It is read from coefficients so many times over the noise, which need not step with the rest.
+_STRONG = 10.0
 # It may differ by this factor from the change in power.
 _DISSENT = 1.5
 # Added to each variance, in a link of unit power: to be safe, or to weigh all coefficients alike.
@@ -80,7 +82,8 @@ def admit(
     if _mends(_misfit(match, level, True), _misfit(other, level, True), match.known, _DELAY_SHARE):
         new, match = retimed, other
 
-    level, unforeseen = _gain(match), np.sqrt(match.unknown / (match.known + match.unknown))
+    strong = _match(new, expected, chains, _LEAST_VARIANCE + _STRONG * now.noise)
+    level, unforeseen = _gain(strong), np.sqrt(strong.unknown / (strong.known + strong.unknown))
     if abs(np.log(level / gain)) > _LEAST_GAIN + _UNFORESEEN_GAIN * unforeseen:
         # Power where none was expected is no gain, so the plain sum of powers must bear it out.
         plain = _gain(_match(new, expected, chains, _EQUAL))
@@ -90,15 +93,14 @@ def admit(
     apart = _mends(_misfit(match, level, False), _misfit(match, level, True), match.known, share)
 
     blocks, branches, _, width = new.shape
-    slot, together = (now.length - 1 + steps) % SLOTS, match.overlaps.sum()
+    together = match.overlaps.sum()
     for branch in range(branches):
         overlap = TINY + (match.overlaps[branch * chains // branches] if apart else together)
         turn = gain * overlap / abs(overlap)
         for block in range(blocks):
             for lane in range(0, width, LANES):
-                value = load(new, block, branch, lane) * turn
-                store(value, new, block, branch, lane)
-                store(value, history.past, block, slot, branch, lane)
+                store(load(new, block, branch, lane) * turn, new, block, branch, lane)
+    append(history, now.length, expected, new)
     return 0.0 if _jumped(new, expected) else gain
 
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from csilink.kernels.jit import kernel
+from csilink.kernels.jit import kernel, subroutine
 from csilink.kernels.lanes import LANES, conj, load, power, spread, sqrt, store, total
 
 ORDER = 12
@@ -156,17 +156,19 @@ def extend(series: np.ndarray, start: int, order: int, fit: Fit, signal: np.ndar
                 store(value, series, time, branch, beam)
 
 
-@kernel
-def errors_ahead(order: int, fit: Fit, noise: float, out: np.ndarray) -> None:
-    """out[h] = error · Σ_{k<h} |ψ_k|² − noise, for the impulse response ψ: the error h steps on."""
-    response = np.empty((len(out), 2, LANES), np.float32)
+@subroutine
+def errors_ahead(order: int, fit: Fit, noise: float, out: np.ndarray, response: np.ndarray) -> None:
+    """out[h] = error · Σ_{k<h} |ψ_k|² − noise: the error h steps on. ψ is the impulse response.
+
+    response: planar (h, 2, beam), which gets ψ.
+    """
     for beam in range(0, out.shape[1], LANES):
         variance = spread(0.0)
         for step in range(len(out)):
             store(max(variance - noise, 0.0), out, step, beam)
             value = spread(0j if step else 1 + 0j)
             for k in range(min(order, step)):
-                value += load(fit.weights, k, beam) * load(response, step - 1 - k, 0)
+                value += load(fit.weights, k, beam) * load(response, step - 1 - k, beam)
             value *= sqrt(_MOST_RESPONSE / max(power(value), _MOST_RESPONSE))
-            store(value, response, step, 0)
+            store(value, response, step, beam)
             variance += power(value) * load(fit.error, beam)

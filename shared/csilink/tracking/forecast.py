@@ -65,6 +65,7 @@ def _predict(history: History, now: Moment, aheads: np.ndarray) -> np.ndarray:
     kept = _temper(mixes, aheads, now, known)
     series = np.empty((mixes.shape[1], branches, 2, width), np.float32)
     errors = np.empty((len(series) - known + 1, width), np.float32)
+    response = np.empty((len(errors), 2, width), np.float32)
     unknown = np.zeros((len(aheads), width), np.float32)
     out = np.empty((len(aheads), blocks, branches, 2, width), np.float32)
     for block in range(blocks):
@@ -72,7 +73,7 @@ def _predict(history: History, now: Moment, aheads: np.ndarray) -> np.ndarray:
         signal, present = history.signal[block], history.present[block]
         recall(history.past[block], now.length, series[:known])
         ar.extend(series, known, order, fit, signal)
-        ar.errors_ahead(order, fit, now.noise, errors)
+        ar.errors_ahead(order, fit, now.noise, errors, response)
         _shrink(series[max(known - _REACH, 0) : known - 1], signal, now.noise)
         copy(history.present[block : block + 1], series[known - 1 : known])
         for index in range(len(aheads)):

@@ -65,11 +65,13 @@ class Expected(NamedTuple):
 
     values: planar (block, branch, 2, lane). variances: (block, lane), of their errors.
     unknown: (block, lane), the power that the estimate should have beyond that of `values`.
+    shares: planar (block, period, 2, lane), how much of its error each missing period has.
     """
 
     values: np.ndarray
     variances: np.ndarray
     unknown: np.ndarray
+    shares: np.ndarray
 
 
 def shapes(taps: int, branches: int, beams: int) -> list[tuple[int, ...]]:
@@ -273,6 +275,8 @@ def expect(history: History, now: Moment, steps: int) -> Expected:
     variances, unknown = np.empty_like(history.error), np.empty_like(history.error)
     series = np.empty((order + steps, branches, 2, width), np.float32)
     errors = np.empty((steps + 1, width), np.float32)
+    response = np.empty((steps + 1, 2, width), np.float32)
+    shares = np.empty((blocks, steps - 1, 2, width), np.float32)
     for block in range(blocks):
         fit = ar.Fit(history.weights[block], history.error[block])
         recall(history.past[block], count, series[:order])
@@ -281,11 +285,17 @@ def expect(history: History, now: Moment, steps: int) -> Expected:
             slot = (count + step) % SLOTS
             copy(series[order + step : order + step + 1], history.past[block, slot : slot + 1])
         copy(series[-1:], values[block : block + 1])
-        ar.errors_ahead(order, fit, 0.0, errors)
+        ar.errors_ahead(order, fit, 0.0, errors, response)
         for lane in range(0, width, LANES):
             # The fit finds no noise in periods that were filled in.
             variance = max(load(errors, steps, lane), now.noise)
             store(variance, variances, block, lane)
+            for step in range(steps - 1):
+                shared = spread(0j)
+                for k in range(step + 1):
+                    later = load(response, k + steps - 1 - step, lane)
+                    shared += load(response, k, lane) * conj(later)
+                store(shared * load(fit.error, lane) / variance, shares, block, step, lane)
             # What is said of the noise may be wrong, so the power is held to what was measured.
             measured = load(history.measured, block, lane)
             if count > 1:
@@ -296,4 +306,21 @@ def expect(history: History, now: Moment, steps: int) -> Expected:
                 for branch in range(1, branches):
                     held += power(load(values, block, branch, lane))
                 store(max(measured - held * (1 / branches), 0.0), unknown, block, lane)
-    return Expected(values, variances, unknown)
+    return Expected(values, variances, unknown, shares)
+
+
+@subroutine
+def append(history: History, length: int, expected: Expected, estimate: np.ndarray) -> None:
+    """Put the estimate in `past`, and correct the periods before it that were only expected."""
+    blocks, gap, _, width = expected.shares.shape
+    for block in range(blocks):
+        for branch in range(estimate.shape[1]):
+            for lane in range(0, width, LANES):
+                value = load(estimate, block, branch, lane)
+                store(value, history.past, block, (length + gap) % SLOTS, branch, lane)
+                error = value - load(expected.values, block, branch, lane)
+                for step in range(gap):
+                    slot = (length + step) % SLOTS
+                    value = load(history.past, block, slot, branch, lane)
+                    value += error * load(expected.shares, block, step, lane)
+                    store(value, history.past, block, slot, branch, lane)

@@ -36,7 +36,7 @@ class Trial(NamedTuple):
 
 @dataclass
 class Record:
-    """Of one horizon's gains in SGCS over holding: fading sums, and the weight left to the prior."""
+    """Fading sums of one horizon's gains in SGCS over holding, and the prior's weight."""
 
     gains: float = 0.0
     squares: float = 0.0
