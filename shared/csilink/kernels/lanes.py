@@ -19,7 +19,7 @@ from numba.extending import intrinsic, lower_builtin, models, register_model, ty
 
 LANES = 16
 _FLOATS, _INTS = ir.VectorType(ir.FloatType(), LANES), ir.VectorType(ir.IntType(32), LANES)
-_DOUBLES = ir.VectorType(ir.DoubleType(), LANES)
+_DOUBLES, _SHORTS = ir.VectorType(ir.DoubleType(), LANES), ir.VectorType(ir.IntType(16), LANES)
 _FAST = ("reassoc", "contract", "arcp", "nsz")
 
 
@@ -173,10 +173,35 @@ def _store(_: Any, lanes: Any, array: Any, *index: Any) -> Any:
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> None:
         pointers = _pointers(context, builder, signature.args[1:], *values[1:])
-        for pair in zip(_parts(context, builder, values[0], lanes), pointers, strict=True):
-            builder.store(*pair, align=1)
+        for part, pointer in zip(_parts(context, builder, values[0], lanes), pointers, strict=True):
+            narrow = array.dtype == types.int16
+            builder.store(builder.trunc(part, _SHORTS) if narrow else part, pointer, align=1)
 
     return types.void(lanes, array, types.StarArgTuple.from_types(index)), lower
+
+
+def _dot_pairs(_: Any, inputs: Any, weights: Any) -> Any:
+    """`dot_pairs(x, w)` = x[0] · w[:, 0] + x[1] · w[:, 1], for C-order int16 (2,), (LANES, 2).
+
+    Most processors have one instruction for it, which is several times as quick as int32 products.
+    """
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        def widened(kind: Any, array: Any, count: int) -> Any:
+            data = context.make_array(kind)(context, builder, array).data
+            form = ir.VectorType(ir.IntType(16), count)
+            loaded = builder.load(builder.bitcast(data, form.as_pointer()), align=1)
+            repeated = builder.shuffle_vector(
+                loaded, loaded, wide([*range(count)] * (both // count))
+            )
+            return builder.sext(repeated, wide)
+
+        wide = ir.VectorType(ir.IntType(32), both := 2 * LANES)
+        products = builder.mul(*map(widened, signature.args, values, (2, both)))
+        halves = (_INTS([*range(first, both, 2)]) for first in range(2))
+        return builder.add(*(builder.shuffle_vector(products, products, half) for half in halves))
+
+    return INT(inputs, weights), lower
 
 
 def _unary(rule: Callable[..., Any], results: dict[Any, Any]) -> Any:
@@ -207,7 +232,7 @@ def _log2(builder: Any, lanes: Any) -> Any:
     return _each(builder, "sub", scaled, _FLOATS([127.0] * LANES))
 
 
-load, store = intrinsic(_load), intrinsic(_store)
+load, store, dot_pairs = intrinsic(_load), intrinsic(_store), intrinsic(_dot_pairs)
 # A scalar in every lane: int64, float64 or complex128, as Python writes them.
 spread = _unary(
     lambda builder, *parts: _joined(builder, [*parts]),

@@ -22,7 +22,7 @@ from csilink.codecs.universal.stream.features import (
 )  # fmt: skip
 from csilink.codecs.universal.stream.state import POSITION, scaled
 from csilink.kernels.jit import kernel, subroutine
-from csilink.kernels.lanes import LANES, load, store
+from csilink.kernels.lanes import LANES, dot_pairs, load, spread, store
 
 UNITS = 2 * LANES
 WEIGHT_BITS = 10
@@ -34,7 +34,11 @@ _LEAST_PRIOR_BITS = 3.0
 
 
 class Weights(NamedTuple):
-    """int16 (input + 1, output), whose last row is the bias."""
+    """`first` is int16 (input + 1, output), whose last row is the bias.
+
+    The others take their inputs two at a time: (pair + 1, output, 2). Their last pair is the bias
+    and a zero.
+    """
 
     first: np.ndarray
     second: np.ndarray
@@ -42,10 +46,12 @@ class Weights(NamedTuple):
 
     @classmethod
     def of(cls, tables: Mapping[str, np.ndarray]) -> Self:
-        layers = (
-            (tables[f"foresight.{n}.weight"], tables[f"foresight.{n}.bias"]) for n in cls._fields
+        first, *hidden = (
+            np.vstack([tables[f"foresight.{name}.weight"].T, tables[f"foresight.{name}.bias"]])
+            for name in cls._fields
         )
-        return cls(*(np.ascontiguousarray(np.vstack([weight.T, bias])) for weight, bias in layers))
+        paired = (np.pad(rows, [(0, 1), (0, 0)]).reshape(-1, 2, UNITS).mT for rows in hidden)
+        return cls(*map(np.ascontiguousarray, (first, *paired)))
 
 
 class TemporalPrior(NamedTuple):
@@ -69,6 +75,9 @@ def predict(
     """`usual_start` is the context's own `local_start`, to which the network's is added."""
     seen, units = new_description(scan), np.empty((4, UNITS), np.int32)
     shared, first, second, outputs = units[0], units[1], units[2], units[3]
+    # The activations in pairs, and behind them the input that the biases are weights of.
+    active = np.zeros(UNITS + 2, np.int16)
+    active[UNITS] = 1 << FEATURE_BITS
     for ue, layer in np.ndindex(out.expected.shape[:2]):
         describe(scan, states[ue], layer, ages[ue], layer_bits, seen)
         positions = states[ue, layer].view(POSITION)
@@ -78,12 +87,11 @@ def predict(
             own = positions[position]
             known = OF_POSITION + (OF_PAST if own["rms"] else 0)
             _weigh(weights.first, OF_LAYER, seen.positions[position], known, shared, first)
-            _layer(weights.second, first, second)
-            _layer(weights.last, second, outputs)
-            for channel in range(LANES):
-                own_start = outputs[channel] >> FEATURE_BITS + WEIGHT_BITS - STATE_BITS
-                start = usual_start[min(layer, 1), position, channel] + own_start
-                out.local_start[ue, layer, position, channel] = min(max(start, -32767), 32767)
+            _layer(weights.second, first, active, second)
+            _layer(weights.last, second, active, outputs)
+            own_start = load(outputs, 0) >> FEATURE_BITS + WEIGHT_BITS - STATE_BITS
+            start = load(usual_start, min(layer, 1), position, 0) + own_start
+            store(min(max(start, -32767), 32767), out.local_start, ue, layer, position, 0)
             for part in range(2 if own["rms"] else 0):
                 summed = 0
                 for term in range(TERMS):
@@ -96,12 +104,16 @@ def predict(
 
 
 @subroutine
-def _layer(weights: np.ndarray, sums: np.ndarray, out: np.ndarray) -> None:
-    """out = bias + ReLU(sums) @ weights. `sums` becomes those activations."""
+def _layer(weights: np.ndarray, sums: np.ndarray, active: np.ndarray, out: np.ndarray) -> None:
+    """out = bias + ReLU(sums) @ weights. `active` is scratch, which ends in the biases' input."""
     for start in (0, LANES):
-        store(min(max(load(sums, start) >> WEIGHT_BITS, 0), CEILING << FEATURE_BITS), sums, start)
-    _biases(weights, out)
-    _weigh(weights, 0, sums, UNITS, out, out)
+        store(min(max(load(sums, start) >> WEIGHT_BITS, 0), CEILING << FEATURE_BITS), active, start)
+    low = high = spread(0)
+    for pair in range(UNITS // 2 + 1):
+        low += dot_pairs(active[2 * pair :], weights[pair])
+        high += dot_pairs(active[2 * pair :], weights[pair, LANES:])
+    store(low, out, 0)
+    store(high, out, LANES)
 
 
 @subroutine
