@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from csilink.adaptation.sinr import only_measured
 from csilink.channel.subbands import Edges
 from csilink.kernels.jit import kernel
 
@@ -29,7 +30,8 @@ def cqi(sinr: np.ndarray, edges: Edges) -> np.ndarray:
     """The CQI of each run of frequencies between `edges`: (report, run).
 
     It is the highest whose effective SINR, −β·ln(mean exp(−SINR / β)), reaches its threshold. The
-    mean is over the frequencies and layers of `sinr`, (report, frequency, layer): one codeword.
+    mean is over the measured frequencies and the layers of `sinr`, (report, frequency, layer): one
+    codeword. A run in which nothing was measured gets the CQI of the whole band.
     """
     return _cqi(np.ascontiguousarray(sinr), np.array(edges))
 
@@ -39,9 +41,9 @@ def _cqi(sinr: np.ndarray, edges: np.ndarray) -> np.ndarray:
     found = np.empty((len(sinr), len(edges) - 1), np.int64)
     for report in range(len(sinr)):
         for run in range(len(edges) - 1):
-            found[report, run] = codeword_cqi(
-                sinr[report, edges[run] : edges[run + 1]], sinr.shape[2]
-            )
+            own = only_measured(sinr[report, edges[run] : edges[run + 1]])
+            own = own if len(own) else only_measured(sinr[report])
+            found[report, run] = codeword_cqi(own, sinr.shape[2])
     return found
 
 

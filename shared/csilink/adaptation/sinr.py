@@ -2,8 +2,13 @@
 
 import numpy as np
 
+from csilink.channel.measured import measured
+from csilink.channel.observation import Observation
 from csilink.channel.subbands import Edges
 from csilink.kernels.jit import kernel
+
+# In place of the SINR, at a frequency that was not measured.
+UNMEASURED = -1.0
 
 
 def nested_sinr(
@@ -14,6 +19,7 @@ def nested_sinr(
     channels: complex64 (report, frequency, rx, tx). columns: (report, layer, subband, tx).
     noise: (report,), in the channels' units. Returns float64 (report, rank, frequency, layer):
     at index r − 1, what sending on the first r columns alone gives, and zero for the others.
+    All are `UNMEASURED` at a frequency where the channel is zero.
     """
     return _nested_sinr(
         np.ascontiguousarray(channels),
@@ -36,6 +42,9 @@ def _nested_sinr(
         scale = 1 / np.sqrt(noise[report])
         for subband in range(len(edges) - 1):
             for frequency in range(edges[subband], edges[subband + 1]):
+                if _is_zero(channels[report, frequency]):
+                    sinr[report, :, frequency] = UNMEASURED
+                    continue
                 gram.fill(0)
                 for antenna in range(rx):
                     row = channels[report, frequency, antenna]
@@ -57,6 +66,37 @@ def _nested_sinr(
                         value = max(1 / matrix[layer, layer].real - 1, 0.0)
                         sinr[report, sent - 1, frequency, layer] = value
     return sinr
+
+
+def perfect_sinr(
+    seen: Observation, rows: np.ndarray, noise: np.ndarray, ranks: np.ndarray
+) -> np.ndarray:
+    """λₗ / (rank·noise) for some rows, on their eigenvectors: (report, choice, subband, layer)."""
+    snr = seen.values[rows].mT / noise[rows, None, None]
+    perfect: np.ndarray = snr[:, None] / ranks[:, None, None]
+    if (there := measured(seen.channels)[rows]).all():
+        return perfect
+    shares = (np.add.reduceat(there, seen.edges[:-1], 1) / np.diff(seen.edges))[:, None, :, None]
+    return np.divide(perfect, shares, out=np.full_like(perfect, UNMEASURED), where=shares > 0)
+
+
+@kernel
+def only_measured(sinr: np.ndarray) -> np.ndarray:
+    """Those frequencies of (frequency, layer)."""
+    kept, count = np.empty(sinr.shape), 0
+    for frequency in range(len(sinr)):
+        for layer in range(sinr.shape[1]):
+            kept[count, layer] = sinr[frequency, layer]
+        count += sinr[frequency, 0] >= 0
+    return kept[:count]
+
+
+@kernel
+def _is_zero(channel: np.ndarray) -> bool:
+    for entry in channel.ravel():  # noqa: SIM110
+        if entry != 0:
+            return False
+    return True
 
 
 @kernel

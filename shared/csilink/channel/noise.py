@@ -2,11 +2,14 @@
 
 import numpy as np
 
+from csilink.channel.measured import measured, measured_share
+
 
 def unit_power(channels: np.ndarray) -> np.ndarray:
-    """Each channel of (report, subband, rx, tx) at a mean power of 1 per entry; zeros stay."""
+    """Each channel of (report, subband, rx, tx) at a mean power of 1 per measured entry."""
     # In float64, since the square of a weak link's entries is too small for float32.
     power = np.square(np.abs(channels), dtype=np.float64).mean(axis=(1, 2, 3), keepdims=True)
+    power /= measured_share(channels)[:, None, None, None]
     return (channels * np.where(power > 0, power, np.inf) ** -0.5).astype(np.complex64)
 
 
@@ -16,5 +19,4 @@ def estimate(
     """Channels at unit power, plus white noise at an SNR per entry: one for all, or one each."""
     noise = rng.standard_normal((*channels.shape, 2), np.float32).view(np.complex64)[..., 0]
     deviation = np.sqrt(10 ** (-np.asarray(snr_db, np.float32) / 10) / 2)
-    live = channels.any(axis=(1, 2, 3))
-    return unit_power(channels) + noise * (deviation * live)[:, None, None, None]
+    return unit_power(channels) + noise * (deviation * measured(channels).T).T[:, :, None, None]

@@ -6,18 +6,20 @@ Channels are (report, frequency, rx, tx) at unit mean power per entry. Vectors a
 
 import numpy as np
 
+from csilink.channel.measured import measured_share
+
 USERS = 4
 # Users who report the same beam cannot be told apart, and this keeps their inverse finite.
 _LOADING = 1e-6
 
 
 def single_user(channels: np.ndarray, columns: np.ndarray, snr: float) -> np.ndarray:
-    """log2 det(I + snr/rank · (HW)ᴴHW), averaged over frequencies: (report,)."""
+    """log2 det(I + snr/rank · (HW)ᴴHW), averaged over measured frequencies: (report,)."""
     rank = columns.shape[1]
     heard = channels @ columns.transpose(0, 2, 3, 1)
     gram = (heard.conj().mT @ heard).astype(np.complex128)
     rates: np.ndarray = np.linalg.slogdet(np.eye(rank) + snr / rank * gram)[1] / np.log(2)
-    return np.mean(rates, axis=1)
+    return np.divide(rates.mean(axis=1), measured_share(channels))
 
 
 def listening(channels: np.ndarray, vectors: np.ndarray) -> np.ndarray:
@@ -41,4 +43,4 @@ def zero_forcing(
     power = snr / USERS * abs(rows[groups].swapaxes(1, 2) @ beams.mT) ** 2
     wanted = np.diagonal(power, axis1=-2, axis2=-1)
     rates: np.ndarray = np.log2(1 + wanted / (1 + power.sum(axis=-1) - wanted))
-    return np.mean(rates.sum(axis=-1), axis=-1)
+    return np.sum(rates.mean(axis=1) / measured_share(rows[:, :, None])[groups], axis=-1)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from csilink.adaptation.rate import rate
-from csilink.adaptation.sinr import nested_sinr
+from csilink.adaptation.sinr import nested_sinr, perfect_sinr
 from csilink.channel.observation import Observation
 from csilink.codecs.base import Coded
 
@@ -39,8 +39,7 @@ def leaders(
     positions, ranks, best = np.array(rows), np.array(list(budgets)), np.full(len(rows), -1.0)
     following = np.zeros(len(rows), np.int64)
     if len(ranks) > 1:
-        snr = seen.values[positions].mT / noise[positions, None, None]
-        perfect = snr[:, None] / ranks[:, None, None]
+        perfect = perfect_sinr(seen, positions, noise, ranks)
         following, ideal = rate(_HOPEFUL_GAIN * perfect, ranks).argmax(axis=1), rate(perfect, ranks)
     for index, rank in reversed(list(enumerate(budgets))):
         if not len(tried := np.flatnonzero(following == index)):

@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from csilink.channel.measured import measured_share
 from csilink.codecs.base import Codec
 from csilink.errors import OptionError, counted, is_whole, quote
 from csilink.formats.header import Header
@@ -109,6 +110,7 @@ class Request:
             return self.each.get("noise_power")
         parts = np.ascontiguousarray(estimates).view(np.float32).reshape(len(estimates), -1)
         power = 2 * np.einsum("ij,ij->i", parts, parts, dtype=np.float64) / parts.shape[1]
+        power /= measured_share(estimates)
         if "denoise_snr_db" in self.each:
             # An estimate holds its own noise's power too.
             power /= 1 + 10 ** (-self.each["denoise_snr_db"] / 10)

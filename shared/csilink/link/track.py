@@ -5,18 +5,22 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from csilink.channel.measured import measured
 from csilink.channel.observation import Geometry, Observation, observe
 from csilink.panel import Panel
 from csilink.tracking.tracker import Tracker
 
 
 class Track:
-    """One UE's last estimate; and its tracker, from the first step on that needs one."""
+    """One UE's last estimate; and its tracker, from the first step on that needs one.
+
+    The tracker has the measured frequencies alone, and starts afresh when they are other ones.
+    """
 
     def __init__(self, shape: tuple[int, ...], panel: Panel) -> None:
         self.last, self._panel = np.zeros(shape, np.complex64), panel
         self.tracker: Tracker | None = None
-        self._exact = True
+        self._exact, self._measured = True, np.zeros(shape[0], bool)
 
     @staticmethod
     def bytes_for(shape: tuple[int, ...], tracked: bool) -> int:
@@ -26,10 +30,11 @@ class Track:
         """As `Tracker.update`."""
         self._exact = estimate is not None and snr_db is None
         if self.tracker is None and (predicts or not self._exact):
-            self.tracker = Tracker(self.last.shape, self._panel)
-            self.tracker.update(self.last, None)
-        if self.tracker:
-            self.tracker.update(estimate, snr_db)
+            self._follow(self.last, None)
+        if self.tracker and estimate is None:
+            self.tracker.update(None, snr_db)
+        elif self.tracker and estimate is not None:
+            self._follow(estimate, snr_db)
         if estimate is not None:
             self.last[:] = estimate
 
@@ -38,10 +43,22 @@ class Track:
         present = self._exact and not aheads[0]
         if self.tracker is None or (present and len(aheads) == 1):
             return self.last[None]
-        future = self.tracker.predict(aheads)
+        future = tracked = self.tracker.predict(aheads)
+        if tracked.shape[1] < len(self.last):
+            future = np.zeros((len(aheads), *self.last.shape), np.complex64)
+            future[:, self._measured] = tracked
         if present:
             future[0] = self.last
         return future
+
+    def _follow(self, estimate: np.ndarray, snr_db: float | None) -> None:
+        there = measured(estimate)
+        if not np.count_nonzero(there):
+            there = ~there
+        own = estimate[there]
+        if self.tracker is None or there.tobytes() != self._measured.tobytes():
+            self.tracker, self._measured = Tracker(own.shape, self._panel), there
+        self.tracker.update(own, snr_db)
 
 
 def foresee(

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from csilink.channel.measured import measured
 from csilink.kernels.jit import kernel
 from csilink.kernels.lanes import LANES, load, power, spread, store
 from csilink.panel import Panel
@@ -20,15 +21,26 @@ _FLOOR = 1e-3
 
 
 def denoise(channels: np.ndarray, panel: Panel, snr_db: float | np.ndarray) -> np.ndarray:
-    """The likely true channels, in the estimates' own units. All-zero ones stay so.
+    """The likely true channels, in the estimates' own units.
+
+    Frequencies that were not measured stay zero, and the others are taken to lie side by side.
 
     channels: finite complex64 (report, frequency, rx, tx), in the panel's port order.
     snr_db: the true channel's mean power in an entry over the noise's; one, or one for each report.
     """
-    if not len(channels):
-        return channels
+    shares = np.full(len(channels), noise_share(np.asarray(snr_db, float)))
+    there = measured(channels)
+    if there.size and there.all():
+        return _denoised(channels, panel, shares)
+    clean = np.zeros_like(channels)
+    for link in np.flatnonzero(there.any(axis=1)):
+        own = channels[None, link, there[link]]
+        clean[link, there[link]] = _denoised(own, panel, shares[None, link])[0]
+    return clean
+
+
+def _denoised(channels: np.ndarray, panel: Panel, shares: np.ndarray) -> np.ndarray:
     unit, amplitudes = normalised(channels)
-    shares = np.full(len(unit), noise_share(np.asarray(snr_db, float)))
     _denoise(unit.reshape(*unit.shape[:2], -1, panel.elements), panel.rows, shares, amplitudes)
     return unit
 
