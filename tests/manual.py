@@ -10,7 +10,7 @@ may round, but only truly. If it starts with `csilink: `, the block must fail.
 
 Or the output is a table under the comment `BY_RUN`, with a row for each run of `csilink evaluate`.
 A heading names rows of the run, each by its start, in backticks. The cell lists the SGCS of the
-first few of those, or their `needs` if the heading ends in that word.
+first few of those, or their `needs` or `every` if the heading ends in that word.
 """
 
 import os
@@ -112,7 +112,7 @@ def _row_not_printed(table, printed):
     for cells, output in zip(rows, runs, strict=True):
         for heading, cell in zip(headings, cells, strict=True):
             if names := tuple(re.findall("`(.+?)`", heading)):
-                column = -1 if heading.split()[-1] == "needs" else 3
+                column = {"needs": -1, "every": 5}.get(heading.split()[-1], 3)
                 found = [
                     row.split()[column] for row in output.splitlines() if row.startswith(names)
                 ]

@@ -11,10 +11,11 @@ from typing import Annotated, Any, ClassVar, Literal, dataclass_transform, get_a
 
 from typer import Argument, Exit, Option, Typer
 
-from csilink.options import OPTIONS, Layout
+from csilink.options import MAX_EVERY, OPTIONS, Layout
 from csilink_cli.options import (
     MODEL,
     Array,
+    Budgets,
     ChannelsFile,
     Coding,
     FileOptions,
@@ -145,7 +146,8 @@ class Evaluate(Command, FileOptions, Coding):
         tuple[str, ...], text("MODEL", f"{MODEL}; may be repeated (default: all for the panel)")
     ] = ()
     bits: Annotated[
-        tuple[Numbers, ...], text("N,N", f"{_BUDGET}; or 45,73,137", parser=Numbers)
+        tuple[Budgets, ...],
+        text("N,N", f"{_BUDGET}; or 45,73,137; over time, of one step", parser=Budgets),
     ] = ()
     rank: Rank = 1
     snr_db: Annotated[float | None, number(-100, 100, "add spectral efficiencies at this SNR")] = (
@@ -163,12 +165,18 @@ class Evaluate(Command, FileOptions, Coding):
     ] = None
     stream: Stream = False
     ahead: Annotated[float, declared("ahead")] = 0.0
+    every: Annotated[
+        int | None,
+        number(1, MAX_EVERY, "report N times the bits at every Nth step (default: the best N)"),
+    ] = None
     refresh: Annotated[int | None, declared("refresh")] = None
     delay: Annotated[float, number(0, None, "periods from an estimate to its precoder's use")] = 0
     loss: Annotated[float, number(0, 1, "the probability that a stream's report is lost")] = 0.0
     nack_delay: Annotated[int, number(0, None, "steps until the UE hears of a loss")] = 1
     no_nacks: Annotated[bool, Option("--no-nacks", help="the UE never hears of a loss")] = False
-    warm_up: Annotated[int, number(0, None, "leave a stream's first steps out of the means")] = 0
+    warm_up: Annotated[
+        int | None, number(0, None, "first steps to leave out of the means (default: half)")
+    ] = None
     seed: Annotated[int, number(0, None, "of noise, losses and groups of users")] = 0
     precoders: Annotated[tuple[str, ...], text("NAME=W.npy:BITS", "score your own")] = ()
     compare: Annotated[

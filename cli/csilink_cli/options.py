@@ -1,6 +1,7 @@
 """Options that several commands share. A command takes a group by inheriting from it."""
 
 import os
+import re
 from dataclasses import dataclass, fields
 from functools import partial
 from pathlib import Path
@@ -37,6 +38,14 @@ class Numbers(list[int]):
         if not all(part.strip().isdecimal() and len(part) < 10 for part in parts):
             raise BadParameter("give whole numbers with commas, like 45,73,137")
         super().__init__(map(int, parts))
+
+
+class Budgets(list[float]):
+    """The same, where one may have a fraction."""
+
+    def __init__(self, commas: str) -> None:
+        for part in commas.split(","):
+            self += [float(part)] if re.fullmatch(r" *\d{1,9}\.\d+ *", part) else Numbers(part)
 
 
 def listed(option: Declared, given: str) -> Any:

@@ -8,7 +8,7 @@ from csilink.codecs.base import Codec, Model
 from csilink.codecs.codebooks.base import Codebook
 from csilink.codecs.codebooks.doppler import rivals
 from csilink.codecs.codebooks.names import codebooks
-from csilink.evaluation.schemes import CodecScheme, distinct
+from csilink.evaluation.schemes import CodecScheme
 from csilink_sim.feedback import Ideal
 from csilink_sim.settings import RunSettings
 
@@ -53,7 +53,7 @@ def line_up(
         etype2, doppler = _SIX_BEAMS if six else _FOUR_BEAMS
         books += [book for book in codebooks(*shape) if book.combination in etype2]
         books += rivals(*shape, doppler)
-    asked = distinct(asked)
-    schemes = distinct([*asked, *(CodecScheme(book, options) for book in books)])
-    rows = [Row(one, "model" if n < len(asked) else "baseline") for n, one in enumerate(schemes)]
-    return [*rows, *(Row(ideal, "bound") for ideal in _BOUNDS)]
+    unique = {one.key: Row(one, "model") for one in asked}
+    for one in (CodecScheme(book, options) for book in books):
+        unique.setdefault(one.key, Row(one, "baseline"))
+    return [*unique.values(), *(Row(ideal, "bound") for ideal in _BOUNDS)]

@@ -45,16 +45,16 @@ def test_the_doppler_codebooks_bits_are_spread_over_its_periods(fast):
 
 
 def test_single_reports_and_the_doppler_codebook_stand_beside_a_stream(fast):
-    summary = evaluate(fast[:4, :9], Chained(), stream=True, snr_db=10)
-    names = [result.model for result in summary.baselines]
-    assert {"chained-single", ETYPE2, DOPPLER} <= set(names)
+    summary = evaluate(fast[:4, :16], Chained(), stream=True, snr_db=10)
+    families = [result.family for result in summary.baselines]
+    assert families == ["chained-single", f"etype2-{PANEL}", f"doppler-{PANEL}"]
     assert summary.results[0].sgcs == summary.baselines[0].sgcs
     assert 0 < summary.results[0].rates.single_user < summary.perfect_feedback.single_user
 
 
 def test_losses_cost_more_the_later_their_nacks_come(fast):
     def score(**options):
-        options |= {"stream": True, "baselines": False}
+        options |= {"stream": True, "baselines": False, "every": 1, "warm_up": 0}
         steps = macro().reshape(4, 12, 13, 4, 32)
         return evaluate(np.tile(steps, (8, 1, 1, 1, 1)), Chained(), **options).results[0].sgcs
 
@@ -106,6 +106,12 @@ def test_every_scheme_gets_the_denoiser():
         ({"delay": 0.5}, "whole periods"),
         ({"delay": -1}, "from 0 up"),
         ({"delay": 20, "warm_up": 2}, "none to score"),
+        ({"every": 12}, "no whole period of 12 steps"),
+        ({"every": 0}, "from 1 to 64"),
+        ({"every": [2]}, "whole number"),
+        ({"bits": 16}, "16 bits a step. Its shortest report has 62 bits, .* 2 steps"),
+        ({"bits": "many"}, "takes a number"),
+        ({"stream": False, "every": 2}, "need channels over time"),
         ({"loss": 2}, "probability"),
         ({"ahead": 99}, "from 0 to 32"),
         ({"stream": False, "delay": 1}, "need channels over time"),

@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
+from tempfile import TemporaryFile
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -17,11 +18,11 @@ from csilink.codecs.base import Model
 from csilink.errors import ChannelError, OptionError, is_whole, quote, require_whole
 from csilink.evaluation.lineup import line_up
 from csilink.evaluation.over_time import run_streams
-from csilink.evaluation.per_sample import SampleWriter
+from csilink.evaluation.per_sample import Samples
 from csilink.evaluation.results import Summary
 from csilink.evaluation.run import Setup, run
 from csilink.evaluation.schemes import Precoders
-from csilink.evaluation.summary import summarise
+from csilink.evaluation.summary import summarise, winners
 from csilink.evaluation.tally import Tally
 from csilink.evaluation.timing import NACK_DELAY, checked_timing
 from csilink.formats.files import atomic_write, check_writable
@@ -38,7 +39,7 @@ def evaluate(
     models: ModelLike | Sequence[ModelLike] | None = None,
     *,
     panel: str | Panel | None = None,
-    bits: int | Sequence[int] | np.ndarray | None = None,
+    bits: float | Sequence[float] | np.ndarray | None = None,
     rank: int = 1,
     effort: int = 0,
     ports: PortOrder = None,
@@ -57,7 +58,8 @@ def evaluate(
     loss: float = 0.0,
     nack_delay: int | None = NACK_DELAY,
     refresh: int | None = None,
-    warm_up: int = 0,
+    warm_up: int | None = None,
+    every: int | None = None,
     seed: int = 0,
     per_sample: str | os.PathLike[str] | None = None,
     plot: str | os.PathLike[str] | None = None,
@@ -67,9 +69,10 @@ def evaluate(
 
     models: without them, all that are installed for the geometry.
     panel, rank, effort, ports, subbands, subband_size: as for `Encoder`.
-    bits: one budget or several; each model gets a row for each.
+    bits: one budget or several; each model gets a row for each. Over time, of one step.
     precoders: schemes of your own, as {name: (an array or a file, its bits)}.
-    baselines: add standard eType II and the one-beam floor, at their full length.
+    baselines: add standard eType II and the one-beam floor, at their full length. Over time,
+        each family of codebooks and each model's single reports, at the same bits a step.
     compare: pairs of rows, each a NAME, a NAME@BITS or a position, to get a paired interval.
     truth: the channels to score against, where `channels` are only estimates.
     estimation_snr_db: add white noise to what is encoded.
@@ -79,7 +82,9 @@ def evaluate(
     delay: score each precoder on the true channel so many periods after its estimate.
     ahead, refresh: as for `Encoder.stream`, for every scheme alike.
     loss: the probability that a report is lost. Its NACK is `nack_delay` steps late, or None.
-    warm_up: leave so many first steps out of the means.
+    every: the models report at every Nth step, with N times `bits`. Without it, and always for
+        the baselines, each row takes its best period.
+    warm_up: leave at least so many first steps out of the means; by default, half.
     per_sample, plot: files to write, a CSV of every score and a picture.
     progress: called with the number of channels in each chunk that is done.
     """
@@ -93,11 +98,12 @@ def evaluate(
     checked_options({"effort": effort})
     if plot is not None:
         check_picture(Path(plot))
-        check_writable(Path(plot))
+    for output in filter(None, (plot, per_sample)):
+        check_writable(Path(output))
     chosen = None if models is None else _loaded(models)
     own_panel, only = shared_geometry(chosen or [], panel)
     timeline = Timeline.of(channels) if stream else None
-    timing = checked_timing(timeline, delay, ahead, loss, nack_delay, refresh, warm_up)
+    timing = checked_timing(timeline, delay, ahead, loss, nack_delay, refresh, warm_up, every)
     batch = timeline.channels if timeline else Channels.of(channels)
     batch = batch.told(ports, subbands, subband_size)
     geometry, true = fit(batch, own_panel, only), None
@@ -115,22 +121,22 @@ def evaluate(
 
     tally = Tally(len(lineup.schemes), rank, timing.ues if timing else len(batch), timing)
     with ExitStack() as stack:
-        writer, names = None, [scheme.name for scheme in lineup.schemes]
-        if per_sample is not None:
-            file = stack.enter_context(atomic_write(Path(per_sample)))
-            writer = SampleWriter(file, names, rank, stream)
+        samples = None if per_sample is None else Samples(stack.enter_context(TemporaryFile()))
         schemes = lineup.schemes
         for scores in run_streams(setup, timing, schemes) if timing else run(setup, schemes):
             tally.add(scores)
-            if writer:
-                writer.add(scores)
+            if samples:
+                samples.add(scores)
             if progress:
                 progress(scores.bits.shape[1])
-        summary = summarise(setup, lineup, pairs, tally)
+        summary, shown = summarise(setup, lineup, pairs, tally), winners(lineup, tally)
+        if samples and per_sample is not None:
+            with atomic_write(Path(per_sample)) as file:
+                samples.write(file, shown, summary)
     if plot is not None:
         from csilink.evaluation.plot import draw
 
-        save_picture(draw(summary, tally), Path(plot))
+        save_picture(draw(summary, tally, shown), Path(plot))
     return summary
 
 

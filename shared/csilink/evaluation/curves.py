@@ -9,12 +9,23 @@ Bound = Literal["at most", "over"] | None
 SIGNS: dict[Bound, str] = {"at most": "<=", "over": ">", None: ""}
 
 
-def frontier(rows: Iterable[int], bits: np.ndarray, scores: np.ndarray) -> list[int]:
-    """These rows by their bits, without any that more bits have made no better."""
+def frontier(
+    rows: Iterable[int], bits: np.ndarray, scores: np.ndarray, mixed: bool = False
+) -> list[int]:
+    """These rows by their bits, without any that more bits have made no better.
+
+    If schemes can be `mixed` over time, also without any that lies under the line between two.
+    """
     best: list[int] = []
     for row in sorted(rows, key=lambda row: bits[row]):
-        if not best or scores[row] > scores[best[-1]]:
-            best.append(row)
+        if best and scores[row] <= scores[best[-1]]:
+            continue
+        while mixed and len(best) > 1:
+            ends = [best[-2], row]
+            if scores[best[-1]] > np.interp(bits[best[-1]], bits[ends], scores[ends]):
+                break
+            best.pop()
+        best.append(row)
     return best
 
 

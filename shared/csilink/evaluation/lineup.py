@@ -3,35 +3,65 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from csilink.codecs.base import Codec, Model
+from csilink.codecs.base import Model
 from csilink.codecs.codebooks.doppler import rivals
 from csilink.codecs.codebooks.names import codebooks
 from csilink.errors import OptionError, is_whole, quote
+from csilink.evaluation.candidates import Candidates
 from csilink.evaluation.run import Setup
-from csilink.evaluation.schemes import CodecScheme, Precoders, Scheme, StoredScheme, distinct
+from csilink.evaluation.schemes import CodecScheme, Precoders, Scheme, StoredScheme
+from csilink.groups import groups
+from csilink.panel import Panel
 from csilink.registry import load_model, shipped_names
 
 
-class Lineup(NamedTuple):
-    """`standard` gives the combination of each row that is standard eType II at its full length."""
+class Row(NamedTuple):
+    """It shows the best of the schemes that it `tried`, each within `budget` bits a step."""
 
-    schemes: list[Scheme]
-    asked: int
-    standard: dict[int, int]
+    name: str
+    budget: float
+    tried: tuple[int, ...]
 
-    def label(self, row: int) -> str:
-        scheme = self.schemes[row]
-        return f"{scheme.name}@{scheme.budget:g}"
+    @property
+    def label(self) -> str:
+        return f"{self.name}@{self.budget:g}"
+
+
+class Lineup:
+    """The schemes to run, each once, and the rows that choose among them. The first were `asked`.
+
+    `standard` are the schemes of standard eType II at its full length, which draw its curve.
+    Over time, `equal` has those that it tries within a budget.
+    """
+
+    def __init__(self) -> None:
+        self.schemes: list[Scheme] = []
+        self.rows: list[Row] = []
+        self.asked, self.standard = 0, tuple[int, ...]()
+        self.equal: dict[float, tuple[int, ...]] = {}
+        self._places: dict[object, int] = {}
+
+    def enter(self, schemes: Sequence[Scheme]) -> tuple[int, ...]:
+        """Their places among those to run."""
+        for scheme in schemes:
+            if self._places.setdefault(scheme.key, len(self.schemes)) == len(self.schemes):
+                self.schemes.append(scheme)
+        return tuple(self._places[scheme.key] for scheme in schemes)
+
+    def add(self, name: str, budget: float, tried: Sequence[Scheme]) -> None:
+        """A row, unless there is the same one already."""
+        row = Row(name, budget, self.enter(tried))
+        if tried and row not in self.rows:
+            self.rows.append(row)
 
     def find(self, row: str | int) -> int:
         """A row by its NAME, by NAME@BITS, or by its position from 0."""
-        labels = [self.label(index) for index in range(len(self.schemes))]
-        if is_whole(row) and 0 <= int(row) < len(labels):
+        if is_whole(row) and 0 <= int(row) < len(self.rows):
             return int(row)
-        found = [i for i, scheme in enumerate(self.schemes) if row in (scheme.name, labels[i])]
+        found = [place for place, one in enumerate(self.rows) if row in (one.name, one.label)]
         if len(found) == 1:
             return found[0]
-        choices = ", ".join(labels[index] for index in found) or ", ".join(labels)
+        choices = ", ".join(self.rows[place].label for place in found or range(len(self.rows)))
         cause = "is the name of several rows" if found else "is not a row"
         raise OptionError(f"{quote(row)} {cause}. Give a position from 0, or one of {choices}.")
 
@@ -39,61 +69,80 @@ class Lineup(NamedTuple):
 def line_up(
     setup: Setup,
     models: Sequence[Model] | None,
-    budgets: Sequence[int | None],
+    budgets: Sequence[float | None],
     effort: int,
     precoders: Mapping[str, tuple[Precoders, float]],
     baselines: bool,
 ) -> Lineup:
     """Without `models`, all that are installed for this geometry and can meet the options.
-    Budgets that none of the learned ones meets are an error.
 
-    Over time a budget is for one period, and the baselines gain the single reports of each codec
-    with memory, and the Doppler codebook.
+    Over time, the baselines have the same budgets as the rows asked for: the single reports of
+    each codec with memory, and each family of codebooks at its best.
     """
-    geometry, rank = (setup.geometry.panel, setup.geometry.subbands), setup.rank
-    options: dict[str, object] = {"rank": rank, "effort": effort}
-    if setup.timing:
-        options |= {"ahead": setup.timing.ahead, "refresh": setup.timing.refresh}
+    panel, subbands = geometry = setup.geometry.panel, setup.geometry.subbands
+    timing = setup.timing
+    candidates = Candidates({"rank": setup.rank, "effort": effort}, timing)
+    coded = _asked(candidates, models, budgets, geometry)
+    counted = (timing.ues, timing.steps) if timing else (len(setup.channels),)
+    shape = *counted, subbands, panel.ports, setup.rank
+    own = [[StoredScheme(name, *entry, shape)] for name, entry in precoders.items()]
+    if not coded and not own:
+        raise OptionError(f"No model here fits {panel}, {subbands} subbands and these options.")
+    usual = [*codebooks(*geometry), *(rivals(*geometry) if timing else [])]
+    usual = [book for book in usual if book.baseline and setup.rank <= book.max_rank]
+    etype2, lineup = [book for book in usual if book.combination], Lineup()
 
-    def row(codec: Codec, bits: int | None, memory: bool = True) -> CodecScheme:
-        every = codec.periods if setup.timing else 1
-        bits = bits * every if bits and is_whole(bits) else bits
-        return CodecScheme(codec, {**options, "bits": bits, "every": every}, memory)
+    asked: list[Sequence[Scheme]] = [*coded, *own]
+    for tried in asked:
+        lineup.add(tried[0].name, _budget(tried), tried)
+    lineup.asked = len(lineup.rows)
+    if baselines and timing:
+        for tried in coded:
+            if (codec := tried[0].codec).memory:
+                budget = _budget(tried)
+                lineup.add(f"{codec.name}-single", budget, candidates.single(codec, budget))
+        # Of all that is installed, the codebooks run at their own lengths, and get no rivals there.
+        leaders = [_budget(tried) for tried in coded if models or tried[0].codec.learned]
+        for family, members in groups(book.family for book in usual):
+            for budget in [*leaders, *map(_budget, own)]:
+                equal = candidates.of_family([usual[member] for member in members], budget)
+                lineup.add(family, budget, equal)
+                if usual[members[0]].combination:
+                    lineup.equal[budget] = lineup.enter(equal)
+    elif baselines:
+        for book in usual:
+            (whole,) = candidates.whole(book)
+            lineup.add(whole.name, whole.budget, [whole])
+    curve = [scheme for book in etype2 for scheme in candidates.whole(book)]
+    if not baselines:
+        keys = {scheme.key for scheme in lineup.schemes}
+        curve = [scheme for scheme in curve if scheme.key in keys and not timing]
+    lineup.standard = lineup.enter(curve)
+    return lineup
 
-    asked = [row(model.codec_for(*geometry), bits) for model in models or [] for bits in budgets]
-    refusals: list[OptionError] = []
-    for model in map(load_model, shipped_names(*geometry) if models is None else []):
+
+def _budget(tried: Sequence[Scheme]) -> float:
+    return max(scheme.budget for scheme in tried)
+
+
+def _asked(
+    candidates: Candidates,
+    models: Sequence[Model] | None,
+    budgets: Sequence[float | None],
+    geometry: tuple[Panel, int],
+) -> list[list[CodecScheme]]:
+    """Of all installed models, some may refuse a budget, as long as a learned one meets one."""
+    if models is not None:
+        codecs = [model.codec_for(*geometry) for model in models]
+        return [candidates.asked(codec, bits) for codec in codecs for bits in budgets]
+    rows, refusals = [], []
+    for model in map(load_model, shipped_names(*geometry)):
         for bits in budgets if model.learned else [None]:
             try:
-                asked.append(row(model.codec_for(*geometry), bits))
+                rows.append(candidates.asked(model.codec_for(*geometry), bits))
             except OptionError as refusal:
                 if model.learned and bits is not None:
                     refusals.append(refusal)
-    if refusals and not any(one.codec.learned for one in asked):
+    if refusals and not any(first.codec.learned for first, *_ in rows):
         raise refusals[0]
-    asked = distinct(asked)
-    counted = (setup.timing.ues, setup.timing.steps) if setup.timing else (len(setup.channels),)
-    shape = *counted, geometry[1], geometry[0].ports, rank
-    own = [StoredScheme(name, *entry, shape) for name, entry in precoders.items()]
-    if not asked and not own:
-        raise OptionError(
-            f"No model here fits {geometry[0]}, {geometry[1]} subbands and these options."
-        )
-
-    usual = [
-        book
-        for book in [*codebooks(*geometry), *(rivals(*geometry) if setup.timing else [])]
-        if book.baseline and rank <= book.max_rank
-    ]
-    remembering = [one for one in asked if setup.timing and one.codec.memory]
-    added = [CodecScheme(one.codec, one.options, memory=False) for one in remembering]
-    added += [row(book, None) for book in usual]
-    added = distinct([*asked, *added])[len(asked) :] if baselines else []
-    rows: list[Scheme] = [*asked, *own, *added]
-    numbers = {row(book, None).key: book.combination for book in usual}
-    standard = {
-        place: combination
-        for place, one in enumerate(rows)
-        if isinstance(one, CodecScheme) and (combination := numbers.get(one.key))
-    }
-    return Lineup(rows, len(asked) + len(own), standard)
+    return rows

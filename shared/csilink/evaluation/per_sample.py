@@ -1,43 +1,50 @@
 """Every score of an evaluation, as CSV."""
 
+import codecs
 import csv
-import io
 import math
+import pickle
 from collections.abc import Sequence
-from typing import BinaryIO
+from typing import IO, BinaryIO
 
+from csilink.evaluation.results import Summary
 from csilink.evaluation.run import Scores
 from csilink.metrics import mean_present
 
 
-class SampleWriter:
-    """One row for each report and scheme. A layer that the channel lacks has an empty cell."""
+class Samples:
+    """Keeps scores in a scratch file, since which scheme a row shows is known only at the end."""
 
-    def __init__(self, stream: BinaryIO, names: Sequence[str], rank: int, over_time: bool) -> None:
-        self._stream, self._names = stream, list(map(_as_text, names))
-        which = ["ue", "step"] if over_time else ["report"]
-        layers = [f"sgcs_layer_{number}" for number in range(1, rank + 1)]
-        self._write([[*which, "scheme", "model", "bits", "sgcs", *layers]])
+    def __init__(self, scratch: IO[bytes]) -> None:
+        self._scratch, self._chunks = scratch, 0
 
     def add(self, scores: Scores) -> None:
-        means, layers = mean_present(scores.sgcs, axis=2).tolist(), scores.sgcs.tolist()
-        self._write([
-            [
-                scores.first + report,
-                *([] if scores.step is None else [scores.step]),
-                scheme,
-                name,
-                f"{scores.bits[scheme, report]:g}",
-                *map(_cell, [means[scheme][report], *layers[scheme][report]]),
-            ]
-            for report in range(scores.bits.shape[1])
-            for scheme, name in enumerate(self._names)
-        ])  # fmt: skip
+        pickle.dump(scores, self._scratch)
+        self._chunks += 1
 
-    def _write(self, rows: Sequence[Sequence[object]]) -> None:
-        text = io.StringIO()
-        csv.writer(text).writerows(rows)
-        self._stream.write(text.getvalue().encode())
+    def write(self, file: BinaryIO, shown: Sequence[int], summary: Summary) -> None:
+        """One line for each report and row. A layer that the channel lacks has an empty cell."""
+        names = [_as_text(result.model) for result in [*summary.results, *summary.baselines]]
+        which = ["ue", "step"] if summary.stream else ["report"]
+        layers = [f"sgcs_layer_{number}" for number in range(1, summary.rank + 1)]
+        writer = csv.writer(codecs.getwriter("utf-8")(file))
+        writer.writerow([*which, "scheme", "model", "bits", "sgcs", *layers])
+        self._scratch.seek(0)
+        for _ in range(self._chunks):
+            scores: Scores = pickle.load(self._scratch)
+            means, each = mean_present(scores.sgcs, axis=2).tolist(), scores.sgcs.tolist()
+            writer.writerows(
+                [
+                    scores.first + report,
+                    *([] if scores.step is None else [scores.step]),
+                    row,
+                    names[row],
+                    f"{scores.bits[scheme, report]:g}",
+                    *map(_cell, [means[scheme][report], *each[scheme][report]]),
+                ]
+                for report in range(scores.bits.shape[1])
+                for row, scheme in enumerate(shown)
+            )
 
 
 def _as_text(name: str) -> str:

@@ -1,6 +1,7 @@
 """An evaluation as a picture: SGCS against bits, and how it is distributed or moves."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -8,35 +9,44 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter, ScalarFormatter
 
 from csilink.errors import counted
-from csilink.evaluation.results import Summary
+from csilink.evaluation.results import CurvePoint, Result, Summary
 from csilink.evaluation.tally import Tally
 
 _CURVE_POINTS = 1000
 
 
-def draw(summary: Summary, tally: Tally) -> Figure:
-    """A family is joined in a line: the budgets of one model, or a codebook's combinations."""
+def draw(summary: Summary, tally: Tally, shown: Sequence[int]) -> Figure:
+    """A family is joined in a line: the budgets of one model, or a codebook's combinations.
+
+    `shown` has the tally's scheme for each row.
+    """
     results, families = [*summary.results, *summary.baselines], defaultdict(list)
     for index, result in enumerate(results):
         families[result.family].append(index)
     figure = Figure(figsize=(11, 4.2), layout="constrained")
     by_bits, spread = figure.subplots(1, 2)
     for family, members in families.items():
-        points = sorted((results[index].mean_bits, results[index].sgcs) for index in members)
+        own: list[Result | CurvePoint] = [results[index] for index in members]
+        if summary.stream and family.startswith("etype2-"):
+            own += summary.etype2_curve
+        points = sorted((one.mean_bits, one.sgcs) for one in own)
         (line,) = by_bits.plot(*zip(*points, strict=True), "o-", markersize=4, label=family)
         nearest = min(
             members, key=lambda index: abs(results[index].mean_bits - results[0].mean_bits)
         )
         label = f"{results[nearest].model}, {results[nearest].mean_bits:.0f} bits"
         spread.plot(
-            *_curve(tally, nearest, bool(summary.stream)), color=line.get_color(), label=label
+            *_curve(tally, shown[nearest], bool(summary.stream)),
+            color=line.get_color(),
+            label=label,
         )
     label_bits_and_sgcs(by_bits)
     scored = counted(tally.scored, "channel")
     if summary.stream:
         scored = str(summary.stream)
-        by_bits.set(xlabel="Mean bits a period")
-        spread.set(xlabel="Step", ylabel="Mean SGCS")
+        by_bits.set(xlabel="Mean bits a step")
+        spread.axvspan(0, summary.stream.warm_up, color="0.92")
+        spread.set(xlabel="Step (grey: the warm-up)", ylabel="Mean SGCS")
         spread.xaxis.set(major_locator=MaxNLocator(integer=True))
     else:
         spread.set(xlabel="SGCS", ylabel="Share of channels below", xlim=(0, 1), ylim=(0, 1))

@@ -7,6 +7,10 @@ from pydantic import BaseModel
 from csilink.errors import counted
 from csilink.evaluation.curves import SIGNS, Bound
 from csilink.formats.tables import tabulate
+from csilink.options import MAX_EVERY
+
+# By then the predictor's history is full, and a codec's memory has settled.
+STEADY_STEPS = 32
 
 
 class LayerScore(BaseModel):
@@ -50,20 +54,37 @@ class Comparison(Gain):
     """How a scheme stands against standard eType II.
 
     `reference` is the shortest `combination` with the scheme's mean bits or more, to the nearest
-    bit, or a shorter one that scores more. `bits_for_same_sgcs` is eType II's, between its
-    combinations; `bits_bound` says where that is only a bound.
+    bit, or a shorter one that scores more. Over time it is the best within the same budget, which
+    reports at `every` so many steps. `bits_for_same_sgcs` is eType II's, between the points of its
+    curve; `bits_bound` says where that is only a bound.
     """
 
     combination: int
     bits_for_same_sgcs: float
     bits_bound: Bound
+    every: int | None = None
 
     def cells(self) -> dict[str, str]:
         needs = f"{SIGNS[self.bits_bound]}{self.bits_for_same_sgcs:.0f}"
-        return {"gain": str(self), "over": f"c{self.combination}", "needs": needs}
+        over = f"c{self.combination}" + (f"/{self.every}" if self.every else "")
+        return {"gain": str(self), "over": over, "needs": needs}
+
+
+class CurvePoint(BaseModel):
+    """A combination of eType II at its full length, which no other beats with fewer bits."""
+
+    model: str
+    every: int
+    mean_bits: float
+    sgcs: float
 
 
 class Result(LayerScore):
+    """Over time, bits are those of one step, and a report has `report_bits` at `every` so many.
+
+    `sgcs_by_every` has the row's best at each period that it tried.
+    """
+
     model: str
     family: str
     budget: float
@@ -73,6 +94,9 @@ class Result(LayerScore):
     versus_etype2: Comparison | None
     rates: Rates | None
     sgcs_over_time: list[float] | None = None
+    every: int | None = None
+    report_bits: int | None = None
+    sgcs_by_every: dict[int, float] = {}
 
     def cells(self) -> dict[str, str]:
         cells = {
@@ -82,6 +106,8 @@ class Result(LayerScore):
             "SGCS": f"{self.sgcs:.4f}",
             "p5": f"{self.sgcs_p5:.3f}",
         }
+        if self.every:
+            cells |= {"every": str(self.every), "report": str(self.report_bits)}
         for number, layer in enumerate(self.layers if self.layers[1:] else [], 1):
             score = "-" if math.isnan(layer.sgcs) else f"{layer.sgcs:.3f} ({layer.sgcs_p5:.3f})"
             cells[f"layer {number} (p5)"] = score
@@ -93,7 +119,8 @@ class Timing(BaseModel):
     """An evaluation over time. The precoder of step t is scored on the channel of t + `delay`.
 
     Reports are lost with the probability `loss`, and their NACKs come `nack_delay` steps late, or
-    never. The first `warm_up` steps count only in `sgcs_over_time`.
+    never. The first `warm_up` steps count only in `sgcs_over_time`. Each row is at its best of
+    `periods`, unless `every` fixes that of the rows asked for.
     """
 
     ues: int
@@ -104,6 +131,8 @@ class Timing(BaseModel):
     nack_delay: int | None
     refresh: int | None
     warm_up: int
+    every: int | None = None
+    periods: list[int] = [1]
 
     def __str__(self) -> str:
         last = self.steps - self.delay - 1
@@ -116,6 +145,23 @@ class Timing(BaseModel):
         if self.refresh:
             parts.append(f"refresh {self.refresh}")
         return ", ".join(parts)
+
+    def notes(self, longest: int) -> list[str]:
+        """For a table whose `longest` chosen period is that."""
+        periods = ", ".join(map(str, self.periods))
+        notes = [
+            "Bits are those of one step. A report of so many bits is sent at every so many steps.",
+            f"Each {'baseline' if self.every else 'row'} has its best period of {periods}, "
+            "as found on these same channels.",
+        ]
+        if longest == self.periods[-1] < MAX_EVERY:
+            notes.append("A longer period may be better still, and needs more steps to judge.")
+        if self.warm_up < STEADY_STEPS:
+            notes.append(
+                f"These streams are young: their steady state needs a warm-up of {STEADY_STEPS} "
+                "steps or more."
+            )
+        return notes
 
 
 class Summary(BaseModel):
@@ -135,6 +181,7 @@ class Summary(BaseModel):
     comparisons: list[Pair]
     denoise_snr_db: float | None = None
     stream: Timing | None = None
+    etype2_curve: list[CurvePoint] = []
 
     def __str__(self) -> str:
         """The table that `csilink evaluate` prints."""
@@ -149,7 +196,21 @@ class Summary(BaseModel):
             for pair in self.comparisons
         ]:
             lines += ["", tabulate(pairs)]
+        if by_every := self._by_every():
+            lines += ["", tabulate(by_every)]
         return "\n".join([self._title(), "", *lines, "", *self._notes()])
+
+    def _by_every(self) -> list[dict[str, str]]:
+        """The rows that had a choice of periods."""
+        blank = dict.fromkeys(map(str, self.stream.periods if self.stream else []), "-")
+        named = [(one.model, one) for one in self.results]
+        named += [(one.family, one) for one in self.baselines]
+        return [
+            {"SGCS at every": f"{name}@{one.budget:g}", **blank}
+            | {str(every): f"{sgcs:.3f}" for every, sgcs in one.sgcs_by_every.items()}
+            for name, one in named
+            if len(one.sgcs_by_every) > 1
+        ]
 
     def _title(self) -> str:
         title = counted(self.channels, "channel")
@@ -165,7 +226,9 @@ class Summary(BaseModel):
     def _notes(self) -> list[str]:
         notes = ["p5 is the 5th percentile."]
         if self.stream:
-            notes[0] += " Bits are those of one period. Intervals are paired by UE."
+            notes[0] += " Intervals are paired by UE."
+            chosen = [*([] if self.stream.every else self.results), *self.baselines]
+            notes += self.stream.notes(max((one.every or 0 for one in chosen), default=0))
         if any(result.versus_etype2 for result in [*self.results, *self.baselines]):
             notes += [
                 "gain is in SGCS, with its paired 95% interval, over the eType II named beside it.",

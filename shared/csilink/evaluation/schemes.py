@@ -3,7 +3,7 @@
 import math
 import os
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -61,11 +61,6 @@ class CodecScheme:
         return finite(as_precoders(columns, order), self.name), np.array(list(map(len, reports)))
 
 
-def distinct(schemes: Iterable[CodecScheme]) -> list[CodecScheme]:
-    """Each in its first place."""
-    return list({scheme.key: scheme for scheme in schemes}.values())
-
-
 def finite(precoders: np.ndarray, name: str) -> np.ndarray:
     """A plug-in's NaN would pass for a layer that the channel lacks, and go unscored."""
     if not np.isfinite(precoders).all():
@@ -80,7 +75,7 @@ class StoredScheme:
     """
 
     # A file is read in order.
-    thread_safe = False
+    thread_safe, every = False, 1
 
     def __init__(self, name: str, source: Precoders, bits: float, shape: tuple[int, ...]) -> None:
         if not _NAME.fullmatch(name):
@@ -90,7 +85,7 @@ class StoredScheme:
             )
         if not isinstance(bits, int | float | np.number) or not 0 <= bits < math.inf:
             raise OptionError(f"The bits of {name} must be a number from 0 up, not {quote(bits)}.")
-        self.name = self.family = self._source = name
+        self.name = self.family = self.key = self._source = name
         self.budget: float = float(bits)
         self.rank, axes = shape[-1], len(shape) - 1
         if isinstance(source, str | os.PathLike):

@@ -1,17 +1,32 @@
 """An evaluation's figures, each scheme set against eType II."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
+from csilink.codecs.codebooks.base import Codebook
 from csilink.errors import ChannelError
 from csilink.evaluation.curves import frontier, needs
-from csilink.evaluation.lineup import Lineup
-from csilink.evaluation.results import Comparison, LayerScore, Pair, Rates, Result, Summary
+from csilink.evaluation.lineup import Lineup, Row
+from csilink.evaluation.results import (
+    Comparison,
+    CurvePoint,
+    LayerScore,
+    Pair,
+    Rates,
+    Result,
+    Summary,
+)
 from csilink.evaluation.run import Setup
-from csilink.evaluation.schemes import Scheme
+from csilink.evaluation.schemes import CodecScheme
 from csilink.evaluation.tally import Tally
+
+
+def winners(lineup: Lineup, tally: Tally) -> list[int]:
+    """The scheme that each row shows."""
+    sgcs = tally.sgcs[:, -1]
+    return [max(row.tried, key=sgcs.__getitem__) for row in lineup.rows]
 
 
 def summarise(
@@ -19,8 +34,8 @@ def summarise(
 ) -> Summary:
     if not tally.scored:
         raise ChannelError("Every channel is all zero, so there is nothing to score.")
-    (schemes, asked, standard), p5 = lineup, tally.fifth_percentile
-    sgcs, bits = tally.sgcs, tally.mean_bits
+    schemes, rows, shown = lineup.schemes, lineup.rows, winners(lineup, tally)
+    sgcs, bits, p5 = tally.sgcs, tally.mean_bits, tally.fifth_percentile
 
     def rates(index: int) -> Rates | None:
         if setup.snr_db is None:
@@ -29,11 +44,19 @@ def summarise(
             single_user=tally.single_user[index], zero_forcing_sum=tally.zero_forcing[index]
         )
 
+    def over_time(row: Row, index: int) -> dict[str, Any]:
+        found: dict[str, Any] = {"sgcs_over_time": tally.over_time[index].tolist()}
+        if isinstance(scheme := schemes[index], CodecScheme):
+            rising = sorted(row.tried, key=lambda one: (schemes[one].every, sgcs[one, -1]))
+            found["sgcs_by_every"] = {schemes[one].every: sgcs[one, -1] for one in rising}
+            found |= {"every": scheme.every, "report_bits": scheme.bits}
+        return found
+
     results = [
         Result(
-            model=scheme.name,
-            family=scheme.family,
-            budget=scheme.budget,
+            model=schemes[index].name,
+            family=schemes[index].family,
+            budget=row.budget,
             mean_bits=bits[index],
             max_bits=tally.max_bits[index],
             sgcs=sgcs[index, -1],
@@ -41,13 +64,11 @@ def summarise(
             layers=[
                 LayerScore(sgcs=sgcs[index, n], sgcs_p5=p5[index, n]) for n in range(setup.rank)
             ],
-            versus_etype2=_compare(schemes, tally, index, standard)
-            if standard and index not in standard
-            else None,
+            versus_etype2=_compare(lineup, tally, row, index, bool(setup.timing)),
             rates=rates(index),
-            sgcs_over_time=tally.over_time[index].tolist() if setup.timing else None,
+            **(over_time(row, index) if setup.timing else {}),
         )
-        for index, scheme in enumerate(schemes)
+        for row, index in zip(rows, shown, strict=True)
     ]
     return Summary(
         panel=str(setup.geometry.panel),
@@ -60,30 +81,45 @@ def summarise(
         stream=setup.timing,
         snr_db=setup.snr_db,
         perfect_feedback=rates(-1),
-        results=results[:asked],
-        baselines=results[asked:],
+        results=results[: lineup.asked],
+        baselines=results[lineup.asked :],
         comparisons=[
             Pair(
-                scheme=lineup.label(one), reference=lineup.label(other), **_gain(tally, one, other)
+                scheme=rows[one].label,
+                reference=rows[other].label,
+                **_gain(tally, shown[one], shown[other]),
             )
             for one, other in pairs
+        ],
+        etype2_curve=[
+            CurvePoint(
+                model=schemes[n].name, every=schemes[n].every, mean_bits=bits[n], sgcs=sgcs[n, -1]
+            )
+            for n in frontier(lineup.standard, bits, sgcs[:, -1], bool(setup.timing))
         ],
     )
 
 
 def _compare(
-    schemes: Sequence[Scheme], tally: Tally, index: int, combinations: Mapping[int, int]
-) -> Comparison:
-    """Against the rows of eType II, which `combinations` numbers. `Comparison` has the rule."""
+    lineup: Lineup, tally: Tally, row: Row, index: int, over_time: bool
+) -> Comparison | None:
+    """A row's scheme against eType II, unless it is that itself. `Comparison` has the rule."""
+    equal = lineup.equal.get(row.budget, ())
+    if not lineup.standard or index in (*lineup.standard, *equal):
+        return None
     sgcs, bits = tally.sgcs[:, -1], tally.mean_bits
-    standard = sorted(combinations, key=lambda other: bits[other])
+    standard = sorted(lineup.standard, key=bits.__getitem__)
     enough = int(np.searchsorted(bits[standard], bits[index] - 0.5))
-    reference = max(standard[: enough + 1], key=lambda other: sgcs[other])
-    curve = frontier(standard, bits, sgcs)
+    reference = max(equal or standard[: enough + 1], key=sgcs.__getitem__)
+    curve = frontier([*standard, *equal], bits, sgcs, over_time)
     needed, bound = needs(sgcs[index], bits[curve], sgcs[curve])
+    book = lineup.schemes[reference]
+    assert isinstance(book, CodecScheme)
+    assert isinstance(book.codec, Codebook)
     return Comparison(
-        reference=schemes[reference].name,
-        combination=combinations[reference],
+        reference=book.name,
+        combination=book.codec.combination or 0,
+        every=book.every if over_time else None,
         **_gain(tally, index, reference),
         bits_for_same_sgcs=needed,
         bits_bound=bound,

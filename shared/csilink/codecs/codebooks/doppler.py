@@ -27,8 +27,8 @@ COMBINATIONS = {
     1: (2, 8, 16, 1), 2: (2, 4, 8, 2), 3: (4, 4, 8, 1), 4: (4, 4, 4, 1), 5: (4, 4, 4, 2),
     6: (4, 4, 4, 3), 7: (4, 2, 4, 2), 8: (6, 4, 0, 2), 9: (6, 4, 0, 3),
 }  # fmt: skip
-# The combinations that an evaluation over time shows unasked, at each N4.
-_RIVALS = 1, 3, 5, 7
+# The combinations that an evaluation over time tries at each N4. The others lie close to these.
+_RIVALS = 1, 2, 3, 5, 7, 8, 9
 
 
 class Doppler(Codebook):
