@@ -112,7 +112,7 @@ def test_every_fixes_the_period_of_any_report(cli, walking, tmp_path):
         (70, {"delay": 1}, 37, 8),
         (30, {"warm_up": 3}, 6, 4),
         (30, {"warm_up": 3, "every": 3}, 6, 4),
-        (30, {"warm_up": 3, "every": 7}, 9, 4),
+        (30, {"warm_up": 3, "every": 7}, 9, 7),
     ],
 )
 def test_whole_periods_of_the_second_half_are_scored(steps, options, first, longest):
@@ -120,6 +120,20 @@ def test_whole_periods_of_the_second_half_are_scored(steps, options, first, long
     assert (summary.stream.warm_up, summary.stream.periods[-1]) == (first, longest)
     assert f"steps {first} to " in str(summary)
     assert ("young" in str(summary)) == (first < 32)
+
+
+def test_a_loss_strikes_the_same_steps_of_every_period(tmp_path):
+    """A UE scores 0 until a report arrives, and one at every fourth step has fewer chances."""
+    channels, file, blank = moving(16), tmp_path / "scores.csv", {}
+    for every in (1, 4):
+        options = {"every": every, "loss": 0.7, "per_sample": file, "baselines": False}
+        evaluate(channels, f"type1-{PANEL}", **OPTIONS, **options)
+        scores = [float(line["sgcs"]) for line in csv.DictReader(file.read_text().splitlines())]
+        blank[every] = (np.reshape(scores, (16, 8)) == 0).sum(axis=0)
+    assert not (blank[4] % 4).any()
+    assert (blank[4] >= blank[1]).all()
+    assert ((blank[4] == 0) == (blank[1] == 0)).all()
+    assert 0 < np.count_nonzero(blank[1]) < 8
 
 
 def test_no_row_and_no_comparison_depends_on_the_other_budgets():

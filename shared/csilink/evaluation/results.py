@@ -102,7 +102,7 @@ class Result(LayerScore):
         cells = {
             "model": self.model,
             "bits": f"{self.mean_bits:.1f}",
-            "max": f"{self.max_bits:g}",
+            "max": f"{round(self.max_bits, 1):g}",
             "SGCS": f"{self.sgcs:.4f}",
             "p5": f"{self.sgcs_p5:.3f}",
         }

@@ -72,5 +72,5 @@ def checked_timing(
         refresh=given.get("refresh"),
         warm_up=warm_up + left % unit,
         every=every,
-        periods=periods,
+        periods=sorted({*periods, every or 1}),
     )
