@@ -20,7 +20,7 @@ from tests.manual import (
     not_printed,
     row,
 )
-from tests.reading.files import LAYOUTS, save_v73
+from tests.reading.files import LAYOUTS, save_oai, save_v73, whole
 
 EVALUATED = """1,000 channels, panel 8x4, 13 subbands, rank 1
 
@@ -62,6 +62,11 @@ def saved_by_tools(city, tmp_path):
     sparse /= 2 * abs(sparse).max(axis=(1, 2), keepdims=True)
     halves = np.stack([sparse.real, sparse.imag], axis=1)
     savemat(tmp_path / "csinet.mat", {"HT": halves.reshape(48, -1) + 0.5})
+    for frame, channel in enumerate(whole(channels.city("4x1", 51)[:8])):
+        save_oai(tmp_path / "recording" / "csi_rs_channels", channel, frame, 0, 1 + frame)
+    dump = np.ascontiguousarray(whole(some).transpose(0, 2, 3, 1)).view(np.float32).astype("<i2")
+    np.save(tmp_path / "dump", dump)
+    dump.tofile(tmp_path / "dump.bin")
     return tmp_path
 
 

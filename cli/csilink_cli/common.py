@@ -35,7 +35,7 @@ def refuse_file_options(args: FileOptions, source: str) -> None:
 def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path | str | None]) -> None:
     """Before any work: no output may replace an input, a file of a model or another output."""
     taken = [Path(source) for source in inputs if source]
-    taken += [file for folder in taken if folder.is_dir() for file in folder.iterdir()]
+    taken += [file for folder in taken if folder.is_dir() for file in folder.rglob("*")]
     for output in filter(None, outputs):
         check_writable(output)
         for other in taken:

@@ -13,7 +13,9 @@ from csilink.options import MAX_STEP, OPTIONS
 from csilink.options import Option as Declared
 
 MODEL = "a name from `csilink models`, a folder or package.module:Class"
-ChannelsFile = Annotated[Path, Argument(metavar="FILE", help=".npy, .npz, MATLAB or HDF5")]
+ChannelsFile = Annotated[
+    Path, Argument(metavar="FILE", help=".npy, .npz, MATLAB or HDF5; or see --iq and --layout oai")
+]
 Json = Annotated[bool, Option("--json", help="print JSON, not a table")]
 Seed = Annotated[int | None, Option(min=0, max=2**31, metavar="N", help="of all random draws")]
 
@@ -123,7 +125,15 @@ class FileOptions(Array):
     subband_size: Annotated[int | None, text("N", "or how many frequencies make one")] = None
     key: Annotated[str | None, text("NAME", "which of the file's arrays")] = None
     layout: Annotated[
-        str | None, text("TOOL", "deepmimo, sionna, matlab, quadriga, csinet or eigenvectors")
+        str | None,
+        text(
+            "TOOL",
+            "deepmimo, sionna, matlab, quadriga, csinet or eigenvectors; or oai, whose FILE may be "
+            "a folder",
+        ),
+    ] = None
+    iq: Annotated[
+        str | None, text("TYPE", "a file without a header holds I and Q in turn, like int16")
     ] = None
     shape: Annotated[str | None, text("N,N", "unfold each row of a flat array, like 12,32,2")] = (
         None

@@ -1,5 +1,6 @@
 """Files as the field's tools save them."""
 
+import struct
 from itertools import count
 
 import h5py
@@ -61,6 +62,33 @@ def save_v5(file, compressed=False, **variables):
         return {k: stored(v) for k, v in value.items()} if isinstance(value, dict) else value
 
     savemat(file, stored(variables), appendmat=False, do_compression=compressed)
+
+
+def save_oai(folder, channel, frame, slot, time_us=None, fft=1024, shift=0):
+    """As OpenAirInterface's UE records a channel (resource block, rx, tx) of whole numbers.
+
+    Between the blocks' first subcarriers lie other numbers. So they do where the UE's interpolation
+    leaves its remains: at the centre of an odd band, and at the end of the row before.
+    """
+    blocks, rx, ports = channel.shape
+    rows = np.zeros((rx, ports, fft + 32), np.complex64)
+    if blocks % 2 and channel.any():
+        rows[..., np.arange(shift - 6, shift + 6)] = 77
+    for block in np.flatnonzero(channel.any(axis=(1, 2))):
+        first = (fft - 6 * blocks + 12 * block) % fft + shift
+        rows[..., first : first + 12] = 99j
+        rows[..., first] = channel[block]
+    header = struct.pack("<5i", frame, slot, *rows.shape)
+    name, time = ("H", b"") if time_us is None else (f"H_{time_us}", struct.pack("<q", time_us))
+    folder.mkdir(parents=True, exist_ok=True)
+    file = folder / f"{name}_f{frame}_s{slot}.bin"
+    file.write_bytes(header + time + rows.view(np.float32).astype("<i2").tobytes())
+    return file
+
+
+def whole(channels):
+    """In whole numbers, as a receiver of 16 bits has them."""
+    return np.round(4000 * channels / abs(channels).max(axis=(1, 2, 3), keepdims=True))
 
 
 def fields(array):

@@ -34,6 +34,11 @@ def subband_edges(channels: Channels, only: int | None = None) -> Edges:
     return _of_size(frequencies, int(size), count or only)
 
 
+def standard_size(blocks: int) -> int:
+    """The smaller subband of TS 38.214, table 5.2.1.4-2, for a band of so many resource blocks."""
+    return 4 if blocks <= 72 else 8 if blocks <= 144 else 16
+
+
 def grouped(channels: np.ndarray, edges: Edges) -> np.ndarray:
     """Stack the rows of each subband's frequencies, which adds up their HᴴH.
 

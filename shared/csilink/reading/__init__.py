@@ -9,11 +9,13 @@ from pathlib import Path
 
 from csilink.channel.channels import Channels
 from csilink.channel.ports import PortOrder
-from csilink.errors import ChannelError, OptionError, quote
+from csilink.channel.subbands import standard_size
+from csilink.errors import ChannelError, FileError, OptionError, quote
 from csilink.panel import Panel
+from csilink.reading import oai
 from csilink.reading.advice import refusal
 from csilink.reading.axes import LAYOUTS
-from csilink.reading.containers import open_array
+from csilink.reading.containers import naming, open_array, open_iq
 from csilink.reading.meaning import Meaning
 from csilink.reading.port_check import check_port_order
 from csilink.reading.stored import Stored
@@ -26,6 +28,7 @@ def read_channels(
     subbands: int | None = None,
     key: str | None = None,
     layout: str | None = None,
+    iq: str | None = None,
     shape: str | Sequence[int] | None = None,
     axes: str | None = None,
     ports: PortOrder = None,
@@ -41,7 +44,9 @@ def read_channels(
     panel: needless, since the encoder's applies. If given, no other is accepted.
     subbands, subband_size: how many subbands the frequencies make, or how many make one.
     key: which of several arrays.
-    layout: the tool that wrote the array, which brings its axes and its port order.
+    layout: the tool that wrote the array, which brings its axes and its port order. With "oai",
+        `file` is one of OpenAirInterface's recordings, or a folder of them.
+    iq: for a file without a header, the type of its alternating I and Q, such as "int16".
     shape: unfolds a flat array as `numpy.reshape` does. It may leave the first axis out.
     axes: any other order, such as "report,rx,tx,subband", or "report,rx,tx,subband+part" for
         real numbers whose I and Q alternate.
@@ -54,7 +59,9 @@ def read_channels(
         raise OptionError(f"{quote(layout)} is not a layout. Give {', '.join(LAYOUTS)}.")
     stated = None if panel is None else Panel.of(panel)
     given = Meaning(layout, _sizes(shape), axes, ports, subbands, subband_size, stream, zero_nan)
-    stored = open_array(Path(file), key)
+    stored = _open(Path(file), key, iq, given)
+    if layout == "oai" and subbands is None and subband_size is None:
+        given = _in_standard_subbands(given, stored.shape[1], model_subbands)
 
     def check_shape(channels: Channels, panel: Panel | None, only: int | None) -> None:
         if stated and panel not in (None, stated):
@@ -67,6 +74,28 @@ def read_channels(
         channels = given.channels(stored)
     check_ports = check_port_order if ports is None else None
     return replace(channels, check_shape=check_shape, check_ports=check_ports)
+
+
+def _open(file: Path, key: str | None, iq: str | None, given: Meaning) -> Stored:
+    if sum((key is not None, iq is not None, given.layout == "oai")) > 1:
+        raise OptionError("--key, --iq and --layout oai are each for another kind of file.")
+    with naming(file):
+        if given.layout == "oai":
+            stored = oai.open_recording(file, given.stream)
+            return stored._replace(read=naming(file)(stored.read))
+        if oai.is_recording(file):
+            raise FileError(
+                "This is named as OpenAirInterface's recordings are. Give --layout oai."
+            )
+    return open_array(file, key) if iq is None else open_iq(file, iq)
+
+
+def _in_standard_subbands(given: Meaning, blocks: int, only: int | None) -> Meaning:
+    """Frequencies that are resource blocks need not be told their subbands."""
+    size = standard_size(blocks)
+    if only in (None, -(-blocks // size)):
+        return given._replace(subband_size=size)
+    return given._replace(subbands=only)
 
 
 @contextmanager

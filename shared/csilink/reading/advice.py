@@ -64,7 +64,7 @@ def refusal(
     search = _Search(stored, given, panel, only)
     if not given.stream and (fits := search.csinet()):
         return f"{cause}{_listed(fits, stored, given, only)}"
-    if isinstance(cause, NumbersError) or given.layout == "csinet":
+    if isinstance(cause, NumbersError) or given.layout in ("csinet", "oai"):
         return str(cause)
     if not stored.is_complex and evidence.has_one_sign(evidence.leading_numbers(stored)):
         return NO_PHASES

@@ -44,6 +44,7 @@ LAYOUTS = {
     ),
     "matlab": ToolLayout(("subcarrier,symbol,rx,tx", "subcarrier,symbol,rx,tx,report"), "down"),
     "quadriga": ToolLayout(("rx,tx,subcarrier,snapshot", "rx,tx,subcarrier"), "up-paired"),
+    "oai": ToolLayout(("time,subcarrier,rx,tx",)),
     "eigenvectors": ToolLayout(("report,subband,tx", "report,subband,tx,part")),
     # Its ports are angles and its subbands delays, until they are transformed.
     "csinet": ToolLayout(("report,part,tx,subband",)),

@@ -1,4 +1,4 @@
-"""Find the channels' array in a `.npy`, `.npz`, MATLAB or HDF5 file."""
+"""Find the channels' array in a `.npy`, `.npz`, MATLAB or HDF5 file, or in bare I and Q."""
 
 import errno
 import os
@@ -14,7 +14,7 @@ from typing import IO
 
 import numpy as np
 
-from csilink.errors import CsilinkError, FileError, quote
+from csilink.errors import CsilinkError, FileError, OptionError, quote
 from csilink.formats import npy
 from csilink.formats.files import NO_ROOM
 from csilink.reading import mat5
@@ -22,6 +22,7 @@ from csilink.reading.nested import Value, arrays_inside
 from csilink.reading.stored import Box, Stored, numeric, with_pairs
 
 MAX_UNPACKED_BYTES = 1 << 36
+IQ_TYPES = ("int8", "int16", "int32", "float32", "float64")
 _LISTED_ARRAYS = 20
 _OCTAVE = 'Save it again with -v7, as in save("-v7", "channels.mat", "H").'
 _OCTAVE_TEXT = b"# Created by Octave", b"# name: "
@@ -37,18 +38,34 @@ _REFUSED: dict[bytes | tuple[bytes, ...], str] = {
 
 def open_array(file: Path, key: str | None) -> Stored:
     """The array named `key`, or the only one that could hold channels."""
-    with _naming(file):
+    with naming(file):
         with file.open("rb") as stream:
             start = stream.read(npy.HEADER_BYTES)
         stored = _pick(_variables(file, start), key and key.removeprefix("/"))
         if all(stored.shape):
             # What is wrong with the array itself comes before any word on its shape.
             stored.read(tuple(slice(1) for _ in stored.shape))
-    return stored._replace(read=_naming(file)(stored.read), from_matlab=start[:6] == b"MATLAB")
+    return stored._replace(read=naming(file)(stored.read), from_matlab=start[:6] == b"MATLAB")
+
+
+def open_iq(file: Path, kind: str) -> Stored:
+    """A file without a header, in which little-endian I and Q alternate, as a flat array."""
+    if kind not in IQ_TYPES:
+        raise OptionError(f"{quote(kind)} is not a type of I and Q. Give {', '.join(IQ_TYPES)}.")
+    pair = np.dtype([("re", kind), ("im", kind)]).newbyteorder("<")
+    with naming(file), file.open("rb") as stream:
+        if stream.read(6) in (b"\x93NUMPY", b"\x89HDF\r\n", b"MATLAB"):
+            raise FileError("--iq is for a file without a header, and this has one. Use --axes.")
+        pairs, rest = divmod(stream.seek(0, os.SEEK_END), pair.itemsize)
+        if rest or not pairs:
+            raise FileError(f"The file is empty, or ends inside a pair of {kind}.")
+    stored = _npy(npy.NpyHeader((pairs,), "C", pair, 0), lambda: file.open("rb"))
+    assert stored
+    return stored._replace(read=naming(file)(stored.read))
 
 
 @contextmanager
-def _naming(file: Path) -> Iterator[None]:
+def naming(file: Path) -> Iterator[None]:
     """Name the file in what the readers raise, in their many ways, for a damaged one."""
     try:
         yield
@@ -80,7 +97,10 @@ def _variables(file: Path, start: bytes) -> Iterable[tuple[str, Value]]:
     for signature, cause in _REFUSED.items():
         if start.startswith(signature):
             raise FileError(cause)
-    raise FileError("This is not a .npy, .npz, MATLAB or HDF5 file.")
+    raise FileError(
+        "This is not a .npy, .npz, MATLAB or HDF5 file. For channels as bare I and Q, give their "
+        "type, as in --iq int16, and --shape."
+    )
 
 
 def _pick(variables: Iterable[tuple[str, Value]], key: str | None) -> Stored:
