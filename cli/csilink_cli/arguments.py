@@ -28,6 +28,7 @@ from csilink_cli.options import (
     declared,
     ids,
     number,
+    snr_or_auto,
     text,
     writes,
 )
@@ -161,7 +162,8 @@ class Evaluate(Command, FileOptions, Coding):
         float | None, number(-100, 100, "add noise to what is encoded")
     ] = None
     denoise_snr_db: Annotated[
-        float | None, number(-100, 100, "denoise what is encoded, as estimates at this SNR")
+        Any,
+        text("N", "denoise what is encoded, as estimates at this SNR, or auto", parser=snr_or_auto),
     ] = None
     stream: Stream = False
     ahead: Annotated[float, declared("ahead")] = 0.0

@@ -89,6 +89,13 @@ def ids(given: str) -> Any:
     return listed(Declared("", int), given)
 
 
+def snr_or_auto(given: str) -> float | str:
+    try:
+        return given if given == "auto" else float(given)
+    except ValueError:
+        raise BadParameter("give a number or auto") from None
+
+
 def fixed_rank(given: str | int) -> int:
     if given == "auto":
         raise BadParameter("each layer's SGCS needs a fixed rank; `simulate` compares under auto")

@@ -1,4 +1,5 @@
 from .channel.channels import Channels as Channels
+from .channel.whitening import whiten as whiten
 from .client import Client as Client
 from .codecs.base import Budget as Budget
 from .codecs.base import Codec as Codec

@@ -17,6 +17,7 @@ class _Array(Protocol):
 
 Wholes = int | Sequence[int] | _Array
 Levels = float | Sequence[float] | _Array
+EstimationSnr = float | Literal["auto"]
 Cqi = Literal["wideband", "subband"]
 
 
@@ -37,8 +38,8 @@ def _each(summary: str, kind: type, least: float = -math.inf, most: float = math
     return Option(summary, kind, (least, most), each=True)
 
 
-def _decibels(summary: str) -> Option:
-    return _each(summary, float, -MOST_SNR_DB, MOST_SNR_DB)
+def _decibels(summary: str, *words: str) -> Option:
+    return Option(summary, float, (-MOST_SNR_DB, MOST_SNR_DB), words, each=True)
 
 
 class Layout(TypedDict, total=False):
@@ -69,7 +70,8 @@ class Keywords(Layout, total=False):
         bool | None, Option("add the SGCS that the UE finds for its own report, in 4 bits", bool)
     ]
     denoise_snr_db: Annotated[
-        Levels | None, _decibels("the channels are estimates, with this SNR in each entry")
+        Levels | Literal["auto"] | None,
+        _decibels("the channels are estimates, with this SNR in each entry; auto finds it", "auto"),
     ]
 
 

@@ -80,7 +80,9 @@ def warm_up(codec: Codec) -> WarmCodec:
     for rank, count in itertools.product({1, codec.max_rank}, (1, 2)):
         for bits in set(codec.budget(rank)):
             decoder.decode(encoder.encode(channels[:count], bits, rank))
-    encoder.encode(channels, rank="auto", snr_db=0, cqi="subband", monitor=True, denoise_snr_db=0)
+    encoder.encode(
+        channels, rank="auto", snr_db=0, cqi="subband", monitor=True, denoise_snr_db="auto"
+    )
     encoder.encode(noise(codec, rx=_MANY_ROWS)[0])
     if codec.memory:
         sender, receiver = encoder.stream(), decoder.stream()

@@ -28,6 +28,7 @@ from csilink.evaluation.timing import NACK_DELAY, checked_timing
 from csilink.formats.files import atomic_write, check_writable
 from csilink.formats.pictures import check_picture, save_picture
 from csilink.link.request import checked_options
+from csilink.options import EstimationSnr
 from csilink.panel import Panel
 from csilink.registry import ModelLike, load_model
 
@@ -50,7 +51,7 @@ def evaluate(
     compare: Sequence[tuple[str | int, str | int]] = (),
     truth: ArrayLike | Channels | None = None,
     estimation_snr_db: float | None = None,
-    denoise_snr_db: float | None = None,
+    denoise_snr_db: EstimationSnr | None = None,
     snr_db: float | None = None,
     stream: bool = False,
     delay: float = 0,
@@ -76,7 +77,7 @@ def evaluate(
     compare: pairs of rows, each a NAME, a NAME@BITS or a position, to get a paired interval.
     truth: the channels to score against, where `channels` are only estimates.
     estimation_snr_db: add white noise to what is encoded.
-    denoise_snr_db: denoise what is encoded, for every scheme alike.
+    denoise_snr_db: denoise what is encoded, for every scheme alike; "auto" finds the SNR.
     snr_db: add the rates at this SNR. `seed` draws the noise, the losses and the groups of users.
     stream: the channels are (ue, time, subband, rx, tx), and each model sends them as a stream.
     delay: score each precoder on the true channel so many periods after its estimate.
@@ -92,7 +93,7 @@ def evaluate(
         rank,
         seed,
         estimation_snr_db=estimation_snr_db,
-        denoise_snr_db=denoise_snr_db,
+        denoise_snr_db=None if denoise_snr_db == "auto" else denoise_snr_db,
         snr_db=snr_db,
     )
     checked_options({"effort": effort})

@@ -7,7 +7,7 @@ from pydantic import BaseModel
 from csilink.errors import counted
 from csilink.evaluation.curves import SIGNS, Bound
 from csilink.formats.tables import tabulate
-from csilink.options import MAX_EVERY
+from csilink.options import MAX_EVERY, EstimationSnr
 
 # By then the predictor's history is full, and a codec's memory has settled.
 STEADY_STEPS = 32
@@ -179,7 +179,7 @@ class Summary(BaseModel):
     results: list[Result]
     baselines: list[Result]
     comparisons: list[Pair]
-    denoise_snr_db: float | None = None
+    denoise_snr_db: EstimationSnr | None = None
     stream: Timing | None = None
     etype2_curve: list[CurvePoint] = []
 
@@ -219,7 +219,9 @@ class Summary(BaseModel):
         title += f", panel {self.panel}, {counted(self.subbands, 'subband')}, rank {self.rank}"
         if self.estimation_snr_db is not None:
             title += f", estimated at {self.estimation_snr_db:g} dB"
-        if self.denoise_snr_db is not None:
+        if self.denoise_snr_db == "auto":
+            title += ", denoised for the SNR that each shows"
+        elif self.denoise_snr_db is not None:
             title += f", denoised for {self.denoise_snr_db:g} dB"
         return f"{title}\n{self.stream}" if self.stream else title
 

@@ -13,7 +13,9 @@ from csilink.evaluation import rates
 from csilink.evaluation.results import Timing
 from csilink.evaluation.schemes import Scheme
 from csilink.metrics import layer_sgcs
+from csilink.options import EstimationSnr
 from csilink.tracking.denoise import denoise
+from csilink.tracking.noise_floor import estimation_snr_db
 
 
 class Setup(NamedTuple):
@@ -26,7 +28,7 @@ class Setup(NamedTuple):
     estimation_snr_db: float | None
     snr_db: float | None
     seed: int
-    denoise_snr_db: float | None = None
+    denoise_snr_db: EstimationSnr | None = None
     timing: Timing | None = None
 
 
@@ -74,7 +76,9 @@ def run(setup: Setup, schemes: Sequence[Scheme]) -> Iterator[Scores]:
         if chunk.estimates is not None:
             estimates = setup.geometry.ordered(chunk.estimates)
             if setup.denoise_snr_db is not None:
-                estimates = denoise(estimates, setup.geometry.panel, setup.denoise_snr_db)
+                panel = setup.geometry.panel
+                levels = estimation_snr_db(estimates, panel, setup.denoise_snr_db)
+                estimates = denoise(estimates, panel, levels)
             seen = observe(estimates, setup.geometry._replace(order=None), setup.rank)
         results = [scheme.run(seen, chunk.first, setup.geometry.order) for scheme in schemes]
         return score(setup, true, results, chunk.first, chunk.groups)

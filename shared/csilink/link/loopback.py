@@ -15,6 +15,8 @@ from csilink.link.plan import Plan, Planner
 from csilink.link.request import Request
 from csilink.link.sender import Sender, Step
 from csilink.link.track import Track, foresee
+from csilink.options import EstimationSnr
+from csilink.tracking.noise_floor import estimation_snr_db
 
 
 class Outlook:
@@ -28,10 +30,11 @@ class Outlook:
         self._tracks = [Track(shape[1:], geometry.panel) for _ in range(shape[0])]
         self._seen: dict[tuple[int, int, float], Observation] = {}
 
-    def update(self, estimates: np.ndarray, snr_db: float | np.ndarray | None) -> None:
-        levels = np.full(len(estimates), snr_db).tolist()
-        rows = zip(self._tracks, self.geometry.ordered(estimates), levels, strict=True)
-        for track, estimate, level in rows:
+    def update(self, estimates: np.ndarray, snr_db: np.ndarray | EstimationSnr | None) -> None:
+        ordered, levels = self.geometry.ordered(estimates), [None] * len(estimates)
+        if snr_db is not None:
+            levels = estimation_snr_db(ordered, self.geometry.panel, snr_db).tolist()
+        for track, estimate, level in zip(self._tracks, ordered, levels, strict=True):
             track.update(estimate, level, self.predicts)
         self._seen.clear()
 

@@ -48,10 +48,11 @@ class Plan(NamedTuple):
 
     def write(self, chunk: np.ndarray) -> tuple[list[str], Observation]:
         """These channels' reports, and what the codec saw: denoised, if they are estimates."""
-        geometry, request, noise = self.geometry, self.request, self.request.noise(chunk)
+        geometry, chunk = self.geometry._replace(order=None), self.geometry.ordered(chunk)
+        request = self.request.for_estimates(chunk, geometry.panel)
+        noise = request.noise(chunk)
         if "denoise_snr_db" in request.each:
-            chunk = denoise(geometry.ordered(chunk), geometry.panel, request.each["denoise_snr_db"])
-            geometry = geometry._replace(order=None)
+            chunk = denoise(chunk, geometry.panel, request.each["denoise_snr_db"])
         seen = observe(chunk, geometry, request.layers)
         return write(self.codec, seen, request, noise)[0], seen
 

@@ -14,6 +14,8 @@ from csilink.formats.header import Header
 from csilink.formats.per_report import PerReport, compact
 from csilink.formats.reports import Reports
 from csilink.options import MAX_STEP, OPTIONS, Option
+from csilink.panel import Panel
+from csilink.tracking.noise_floor import estimation_snr_db
 
 _NUMBERS = int, float, np.integer, np.floating
 
@@ -23,7 +25,8 @@ class Request:
 
     `bits` and `rank` are always there. The bits count the header too, and are no more than the
     codec can use. Under the rank "auto", `rank` is the most that the UE may choose. A request for
-    no reports keeps one row, so that it still states its options.
+    no reports keeps one row, so that it still states its options. An SNR that is still to be found
+    is NaN.
     """
 
     def __init__(self, header: Header, effort: int, each: dict[str, np.ndarray]) -> None:
@@ -50,6 +53,8 @@ class Request:
             for name, value in given.items()
             if OPTIONS[name].each and value not in ("auto", [])
         }
+        if given.get("denoise_snr_db") == "auto":
+            each["denoise_snr_db"] = np.full(rows, np.nan)
         caps = np.minimum(each.pop("max_rank", codec.max_rank), codec.max_rank)
         ranks = np.full(rows, caps if header.auto else each.get("rank", 1))
         asked = each["bits"].tolist() if "bits" in each else [None] * rows
@@ -100,6 +105,13 @@ class Request:
     def values(self, name: str, default: Any) -> list[Any]:
         """An option's, or the default, for each report."""
         return self.each[name].tolist() if name in self.each else [default] * len(self.pairs)
+
+    def for_estimates(self, estimates: np.ndarray, panel: Panel) -> "Request":
+        """With their SNR, where it was "auto". They are in the panel's port order."""
+        if "denoise_snr_db" not in self.each:
+            return self
+        found = estimation_snr_db(estimates, panel, self.each["denoise_snr_db"])
+        return Request(self.header, self.effort, self.each | {"denoise_snr_db": found})
 
     def noise(self, estimates: np.ndarray) -> np.ndarray | None:
         """Each report's noise power, in the units of its estimate.

@@ -185,6 +185,7 @@ class Sender:
         plan, missing, request = step.plan, step.missing, step.plan.request
         estimates = plan.geometry.ordered(plan.channels.chunk(0, len(missing)))
         sizes, ues = self._sizes(step), self._named(step)
+        request = request.for_estimates(estimates, plan.geometry.panel)
         snr_db = request.values("denoise_snr_db", None)
         for row, (ue, predicts) in enumerate(zip(ues, step.predicts(), strict=True)):
             stop_if_abandoned()
@@ -194,6 +195,7 @@ class Sender:
             estimates = np.array([ue.track.last for ue in ues])
             unknown = np.array(missing) & ~estimates.any(axis=(1, 2, 3))
             step = step._replace(missing=unknown.tolist())
+            request = plan.request.for_estimates(estimates, plan.geometry.panel)
 
         def own(rows: list[int], aheads: Sequence[float]) -> list[Observation]:
             tracks = [ues[row].track for row in rows]
