@@ -22,7 +22,7 @@ _TRIALS = (0, 8, 120)
 _TRACKED, _REMEMBERED = 12, 3
 # How many arrays of a channel's size and of a precoder's the core has in hand at once, without
 # and with those two.
-_CHANNEL_COPIES, _PRECODER_COPIES = (2, 6), (8, 24)
+_CHANNEL_COPIES, _PRECODER_COPIES = (2, 6), (8, 10)
 _ENTRY_BYTES, _JSON_ENTRY_BYTES = 8, 2 * len("-0.000012345678,")
 
 
