@@ -191,6 +191,12 @@ def test_any_gaps_are_no_worse_than_holding_the_last_estimate(rng, pattern):
     assert by_step(later, predicted).mean() > by_step(later, held[:, last]).mean()
 
 
+def test_a_gap_after_the_first_of_exact_estimates_is_filled():
+    still = moving(11, 0, panel="3x1")
+    [predicted] = follow(still, None, [1], "3x1", ~np.isin(np.arange(11), [0, 2, 5, 8, 9]))
+    assert by_step(still, predicted).min() > 0.999
+
+
 def test_an_idle_ue_forgets_and_one_without_a_past_predicts_zeros(rng):
     estimates = noisy(moving(STEPS, 30, ues=1), 10, rng)
     estimates[:, 17] = 0

@@ -12,23 +12,16 @@ from csilink.kernels.jit import kernel
 from csilink.kernels.lanes import LANES, conj, load, power, spread, store, total
 from csilink.tracking.algebra import fast_length, fourier
 from csilink.tracking.autoregression import TINY
-from csilink.tracking.history import (
-    Expected,
-    History,
-    Moment,
-    append,
-    expect,
-    from_blocks,
-    to_blocks,
-)
+from csilink.tracking.expectation import Expected, append, expect
+from csilink.tracking.history import History, Moment, from_blocks, to_blocks
 from csilink.tracking.klt import Bases, to_beams, to_frequencies, to_taps
 
 # A delay, and a phase for each chain, must take this share off the misfit to be believed.
 _DELAY_SHARE, _CHAINS_SHARE = 0.01, 0.03
-# Chains need twice theirs after so many estimates, and more before, when fading is not foreseen.
-_YOUNG = 5
 # And so many variances more, which chance alone may give.
 _CHANCE = 4.0
+# Chains need twice their share at a past of this length, and more while fading is less foreseen.
+_YOUNG = 5
 # The nepers from which a gain is believed; and so many more if nothing could be predicted.
 _LEAST_GAIN, _UNFORESEEN_GAIN = 0.02, 0.1
 # It is read from coefficients so many times over the noise, which need not step with the rest.

@@ -16,7 +16,7 @@ ORDER = 12
 # Each step back, an estimate counts this much less, so that a UE that turns is soon followed.
 _FORGETTING = 0.96
 # The tap's pooled statistics count as so many samples, and as more where noise hides a beam.
-_PRIOR_SAMPLES = 7.0
+_PRIOR_SAMPLES = 10.0
 # This share of a coefficient's power is taken to be unpredictable, which keeps the fit sound.
 _LOADING = 3e-4
 # No predicted branch has more than this many times the power of all branches together.

@@ -11,8 +11,9 @@ from csilink.tracking.align import admit
 from csilink.tracking.autoregression import ORDER
 from csilink.tracking.denoise import noise_share, normalised
 from csilink.tracking.forecast import forecast
-from csilink.tracking.history import SLOTS, History, Moment, begin, learn, rebase, shapes
+from csilink.tracking.history import SLOTS, History, Moment, begin, rebase, shapes
 from csilink.tracking.klt import LARGEST_KLT, Bases, tap_count
+from csilink.tracking.learning import learn
 from csilink.tracking.trust import MOST_TRIALS, Trust
 
 # Predictions are scored at so many frequencies at most.
@@ -80,14 +81,11 @@ class Tracker:
         share = 0.0 if snr_db is None else float(noise_share(snr_db))
         self._now = learn(self._history, self._now, count, rebased, share)
         every = -(-len(unit) // _TRIAL_FREQUENCIES)
-        self._trust.update(
-            steps,
-            count,
-            unit[::every],
-            lambda aheads: self._forecast(
-                np.array(aheads, float), np.ones(len(aheads)), 1.0, every
-            ),
-        )
+
+        def trial(strides: list[int]) -> np.ndarray:
+            return self._forecast(np.array(strides, float), np.ones(len(strides)), 1.0, every)
+
+        self._trust.update(steps, count, unit[::every], trial)
 
     def predict(self, aheads: Sequence[float]) -> np.ndarray:
         """The channel so many periods after the last update. Asking changes no later result.
