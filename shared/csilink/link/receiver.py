@@ -87,9 +87,7 @@ class Receiver:
 
     def drop(self, ues: Wholes) -> None:
         """Forget these UEs, which frees what is held of them."""
-        for ue_id in ue_ids(ues):
-            if ue := self._ues.pop(ue_id, None):
-                self._layers -= ue.turn.layers
+        self._forget(ue_ids(ues))
 
     def restart(self, mask: ArrayLike = True) -> None:
         """Drop these rows of the last step, or all UEs."""
@@ -150,7 +148,7 @@ class Receiver:
             ]
         columns, fields, found = reader.read(arrived, reader.request.layers, recalls)
 
-        self.drop(slot.ues)
+        self._forget(slot.ues)
         for row, (ue, turn, own) in enumerate(zip(ues, turns, _rows(fields), strict=True)):
             (state, age, expected), (rank, cqi, by_subband, quality, check) = (
                 found.get(row, Outcome()),
@@ -177,6 +175,11 @@ class Receiver:
             self._layers += turn.layers
         self._last = arrival
         return _present(arrival, ues)
+
+    def _forget(self, ues: list[int]) -> None:
+        for ue_id in ues:
+            if ue := self._ues.pop(ue_id, None):
+                self._layers -= ue.turn.layers
 
     def _known(self, turn: Turn) -> _KnownUe | None:
         """What is held under its ID, unless that is of an earlier UE."""

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
 
@@ -23,6 +24,7 @@ class Track:
         self._exact, self._measured = True, np.zeros(shape[0], bool)
 
     @staticmethod
+    @lru_cache(maxsize=64)
     def bytes_for(shape: tuple[int, ...], tracked: bool) -> int:
         return 8 * math.prod(shape) + (Tracker.bytes_for(shape) if tracked else 0)
 
