@@ -12,7 +12,7 @@ from tests.format.vectors import (
     CASES,
     FOLDER,
     LOST,
-    STREAM,
+    STREAMS,
     SUBBANDS,
     UNIVERSAL,
     assert_stored,
@@ -40,8 +40,9 @@ def test_stored_reports_of_universal_keep_their_meaning(name):
     assert_stored(name, [vars(Decoder.load().read(Reports.load(FOLDER / f"{name}.json")))])
 
 
-def test_a_stored_stream_keeps_its_meaning():
-    assert_stored(STREAM, received(load_stream(FOLDER / f"{STREAM}.json")))
+@pytest.mark.parametrize("name", STREAMS)
+def test_a_stored_stream_keeps_its_meaning(name):
+    assert_stored(name, received(load_stream(FOLDER / f"{name}.json")))
 
 
 def received(steps):
@@ -81,9 +82,10 @@ def store_what_is_missing():
             reports = Encoder.load(panel=panel).encode(some, subbands=subbands, **options)
             reports.save(file)
             store(name, [vars(Decoder.load().read(reports))])
-    if not (file := FOLDER / f"{STREAM}.json").exists():
-        save_stream(file, sent())
-        store(STREAM, received(load_stream(file)))
+    for name, former in STREAMS.items():
+        if not (former or (file := FOLDER / f"{name}.json").exists()):
+            save_stream(file, sent())
+            store(name, received(load_stream(file)))
 
 
 if __name__ == "__main__":

@@ -15,7 +15,7 @@ from tests.format.vectors import (
     CASES,
     FOLDER,
     LOST,
-    STREAM,
+    STREAMS,
     SUBBANDS,
     UNIVERSAL,
     ZOO,
@@ -48,7 +48,7 @@ def test_the_plain_decoder_imports_nothing_of_csilink():
 
 
 def test_no_stored_vector_is_left_out():
-    assert {file.stem for file in FOLDER.iterdir()} == {*ONE_GEOMETRY, *UNIVERSAL, STREAM}
+    assert {file.stem for file in FOLDER.iterdir()} == {*ONE_GEOMETRY, *UNIVERSAL, *STREAMS}
 
 
 @pytest.mark.parametrize("file", sorted(ZOO.glob("*/manifest.json")), ids=lambda f: f.parent.name)
@@ -85,11 +85,12 @@ def test_it_reads_universal(name):
     assert_stored(name, [link.read(universal(reports), reports)])
 
 
-def test_it_reads_the_stream_which_has_every_kind_of_report():
-    steps = stored(STREAM)["steps"]
-    stream = Stream(universal(steps[0]))
+@pytest.mark.parametrize(("name", "former"), STREAMS.items())
+def test_it_reads_a_stream_which_has_every_kind_of_report(name, former):
+    steps = stored(name)["steps"]
+    stream = Stream(universal(steps[0]), former)
     assert stream.pairing_id == steps[0]["pairing_id"]
-    assert_stored(STREAM, [stream.read(step, LOST.get(n, [])) for n, step in enumerate(steps)])
+    assert_stored(name, [stream.read(step, LOST.get(n, [])) for n, step in enumerate(steps)])
     kinds = {"restart", "predicted", "fresh", "stateless", "lost", "unread", "idle"}
     assert {kind for kind, _ in stream.met} == kinds
     # After the NACK, and after the idle spell.

@@ -40,7 +40,8 @@ UNIVERSAL = {
         {"bits": [53, 120, 300, 600], "rank": "auto", "cqi": "subband", "snr_db": [0, 5, 20, 35]},
     ),
 }  # fmt: skip
-STREAM = "universal-stream"
+# Whether each is a former stream, which can only be read.
+STREAMS = {"universal-stream": True, "universal-settled": False}
 # By step, the UEs whose reports never arrive. The NACK comes two steps later.
 LOST = {5: [0], 13: [3], 24: [1]}
 

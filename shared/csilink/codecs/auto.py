@@ -1,5 +1,6 @@
 """A learned codec that checks its own work, and falls back on a codebook where that does better."""
 
+import copy
 from collections.abc import Iterable
 from functools import cached_property
 
@@ -77,6 +78,14 @@ class AutoCodec(ArrayCodec):
     def memory(self) -> Memory | None:
         own = self.wraps.memory
         return own and own._replace(pairing_id=_auto_id(own.pairing_id))
+
+    @property
+    def former(self) -> Codec | None:
+        if not (wraps := self.wraps.former):
+            return None
+        former = copy.copy(self)
+        former.wraps = wraps
+        return former
 
     def budget(self, rank: int) -> Budget:
         least, default, most = self.wraps.budget(rank)

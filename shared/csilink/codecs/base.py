@@ -151,6 +151,11 @@ class Codec(Model):
         return None
 
     @property
+    def former(self) -> "Codec | None":
+        """The same codec with the `memory` that it had before, to read the streams of that one."""
+        return None
+
+    @property
     def span(self) -> "Codec | None":
         """If a report holds several periods: the codec of all their subbands, period by period."""
         return None

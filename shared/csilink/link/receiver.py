@@ -188,6 +188,8 @@ class Receiver:
 
     def _codec(self, reports: Reports, slot: Slot) -> Codec:
         codec = self._find(slot.codec_id, reports.panel, reports.subbands)
+        if slot.memory and codec.memory and codec.memory.pairing_id != reports.pairing_id:
+            codec = codec.former or codec
         own = codec.memory if slot.memory else codec
         if own is None or reports.pairing_id != own.pairing_id:
             raise PairingError(

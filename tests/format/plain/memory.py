@@ -14,10 +14,13 @@ MODES = [(1, 0), (2, 1), (1, 7)]  # by `restless`
 
 
 class Memory:
-    def __init__(self, model, met):
-        self.model, self.met = model, met
-        self.pairing_id = pairing.of_streams(model.pairing_id, model.manifest)
-        stored = folder.tables(model.path / "stream.npz")
+    def __init__(self, model, met, former):
+        self.model, self.met, self.settled = model, met, 255 if former else 16
+        name = "stream.npz"
+        self.pairing_id = pairing.of_streams(
+            model.pairing_id, model.manifest["files"][name], former
+        )
+        stored = folder.tables(model.path / name)
         self.tables = generator.generate(stored, model.sides, model.order)
         self.predict = Predictor(self.tables, model.sides, model.order)
 
@@ -58,7 +61,7 @@ class Memory:
         e = coder.coefficients(
             interval, self.tables, rank, header, dither=True, local_starts=starts
         )
-        state.advance(step, change, e, expected)
+        state.advance(step, change, e, expected, self.settled)
         last = np.array([layer.last for layer in layers])
         coefficients = (last + state.delta * (self.model.polish(e) - e) / 2) / 2**14
         return self.model.precoder(state.pose, coefficients)

@@ -32,5 +32,5 @@ def on_geometry(model, panel, subbands):
     return digest(f"{model} on {panel}, {subbands} subbands")
 
 
-def of_streams(single, manifest):
-    return digest(f"streams of {single} by {manifest['files']['stream.npz']}")
+def of_streams(single, file_hash, former):
+    return digest(f"streams of {single} by {file_hash}" + ("" if former else ", settled at 16"))

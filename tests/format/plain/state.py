@@ -13,7 +13,7 @@ class Layer:
         self.last, self.second, self.third, self.error, self.lag = np.zeros((5, places), complex)
         self.level, self.sent, self.quiet = np.zeros((3, places))
 
-    def advance(self, c, expected, delta):
+    def advance(self, c, expected, delta, settled=16):
         n = self.count + 1
         m, k, j = min(n, 4), min(n, 8), min(max(n - 1, 1), 4)
         error = clamp(nearest(256 * c * delta, 8), 23000)
@@ -37,7 +37,7 @@ class Layer:
         errors, energy = int(power(error[live]).sum()), int(power(last[live]).sum())
         self.news = min(16384 * errors // (energy + 1), 23000)
         self.usual = ((j - 1) * self.usual + self.news) // j
-        self.count, self.unsent = min(n, 255), 0
+        self.count, self.unsent = min(n, settled), 0
 
 
 class State:
@@ -56,11 +56,11 @@ class State:
     def delta(self):
         return STEP_SIZES[self.index]
 
-    def advance(self, step, change, errors, expected):
+    def advance(self, step, change, errors, expected, settled):
         self.step, self.restless = step, max(self.restless - 1, 0)
         self.index = min(max(self.index + change - 6, 0), 19)
         for number, layer in enumerate(self.layers):
             if number < len(errors):
-                layer.advance(errors[number], expected[number], self.delta)
+                layer.advance(errors[number], expected[number], self.delta, settled)
             else:
                 layer.unsent = min(layer.unsent + 1, 255)

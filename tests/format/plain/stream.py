@@ -23,12 +23,12 @@ def turns(reports, periods):
 
 
 class Stream:
-    def __init__(self, codec):
+    def __init__(self, codec, former=False):
         self.codec, self.periods = codec, getattr(codec, "periods", 1)
         model = codec.model if isinstance(codec, Auto) else codec
         has_memory = isinstance(model, Universal) and "stream.npz" in model.manifest["files"]
         self.met = set()  # each kind of report so far, with its age
-        self.memory = Memory(model, self.met) if has_memory else None
+        self.memory = Memory(model, self.met, former) if has_memory else None
         self.pairing_id = (self.memory or codec).pairing_id
         if self.memory and model is not codec:
             self.pairing_id = pairing.of_auto(self.pairing_id)

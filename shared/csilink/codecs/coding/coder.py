@@ -16,6 +16,7 @@ _NO_PAST = Prediction(
     steps=np.empty((0,) * 2, np.float64),
     local_start=np.empty((0,) * 4, np.int16),
     prior=np.empty((0,) * 4, np.float32),
+    turns=np.empty((0,) * 4, np.float32),
 )
 
 

@@ -34,8 +34,16 @@ def follow_phases(prediction: np.ndarray, target: np.ndarray) -> None:
     """Turn each subband of a target to where it is nearest to the prediction."""
     for layer in range(len(target)):
         for start in range(0, target.shape[3], LANES):
-            overlap = _inner(target, layer, prediction, layer, start) + _LEAST_OVERLAP
+            overlap = inner(target, layer, prediction, layer, start) + _LEAST_OVERLAP
             _turn(target, layer, start, overlap, target)
+
+
+@subroutine
+def turn_subbands(turns: np.ndarray, target: np.ndarray) -> None:
+    """By the phases of planar `turns`, (layer, 2, padded subbands)."""
+    for layer in range(len(turns)):
+        for start in range(0, target.shape[3], LANES):
+            _turn(target, layer, start, load(turns, layer, start), target)
 
 
 @subroutine
@@ -64,7 +72,7 @@ def score(truth: np.ndarray, decoded: np.ndarray, columns: np.ndarray) -> float:
         for layer in range(rank):
             source, removed = decoded, spread(0.0)
             for stronger in range(layer):
-                shared = _inner(columns, stronger, source, layer, start)
+                shared = inner(columns, stronger, source, layer, start)
                 for beam in range(beams):
                     along = shared * load(columns, stronger, beam, start)
                     store(load(source, layer, beam, start) - along, columns, layer, beam, start)
@@ -75,7 +83,7 @@ def score(truth: np.ndarray, decoded: np.ndarray, columns: np.ndarray) -> float:
             scale = 1 / sqrt(energy)
             for beam in range(beams):
                 store(load(source, layer, beam, start) * scale, columns, layer, beam, start)
-            summed += power(_inner(truth, layer, columns, layer, start))
+            summed += power(inner(truth, layer, columns, layer, start))
     return float(total(summed))
 
 
@@ -90,14 +98,14 @@ def gradient_step(truth: np.ndarray, decoded: np.ndarray, columns: np.ndarray) -
     for layer in range(rank):
         energies, scores, live = spread(0.0), spread(0.0), spread(0.0)
         for start in range(0, width, LANES):
-            energies += power(_inner(columns, layer, decoded, layer, start))
-            scores += power(_inner(truth, layer, columns, layer, start))
-            live += min(power(_inner(truth, layer, truth, layer, start)) * (1 / _TINY), 1)
+            energies += power(inner(columns, layer, decoded, layer, start))
+            scores += power(inner(truth, layer, columns, layer, start))
+            live += min(power(inner(truth, layer, truth, layer, start)) * (1 / _TINY), 1)
         scale = np.sqrt(total(scores) / (total(energies) + _TINY))
         mean = total(scores) / (total(live) + _TINY) + _TINY
         for start in range(0, width, LANES):
-            squared = power(_inner(columns, layer, decoded, layer, start)) * scale**2
-            overlap = _inner(truth, layer, columns, layer, start)
+            squared = power(inner(columns, layer, decoded, layer, start)) * scale**2
+            overlap = inner(truth, layer, columns, layer, start)
             stride = sqrt(squared) / ((1 - _DAMPING) * squared + _DAMPING * mean)
             # A subband that decodes to nothing has no gradient, so it starts from the truth.
             toward = stride * overlap + max(1 - squared / _TINY, 0)
@@ -107,14 +115,14 @@ def gradient_step(truth: np.ndarray, decoded: np.ndarray, columns: np.ndarray) -
                 moved += toward * load(truth, layer, beam, start)
                 store(moved - back * load(columns, layer, beam, start), decoded, layer, beam, start)
             for stronger in range(layer):
-                shared = toward * _inner(columns, stronger, truth, layer, start)
+                shared = toward * inner(columns, stronger, truth, layer, start)
                 for beam in range(beams):
                     along = shared * load(columns, stronger, beam, start)
                     store(load(decoded, layer, beam, start) - along, decoded, layer, beam, start)
 
 
 @subroutine
-def _inner(first: np.ndarray, one: int, second: np.ndarray, other: int, start: int) -> np.ndarray:
+def inner(first: np.ndarray, one: int, second: np.ndarray, other: int, start: int) -> np.ndarray:
     """first[one]ᴴ second[other], for a lanes' worth of subbands."""
     summed = spread(0j)
     for beam in range(first.shape[1]):

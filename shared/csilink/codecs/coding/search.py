@@ -12,7 +12,14 @@ import numpy as np
 from csilink.codecs.coding import intervals
 from csilink.codecs.coding.context import Context, starting_from
 from csilink.codecs.coding.delays import Delays, add_wave, transform
-from csilink.codecs.coding.gradient import align, first_target, follow_phases, gradient_step, score
+from csilink.codecs.coding.gradient import (
+    align,
+    first_target,
+    follow_phases,
+    gradient_step,
+    score,
+    turn_subbands,
+)
 from csilink.codecs.coding.quantiser import (
     NONE,
     QuantiserPass,
@@ -74,17 +81,19 @@ class Prediction(NamedTuple):
 
     grids: np.ndarray  # (report, ...) of subbands
     steps: np.ndarray  # (report, candidate): the step that the header names
-    local_start: np.ndarray  # (report, layer, position, channel), in position of the context's
-    prior: np.ndarray  # (report, layer, beam, tap), in position of the geometry's
+    local_start: np.ndarray  # (report, layer, position, channel), in place of the context's
+    prior: np.ndarray  # (report, layer, beam, tap), in place of the geometry's
+    turns: np.ndarray  # planar (report, layer, 2, subband): each pass turns its target by these
 
 
 class _Report(NamedTuple):
-    """What a report's candidates share. Without a past, the grid `expected` has no layers."""
+    """What a report's candidates share. Without a past, `expected` and `turns` have no layers."""
 
     context: Context
     delays: Delays
     prior: np.ndarray
     expected: np.ndarray
+    turns: np.ndarray
 
 
 class _Kind(NamedTuple):
@@ -126,6 +135,7 @@ def search(
             delays,
             past.prior[report] if predicted else usual_prior,
             past.grids[report] if predicted else target[:0],
+            past.turns[report] if predicted else target[0, :0],
         )
         losses, multiplier, kappa, restarts = all_losses[report], 0.0, _FIRST_KAPPA, 0
         for number, each in enumerate(rounds):
@@ -160,9 +170,10 @@ def _pass(
 
     A candidate's last pass is done again, in coarser steps, until it misses no vital coefficient.
     """
-    (context, delays, prior, expected), (paths, step, last) = report, kind
+    (context, delays, prior, expected, turns), (paths, step, last) = report, kind
     tree, offsets, target, taps, columns = scratch
     bits = len(offsets) - intervals.header_bits(context.header_weights, own.headers)
+    turn_subbands(turns, target)
     _add(expected, -1.0, target)
     transform(delays.analysis, target, LEAST_RATE * multiplier * delays.analysis.shape[1], taps)
     if paths or not multiplier:

@@ -1,7 +1,9 @@
 """The universal model, and its codec for one geometry."""
 
+import copy
 from collections.abc import Mapping
 from functools import cached_property
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -27,6 +29,14 @@ STREAM_FILE = "stream.npz"
 _CELL_BYTES = 10_000
 
 
+class Streams(NamedTuple):
+    """What decides the meaning of a model's streams. `meaning` spells it out for the pairing ID."""
+
+    tables: Mapping[str, np.ndarray]
+    settled: int
+    meaning: str
+
+
 class UniversalModel(LearnedModel):
     """Without `STREAM_FILE`, which the pairing ID leaves out, a stream is single reports."""
 
@@ -36,10 +46,19 @@ class UniversalModel(LearnedModel):
             raise ModelError(f"It states {self.subbands} subbands, and can take {MAX_SUBBANDS}.")
         check_tables(self.tables)
         self.post_filter = self.network("polisher.onnx", (patches.INPUTS,), (patches.OUTPUTS,))
-        self.stream_tables = None
+        self.streams = None
         if STREAM_FILE in contents:
-            self.stream_tables = unpack_tables(contents[STREAM_FILE])
-            check_stream(self.stream_tables)
+            tables, digest = unpack_tables(contents[STREAM_FILE]), manifest.files[STREAM_FILE]
+            check_stream(tables)
+            self.streams = Streams(tables, state.SETTLED, f"{digest}, settled at {state.SETTLED}")
+
+    @cached_property
+    def former(self) -> Self:
+        """The same model with the streams of format 2, whose count never settled."""
+        assert self.streams
+        former, digest = copy.copy(self), self.manifest.files[STREAM_FILE]
+        former.streams = Streams(self.streams.tables, state.MOST_COUNTED, digest)
+        return former
 
     def bind(self, panel: Panel, subbands: int) -> Codec:
         return UniversalCodec(self, Binding(self.tables, panel, subbands))
@@ -56,10 +75,14 @@ class UniversalCodec(ArrayCodec):
 
     @cached_property
     def memory(self) -> Memory | None:
-        if self._model.stream_tables is None:
+        if not self._model.streams:
             return None
-        meaning = f"streams of {self.pairing_id} by {self._model.manifest.files[STREAM_FILE]}"
+        meaning = f"streams of {self.pairing_id} by {self._model.streams.meaning}"
         return Memory(pairing_id(meaning), state.blank(1, 1, self.binding.grid.cells)[0, 0])
+
+    @property
+    def former(self) -> Codec | None:
+        return self.memory and self._model.former.codec_for(self.panel, self.subbands)
 
     def budget(self, rank: int) -> Budget:
         least = self.binding.pose.bits + LEAST_LAYER_BITS * rank
@@ -85,5 +108,5 @@ class UniversalCodec(ArrayCodec):
 
     @cached_property
     def _stream(self) -> StreamCoder:
-        assert self._model.stream_tables is not None
-        return StreamCoder(self._single, self._model.stream_tables)
+        assert self._model.streams
+        return StreamCoder(self._single, self._model.streams.tables, self._model.streams.settled)

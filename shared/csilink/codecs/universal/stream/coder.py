@@ -24,6 +24,7 @@ from csilink.codecs.universal.stream.headers import (
     UNSTEADY,
     UNSURE,
 )  # fmt: skip
+from csilink.codecs.universal.stream.phases import steer
 from csilink.codecs.universal.stream.state import STEPS, VALUE_BITS
 from csilink.codecs.universal.stream.temporal_prior import TemporalPrior, Weights, predict
 from csilink.groups import groups
@@ -76,10 +77,15 @@ class Reference(NamedTuple):
 
 
 class StreamCoder:
-    """Both ends' steps from one state to the next, as in `Codec.write` and `Codec.read`."""
+    """Both ends' steps from one state to the next, as in `Codec.write` and `Codec.read`.
 
-    def __init__(self, single: SingleCoder, tables: Mapping[str, np.ndarray]) -> None:
-        self._single, self._bound = single, single.binding
+    A layer's `count` of reports stops at `settled`.
+    """
+
+    def __init__(
+        self, single: SingleCoder, tables: Mapping[str, np.ndarray], settled: int = state.SETTLED
+    ) -> None:
+        self._single, self._bound, self._settled = single, single.binding, settled
         self._weights, self.scan = Weights.of(tables), Scan.of(self._bound)
         header = headers.running_sums([tables["change_weights"]]), tables["change_embed"][None]
         self.context = generate(tables, self._bound.grid, self._bound.order, header)
@@ -161,7 +167,7 @@ class StreamCoder:
                     index = fields["step_index"] + parsed.header[:, LEADING] - STEP_REACH
                     fields["step_index"] = index.clip(0, len(STEPS) - 1)
                     fields["mode_context"] = max(mode_context - 1, STEADY)
-                    state.advance(after, own.temporal_prior.expected, parsed.values)
+                    state.advance(after, own.temporal_prior.expected, parsed.values, self._settled)
                 yield ues, mode, parsed, after
 
     def ages(self, bits: np.ndarray) -> np.ndarray:
@@ -236,7 +242,10 @@ class StreamCoder:
         indices = indices.clip(last - STEP_REACH, last + STEP_REACH).clip(0, len(STEPS) - 1)
         fields = np.zeros((*indices.shape, LEADING + 1), np.int64)
         fields[..., 0], fields[..., LEADING] = reference.ages[:, None], indices - last + STEP_REACH
-        past = Prediction(grids, STEPS[indices] * 2.0**-VALUE_BITS, local_start, prior)
+        turns = steer(
+            coder.delays, coder.prior, truths, grids, multipliers, reference.states, expected
+        )
+        past = Prediction(grids, STEPS[indices] * 2.0**-VALUE_BITS, local_start, prior, turns)
         candidates = truths[:, None].repeat(count, axis=1)
         bits, scores = coder.search(candidates, fields, length, ROUNDS[effort], past)
         best = np.arange(len(bits)), scores.argmax(axis=1)

@@ -21,7 +21,7 @@ POSITION = np.dtype([
 ])  # fmt: skip
 # Read as a position, a summary is an empty one, and so stands for a neighbour that is not there.
 SUMMARY = np.dtype([
-    ("count", np.int16),  # the layer's reports so far
+    ("count", np.int16),  # the layer's reports so far, until it has settled
     ("unsent", np.int16),  # reports since the last that had this layer
     ("innovation", np.int16),  # the share of its energy that was sent last time
     ("mean_innovation", np.int16),
@@ -32,6 +32,9 @@ SUMMARY = np.dtype([
 # The quantiser's steps, half an octave apart.
 STEPS = np.array([(16, 23)[index % 2] << index // 2 for index in range(20)])
 MOST_COUNTED = 255
+# The temporal prior is not told of more reports than this, so that it never meets an age that its
+# training has not.
+SETTLED = 16
 _MOST_VALUE, _MOST_CORRELATION = 23000, 3 << RATIO_BITS - 1
 # A running mean is the plain one of up to so many reports.
 _VALUE_SPAN, _ERROR_SPAN = 4, 8
@@ -69,7 +72,7 @@ def begin(values: np.ndarray, poses: np.ndarray, states: np.ndarray) -> None:
             energy += real * real + imag * imag
         if energy:
             step = (_FIRST_NORM << POINT_BITS) // root(energy)
-            _advance(states[ue, layer], nothing, values[ue, layer], step)
+            _advance(states[ue, layer], nothing, values[ue, layer], step, SETTLED)
             if not layer:
                 own["step_index"] = max(int(np.searchsorted(STEPS, step, side="right")) - 1, 0)
         for field in range(poses.shape[1]):
@@ -77,12 +80,12 @@ def begin(values: np.ndarray, poses: np.ndarray, states: np.ndarray) -> None:
 
 
 @kernel
-def advance(states: np.ndarray, expected: np.ndarray, values: np.ndarray) -> None:
+def advance(states: np.ndarray, expected: np.ndarray, values: np.ndarray, settled: int) -> None:
     """Add the errors that were sent, (ue, layer, position) in steps, to the prediction."""
     for ue, layer in np.ndindex(states.shape[:2]):
         own, step = states[ue, layer], STEPS[summary(states[ue, 0])["step_index"]]
         if layer < values.shape[1]:
-            _advance(own, expected[ue, layer], values[ue, layer], step)
+            _advance(own, expected[ue, layer], values[ue, layer], step, settled)
         else:
             whole = summary(own)
             whole["unsent"] = min(whole["unsent"] + 1, MOST_COUNTED)
@@ -104,7 +107,9 @@ def last_values(states: np.ndarray) -> np.ndarray:
 
 
 @subroutine
-def _advance(layer: np.ndarray, expected: np.ndarray, values: np.ndarray, step: int) -> None:
+def _advance(
+    layer: np.ndarray, expected: np.ndarray, values: np.ndarray, step: int, settled: int
+) -> None:
     positions, whole, innovation, energy = layer.view(POSITION), summary(layer), 0, 0
     count = whole["count"] + 1
     for position in range(len(values)):
@@ -132,7 +137,7 @@ def _advance(layer: np.ndarray, expected: np.ndarray, values: np.ndarray, step: 
     whole["innovation"] = min((innovation << VALUE_BITS) // (energy + 1), _MOST_VALUE)
     span = min(max(count - 1, 1), _VALUE_SPAN)
     whole["mean_innovation"] = ((span - 1) * whole["mean_innovation"] + whole["innovation"]) // span
-    whole["count"], whole["unsent"] = min(count, MOST_COUNTED), 0
+    whole["count"], whole["unsent"] = min(count, settled), 0
 
 
 @subroutine
