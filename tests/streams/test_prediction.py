@@ -192,8 +192,8 @@ def test_any_gaps_are_no_worse_than_holding_the_last_estimate(rng, pattern):
 
 
 def test_a_gap_after_the_first_of_exact_estimates_is_filled():
-    still = moving(11, 0, panel="3x1")
-    [predicted] = follow(still, None, [1], "3x1", ~np.isin(np.arange(11), [0, 2, 5, 8, 9]))
+    still = moving(17, 0, panel="3x1")
+    [predicted] = follow(still, None, [1], "3x1", ~np.isin(np.arange(17), [0, 2, 5, 15, 16]))
     assert by_step(still, predicted).min() > 0.999
 
 
