@@ -98,9 +98,10 @@ def test_errors_count_from_the_start_of_a_request_that_is_done_in_slices(link, h
 
 def test_a_padded_or_cut_report_is_refused_and_format_1_is_still_taken(link, http, city):
     url, (reports, precoders) = f"{link[1].url}/v1/decode", through("urban-8x4", city[0], bits=45)
-    for changed in (reports[0] + "000", reports[0][:40]):
+    causes = {reports[0] + "000": "48 bits, which is over", reports[0][:40]: "40 bits, not 45"}
+    for changed, cause in causes.items():
         response = http.post(url, json=reports.to_dict() | {"reports": [changed]})
-        assert f"{len(changed)} bits, not 45" in detail(response, 422)
+        assert cause in detail(response, 422)
     old = {"pairing_id": reports.pairing_id, "rank": 1, "reports": list(reports)}
     np.testing.assert_allclose(http.post(url, json=old).json()["real"], precoders.real, atol=1e-6)
 

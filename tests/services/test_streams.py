@@ -20,7 +20,7 @@ from tests.moving import PANEL, Chained, moving
 from tests.services.calls import serving, total, wait_until
 
 TOKEN, ETYPE2 = "sesame", f"etype2-c1-{PANEL}"
-LIMITS = {"MAX_STREAMS": "2", "MAX_STREAM_BYTES": "4000000", "STREAM_IDLE_S": "2", "TOKEN": TOKEN}
+LIMITS = {"MAX_STREAMS": "2", "MAX_STREAM_BYTES": "6000000", "STREAM_IDLE_S": "2", "TOKEN": TOKEN}
 LIMITS |= {"MAX_BODY_BYTES": "400000", "MAX_EFFORT": "1"}
 OPTIONS = "bits", "rank", "effort", "snr_db", "cqi", "ahead", "ports", "channels", "self", "x"
 
@@ -170,10 +170,10 @@ def test_limits_and_a_dropped_connection_that_frees_all(guarded, http, steps):
         with refused(413, "would hold"):
             one.encode(np.concatenate(steps[:2]))
         one.encode(steps[0])
-        with refused(503, "limit of 4,000,000 bytes"):
+        with refused(503, "limit of 6,000,000 bytes"):
             other.encode(steps[0])
         assert total(http, ue, "csilink_streams") == 2
-        assert total(http, ue, "csilink_stream_bytes") > 2_000_000
+        assert total(http, ue, "csilink_stream_bytes") > 3_000_000
         one._socket.close_socket()
         wait_until(lambda: not total(http, ue, "csilink_stream_bytes"))
         assert other.encode(steps[0]).stream.step == 0

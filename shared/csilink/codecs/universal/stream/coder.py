@@ -55,6 +55,8 @@ _JUMPED_SHARE, _SURPRISING_CHANGE = 0.5, 4
 _POOR_SGCS = 0.5
 # The post-filter knows whole reports, and is about half right on the errors of a prediction.
 _FILTERED_SHARE = 0.5
+# The first and the last. NumPy clips to its own integers in half the time.
+_STEP_INDICES = np.int64(0), np.int64(len(STEPS) - 1)
 
 
 class Reference(NamedTuple):
@@ -165,7 +167,7 @@ class StreamCoder:
                     after = own.states.copy()
                     fields = state.of_ues(after)
                     index = fields["step_index"] + parsed.header[:, LEADING] - STEP_REACH
-                    fields["step_index"] = index.clip(0, len(STEPS) - 1)
+                    fields["step_index"] = index.clip(*_STEP_INDICES)
                     fields["mode_context"] = max(mode_context - 1, STEADY)
                     state.advance(after, own.temporal_prior.expected, parsed.values, self._settled)
                 yield ues, mode, parsed, after
@@ -239,7 +241,7 @@ class StreamCoder:
         last = state.of_ues(reference.states)["step_index"][:, None]
         suited = np.log2(multipliers / MULTIPLIER_PER_STEP * (2.0**VALUE_BITS / STEPS[0]) ** 2)
         indices = np.floor(suited[:, None] + 1 - count / 2).astype(np.int64) + np.arange(count)
-        indices = indices.clip(last - STEP_REACH, last + STEP_REACH).clip(0, len(STEPS) - 1)
+        indices = indices.clip(last - STEP_REACH, last + STEP_REACH).clip(*_STEP_INDICES)
         fields = np.zeros((*indices.shape, LEADING + 1), np.int64)
         fields[..., 0], fields[..., LEADING] = reference.ages[:, None], indices - last + STEP_REACH
         turns = steer(
