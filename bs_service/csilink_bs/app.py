@@ -69,12 +69,12 @@ class BsService(Service):
         return Reply([npy.header_bytes(shape, np.dtype(np.complex64)), *arrays], is_binary=True)
 
     def _find(self, reports: Reports) -> Codec:
-        return Decoder(self.catalog).reader(reports).codec
+        return Decoder(self.catalog, None, self.calibrations).reader(reports).codec
 
 
 async def _decode(job: Job, warm: WarmCodec, reports: Reports, span: slice) -> Csi:
     ports = None if reports.ports is None else tuple(reports.ports)
-    kind = warm.codec.pairing_id, ports, reports.bits is None, reports.header
+    kind = warm.codec.pairing_id, ports, reports.bits is None, reports.header, reports.calibration
     some = reports[span] if len(job.slices) > 1 else reports
     try:
         return await job.run_together(kind, _decode_all, (warm, some))

@@ -50,4 +50,5 @@ class Receiving(StreamEnd):
         return warm.decoder.stream(), warm
 
     def _find(self, reports: Reports) -> Codec:
-        return Decoder(self._service.catalog).stream().check(reports).codec
+        decoder = Decoder(self._service.catalog, None, self._service.calibrations)
+        return decoder.stream().check(reports).codec

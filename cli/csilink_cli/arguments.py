@@ -16,6 +16,8 @@ from csilink_cli.options import (
     MODEL,
     Array,
     Budgets,
+    CalibrationFile,
+    CalibrationFiles,
     ChannelsFile,
     Coding,
     FileOptions,
@@ -102,6 +104,7 @@ class Serve(Command, Array):
     model: Annotated[
         tuple[str, ...], text("MODEL", f"serve only these: {MODEL}; may be repeated")
     ] = ()
+    calibration: CalibrationFiles = ()
     allow_open: Annotated[
         bool, Option("--allow-open", help="listen beyond loopback without CSILINK_TOKEN")
     ] = False
@@ -115,6 +118,7 @@ class Encode(Command, FileOptions):
     file: ChannelsFile
     output: Annotated[Path, writes("FILE", "reports.json")]
     model: Annotated[str | None, text("MODEL", f"{MODEL} (default: universal)")] = None
+    calibration: CalibrationFile = None
     stream: Stream = False
     ues: Annotated[Any, text("N,N", "a stream's IDs of UEs, or a file of them", parser=ids)] = None
     missing: Annotated[
@@ -134,6 +138,7 @@ class Decode(Command, Array):
         str | None,
         text("MODEL", "a folder or package.module:Class; others are found by pairing ID"),
     ] = None
+    calibration: CalibrationFiles = ()
     stream: Annotated[
         bool, Option("--stream", help="a whole stream, to (ue, time, subband, tx, layer)")
     ] = False
@@ -154,6 +159,7 @@ class Evaluate(Command, FileOptions, Coding):
     snr_db: Annotated[float | None, number(-100, 100, "add spectral efficiencies at this SNR")] = (
         None
     )
+    calibration: CalibrationFile = None
     truth: Annotated[Path | None, text("FILE", "score against these channels instead")] = None
     truth_key: Annotated[str | None, text("NAME", "their array, in that file or else in FILE")] = (
         None
@@ -191,6 +197,24 @@ class Evaluate(Command, FileOptions, Coding):
     json: Json = False
     per_sample: Annotated[Path | None, text("FILE", "keep every score, as CSV")] = None
     plot: Annotated[Path | None, text("FILE", "draw the scores, as .png, .pdf or .svg")] = None
+
+
+class Calibrate(Command, FileOptions):
+    """Find each port's gain, phase and delay."""
+
+    file: Annotated[Path, Argument(metavar="FILE", help="channels, or reports as .json")]
+    output: Annotated[Path, writes("FILE", "array.json")]
+    stream: Stream = False
+    frequencies: Annotated[
+        int | None, number(1, 10**6, "for reports: how many their channels had (default: subbands)")
+    ] = None
+    model: Annotated[str | None, text("MODEL", "for reports: as for `csilink decode`")] = None
+    calibration: Annotated[
+        Path | None, text("FILE", "for reports: the one that they were written with")
+    ] = None
+    plot: Annotated[
+        Path | None, text("FILE", "draw the ports and the beams, as .png, .pdf or .svg")
+    ] = None
 
 
 class Simulate(Command, FileOptions, Coding):

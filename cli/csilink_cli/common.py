@@ -1,5 +1,7 @@
 """What several commands do: open channels, guard outputs, and show progress."""
 
+import shlex
+import sys
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -11,6 +13,7 @@ from csilink.channel.channels import Channels
 from csilink.codecs.base import Model
 from csilink.errors import FileError, OptionError
 from csilink.evaluation.api import shared_geometry
+from csilink.evaluation.calibrate import advice
 from csilink.formats.files import check_writable
 from csilink_cli.options import FileOptions
 
@@ -24,12 +27,31 @@ def open_channels(
     return read_channels(file, **options)
 
 
-def refuse_file_options(args: FileOptions, source: str) -> None:
+def refuse_file_options(args: FileOptions, source: str, *but: str) -> None:
     """The reader's options would go unheard where no file of channels is read."""
     for name, value in args.reading.items():
-        if name not in ("panel", "subbands") and value is not None and value is not False:
+        if name not in ("panel", "subbands", *but) and value is not None and value is not False:
             option = name.replace("_", "-")
             raise OptionError(f"--{option} is for a file of channels, which {source} is not.")
+
+
+def advise_calibration(
+    file: Path, args: FileOptions, channels: Channels, models: Iterable[Model]
+) -> None:
+    """Say so if calibrating would gain much, with the command that does it."""
+    panel, only = shared_geometry(list(models), args.panel)
+    if trial := advice(channels, panel, only):
+        given = args.reading | {"panel": panel, "stream": bool(channels.steps)}
+        words = ["csilink", "calibrate", str(file)]
+        for name, value in (given | {"subbands": args.subbands or only}).items():
+            if value:
+                words += [f"--{name.replace('_', '-')}", *([] if value is True else [str(value)])]
+        print(
+            f"This array is not calibrated: SGCS at {trial.bits} bits would rise from "
+            f"{trial.before:.2f} to {trial.after:.2f}. Run\n  {shlex.join(words)} -o array.json\n"
+            "and then add --calibration array.json.",
+            file=sys.stderr,
+        )
 
 
 def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path | str | None]) -> None:

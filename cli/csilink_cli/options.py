@@ -17,6 +17,13 @@ ChannelsFile = Annotated[
     Path, Argument(metavar="FILE", help=".npy, .npz, MATLAB or HDF5; or see --iq and --layout oai")
 ]
 Json = Annotated[bool, Option("--json", help="print JSON, not a table")]
+CalibrationFile = Annotated[
+    Path | None, Option(metavar="FILE", help="the array's, from `csilink calibrate`")
+]
+CalibrationFiles = Annotated[
+    tuple[Path, ...],
+    Option(metavar="FILE", help="from `csilink calibrate`; a BS may hold several"),
+]
 Seed = Annotated[int | None, Option(min=0, max=2**31, metavar="N", help="of all random draws")]
 
 

@@ -1,3 +1,4 @@
+from .calibration.array import Calibration as Calibration
 from .channel.channels import Channels as Channels
 from .channel.whitening import whiten as whiten
 from .client import Client as Client
@@ -16,6 +17,7 @@ from .errors import ReportError as ReportError
 from .errors import ServiceError as ServiceError
 from .errors import UnknownModelError as UnknownModelError
 from .evaluation.api import evaluate as evaluate
+from .evaluation.calibrate import calibrate as calibrate
 from .evaluation.sgcs import sgcs as sgcs
 from .formats.reports import Reports as Reports
 from .formats.steps import load_stream as load_stream

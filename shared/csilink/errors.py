@@ -9,7 +9,7 @@ CsilinkError
 ├── ServiceError       a service's refusal, or a stream's lost connection
 └── ModelError         a model folder that is damaged
     ├── UnknownModelError   no model has this name
-    └── PairingError        the reports belong to another model
+    └── PairingError        the reports belong to another model or calibration
 """
 
 import reprlib

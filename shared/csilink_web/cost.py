@@ -6,9 +6,10 @@ of the next.
 """
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
-from csilink import Decoder, Encoder
+from csilink import Calibration, Decoder, Encoder
 from csilink.codecs.base import Codec
 from csilink_web.quotas import Claim
 
@@ -37,9 +38,12 @@ class Cost(NamedTuple):
 class WarmCodec:
     """A codec, its two ends, and the seconds of its pass: more than `PASS_S` if it is slower."""
 
-    def __init__(self, codec: Codec, pass_s: float = PASS_S) -> None:
+    def __init__(
+        self, codec: Codec, pass_s: float = PASS_S, calibrations: Sequence[Calibration] = ()
+    ) -> None:
         self.codec, self.pass_s = codec, pass_s
-        self.encoder, self.decoder = Encoder(codec), Decoder(codec)
+        self.encoder = Encoder(codec, calibration=next(iter(calibrations), None))
+        self.decoder = Decoder(codec, calibration=list(calibrations))
 
     def encoding(
         self,

@@ -3,6 +3,7 @@
 import os
 import socket
 import sys
+from collections.abc import Sequence
 
 import orjson
 import uvicorn
@@ -13,7 +14,7 @@ from csilink.panel import Panel
 from csilink.registry import Catalog
 from csilink_web.doors.access import is_exposed
 from csilink_web.lifetime import supervising
-from csilink_web.settings import ServiceSettings
+from csilink_web.settings import ServiceSettings, held_calibrations
 
 
 def serve(
@@ -25,11 +26,14 @@ def serve(
     bs_url: str | None,
     allow_open: bool,
     panel: str | None = None,
+    calibrations: Sequence[str] = (),
 ) -> None:
     """Check all that could be wrong, then serve the app that `factory` makes until a signal."""
     # Workers are new processes, and take their settings from the environment.
     if models:
         os.environ["CSILINK_MODELS"] = orjson.dumps(models).decode()
+    if calibrations:
+        os.environ["CSILINK_CALIBRATIONS"] = orjson.dumps(calibrations).decode()
     if bs_url:
         os.environ["CSILINK_BS_URL"] = bs_url
     if allow_open:
@@ -40,9 +44,12 @@ def serve(
         settings = ServiceSettings()
     except ValidationError as error:
         raise OptionError(f"A setting is wrong: {explain(error)}.") from None
-    except ValueError:
-        raise OptionError('CSILINK_MODELS must be a JSON list, like ["paper"].') from None
+    except ValueError as error:
+        name = "CALIBRATIONS" if "calibrations" in str(error) else "MODELS"
+        example = "array.json" if name == "CALIBRATIONS" else "paper"
+        raise OptionError(f'CSILINK_{name} must be a JSON list, like ["{example}"].') from None
     Catalog(settings.models)
+    held_calibrations(settings, at_ue=factory.startswith("csilink_ue"))
     _check_address(host, port, may_expose=settings.allow_open or bool(settings.token))
     with supervising(settings.stop_with_stdin) as folder:
         # prometheus_client reads this as it is imported, which the app is the first to do.

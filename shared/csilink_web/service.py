@@ -21,7 +21,7 @@ from csilink_web.lifetime import follow_parent, give_up
 from csilink_web.problems import unavailable
 from csilink_web.quotas import Claim, Quotas, release_memory
 from csilink_web.schemas import ModelInfo, ModelList
-from csilink_web.settings import ServiceSettings
+from csilink_web.settings import ServiceSettings, held_calibrations
 from csilink_web.warm import CodecCache
 from csilink_web.work import Dispatcher, Job
 
@@ -45,13 +45,18 @@ class Service(ABC):
     """A subclass adds its operations and its end of a stream."""
 
     title: str
+    is_ue = False
     # Functions of a codec that compile what only this service needs.
     warmings: tuple[Callable[[Codec], None], ...] = ()
 
     def __init__(self, settings: ServiceSettings | None = None) -> None:
         self.settings = settings or ServiceSettings()
         self.catalog, self.quotas = Catalog(self.settings.models), Quotas(self.settings)
-        self.codecs, self._dispatcher = CodecCache(self.settings.models), Dispatcher()
+        self.calibrations = held_calibrations(self.settings, self.is_ue)
+        if self.is_ue and self.calibrations:
+            self.settings = self.settings.model_copy(update={"panel": self.calibrations[0].panel})
+        self.codecs = CodecCache(self.settings.models, self.calibrations)
+        self._dispatcher = Dispatcher()
         # A body that runs, and its panel, once the default model is warm.
         self.example: tuple[dict[str, Any], Panel] | None = None
         self._warm = False

@@ -5,6 +5,8 @@ from typing import Annotated
 from pydantic import Field, HttpUrl, PositiveFloat, PositiveInt, SecretStr, field_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
+from csilink.calibration.array import Calibration, by_id
+from csilink.errors import OptionError
 from csilink.options import MAX_EFFORT
 from csilink.panel import Panel
 
@@ -18,6 +20,7 @@ class ServiceSettings(BaseSettings):
 
     models: list[str] = []
     panel: str | None = None
+    calibrations: list[str] = []
     token: SecretStr | None = None
     allow_open: bool = False
     bs_url: HttpUrl | None = None
@@ -50,3 +53,13 @@ class ServiceSettings(BaseSettings):
         if token and not all("!" <= character <= "~" for character in token.get_secret_value()):
             raise ValueError("a token is printable ASCII without spaces")
         return token
+
+
+def held_calibrations(settings: ServiceSettings, at_ue: bool) -> list[Calibration]:
+    """A UE writes every report with its own, so it has one at most, and of its own panel."""
+    held = list(by_id(settings.calibrations).values())
+    if at_ue and held[1:]:
+        raise OptionError("A UE has one calibration, that of its BS. Only a BS holds several.")
+    if at_ue and held and settings.panel not in (None, held[0].panel):
+        raise OptionError(f"The calibration is for {held[0].panel}, and not {settings.panel}.")
+    return held

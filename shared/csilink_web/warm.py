@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from csilink import Decoder, Encoder
+from csilink import Calibration, Decoder, Encoder
 from csilink.codecs.base import Codec
 from csilink.codecs.bound import are_too_many
 from csilink_web.compiling import compiled_apart
@@ -29,8 +29,8 @@ _REPORTS = 2
 class CodecCache:
     """The codecs that were last asked for. A key holds all of a request that picks its codec."""
 
-    def __init__(self, models: list[str]) -> None:
-        self._models = models
+    def __init__(self, models: list[str], calibrations: list[Calibration]) -> None:
+        self._models, self._calibrations = models, calibrations
         self._ids: OrderedDict[Hashable, Hashable] = OrderedDict()
         self._codecs: OrderedDict[Hashable, WarmCodec] = OrderedDict()
         self._lock, self._thread = threading.Lock(), WorkThread()
@@ -55,7 +55,9 @@ class CodecCache:
         # Two encoders for one decoder have one pairing ID, and differ by their names.
         codec_id = codec.name, codec.pairing_id
         known = self._codecs.get(codec_id)
-        warm = known or compiled_apart(warm_up, codec, self._models)
+        warm = known or WarmCodec(
+            codec, compiled_apart(warm_up, codec, self._models), self._calibrations
+        )
         with self._lock:
             _renew(self._ids, key, codec_id)
             _renew(self._codecs, codec_id, warm)
@@ -73,7 +75,7 @@ def _renew(recent: OrderedDict[Any, Any], key: Hashable, value: object) -> None:
     recent.move_to_end(key)
 
 
-def warm_up(codec: Codec) -> WarmCodec:
+def warm_up(codec: Codec) -> float:
     """Compile and load all that a quick request could need, and time a pass of the codec."""
     encoder, decoder = Encoder(codec), Decoder(codec)
     channels = noise(codec, rx=codec.max_rank)
@@ -93,7 +95,7 @@ def warm_up(codec: Codec) -> WarmCodec:
         _slowness(lambda: encoder.encode(channels), usual.encoding(channels.shape[1:], bits, 1)),
         _slowness(lambda: decoder.decode(reports), usual.decoding(bits, 1)),
     )
-    return WarmCodec(codec, PASS_S * max(1.0, slowness))
+    return PASS_S * max(1.0, slowness)
 
 
 def warm_predictor(codec: Codec) -> None:

@@ -17,6 +17,7 @@ def test_the_public_names():
     link = ["Encoder", "Decoder", "Sender", "Receiver", "Reports", "Csi", "Client"]
     data = ["Channels", "Panel", "read_channels", "load_stream", "save_stream", "evaluate", "sgcs"]
     data += ["whiten"]
+    data += ["Calibration", "calibrate"]
     codecs = ["Budget", "Codec", "Library", "Model", "load_codec"]
     errors = [name for name in vars(csilink.errors) if name.endswith("Error")]
     errors.remove("ValidationError")

@@ -59,6 +59,7 @@ class Encoded(NamedTuple):
 
 class UeService(Service):
     title = "csilink UE"
+    is_ue = True
     warmings = (warm_predictor,)
 
     def __init__(self, settings: ServiceSettings | None = None) -> None:
@@ -156,7 +157,7 @@ class UeService(Service):
 
 
 async def _encode(job: Job, plan: Plan, span: slice) -> Encoded:
-    codec, channels, (_, edges, order), request = plan
+    codec, channels, (_, edges, order, _), request = plan
     kind = id(codec), channels.shape[1:], edges, tuple(order or ()), request.kind
     return await job.run_together(kind, _encode_all, (plan, span))
 

@@ -43,6 +43,11 @@ class Uplink:
         shape = len(reports), codec.subbands, codec.panel.ports, reports.layers
         limit = _ENTRY_BYTES * math.prod(shape) + _SHORT_REPLY_BYTES
         status, body = await self._call("/v1/decode", orjson.dumps(reports.to_dict()), limit)
+        if status == HTTPStatus.CONFLICT and reports.calibration and b"calibration" in body:
+            raise PairingError(
+                f"The BS does not hold the calibration {reports.calibration}. Give it the same "
+                "file with --calibration."
+            )
         _require_success(status, body, HTTPStatus.CONFLICT, codec)
         with suppress(FileError), np.errstate(all="ignore"):
             precoders = npy.loads(body)

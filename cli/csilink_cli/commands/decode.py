@@ -20,11 +20,11 @@ _MAT_BYTES = 1 << 31
 
 
 def run(args: Decode) -> None:
-    check_outputs([args.output], [args.file, *model_folders([args.model])])
+    check_outputs([args.output], [args.file, *args.calibration, *model_folders([args.model])])
     kind = args.output.suffix.lower()
     if kind not in (".npy", ".npz", ".mat"):
         raise FileError(f"Precoders are written as .npy, .npz or .mat, and not as {args.output}.")
-    decoder = Decoder(Catalog([args.model] if args.model else []), args.panel)
+    decoder = Decoder(Catalog([args.model] if args.model else []), args.panel, args.calibration)
     source: Replay | _Batch = (
         Replay(decoder, load_stream(args.file))
         if args.stream

@@ -3,19 +3,26 @@
 import re
 import sys
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from csilink import Encoder, Reports, save_stream
+from csilink import Channels, Encoder, Reports, save_stream
 from csilink.channel.timeline import Timeline
 from csilink.errors import FileError, OptionError, counted, quote
 from csilink.formats import npy
 from csilink.options import OPTIONS, Options
 from csilink.reading.containers import open_array
 from csilink_cli.arguments import Encode
-from csilink_cli.common import check_outputs, model_folders, open_channels, progress
+from csilink_cli.common import (
+    advise_calibration,
+    check_outputs,
+    model_folders,
+    open_channels,
+    progress,
+)
 from csilink_cli.streams import encode_steps
 
 _ARRAY_SUFFIXES = (".npy", ".npz", ".mat", ".h5", ".hdf5")
@@ -25,13 +32,16 @@ def run(args: Encode) -> None:
     names = *args.link_options, "ues", "missing", "drop"
     given = {name: value for name in names if (value := getattr(args, name)) is not None}
     lists = [value for value in given.values() if isinstance(value, Path)]
-    check_outputs([args.output], [args.file, *lists, *model_folders([args.model])])
+    check_outputs(
+        [args.output], [args.file, args.calibration, *lists, *model_folders([args.model])]
+    )
     if args.output.suffix.lower() in _ARRAY_SUFFIXES:
         raise FileError(
             f"Reports are written as JSON, and not as {args.output}. `csilink decode` turns them "
             "into an array of precoders."
         )
-    encoder = Encoder.load(args.model, args.panel)
+    encoder = Encoder.load(args.model, args.panel, args.calibration)
+    args = replace(args, panel=str(encoder.panel) if encoder.panel else None)
     channels = open_channels(args.file, args, [encoder.model], stream=args.stream)
     options = {
         name: _numbers(value, OPTIONS[name].kind is int)
@@ -39,9 +49,16 @@ def run(args: Encode) -> None:
         if name in OPTIONS
     }
     if args.stream:
-        return _stream(args, encoder, Timeline.of(channels), options)
-    if over_time := [name for name in given if name not in Options.__annotations__]:
+        _stream(args, encoder, Timeline.of(channels), options)
+    elif over_time := [name for name in given if name not in Options.__annotations__]:
         raise OptionError(f"--{over_time[0]} goes with --stream.")
+    else:
+        _single(args, encoder, channels, options)
+    if not args.calibration:
+        advise_calibration(args.file, args, channels, [encoder.model])
+
+
+def _single(args: Encode, encoder: Encoder, channels: Channels, options: dict[str, Any]) -> None:
     plan = encoder.plan(channels, **options)
     bitstrings = []
     with progress(len(channels), "Encoding") as bar:

@@ -9,7 +9,13 @@ from csilink.errors import OptionError, quote
 from csilink.options import Layout
 from csilink.registry import load_model
 from csilink_cli.arguments import Evaluate
-from csilink_cli.common import check_outputs, model_folders, open_channels, progress
+from csilink_cli.common import (
+    advise_calibration,
+    check_outputs,
+    model_folders,
+    open_channels,
+    progress,
+)
 
 # The reader takes those of a layout.
 _KEYWORDS = signature(evaluate).parameters.keys() - Layout.__annotations__.keys()
@@ -17,7 +23,7 @@ _KEYWORDS = signature(evaluate).parameters.keys() - Layout.__annotations__.keys(
 
 def run(args: Evaluate) -> None:
     own, pairs = _precoders(args.precoders), [_pair(text) for text in args.compare]
-    inputs = [args.file, args.truth, *(file for file, _ in own.values())]
+    inputs = [args.file, args.truth, args.calibration, *(file for file, _ in own.values())]
     check_outputs([args.per_sample, args.plot], [*inputs, *model_folders(args.model)])
     models = [load_model(model) for model in args.model]
     channels, truth = open_channels(args.file, args, models, stream=args.stream), None
@@ -36,7 +42,9 @@ def run(args: Evaluate) -> None:
     }
     with progress(len(channels), "Scoring") as bar:
         summary = evaluate(channels, models or None, progress=bar.update, **options)
-    print(summary.model_dump_json(indent=2) if args.json else summary)
+    print(summary.model_dump_json(indent=2) if args.json else summary, flush=True)
+    if not args.calibration:
+        advise_calibration(args.file, args, channels, models)
 
 
 def _precoders(texts: tuple[str, ...]) -> dict[str, tuple[Path, float]]:

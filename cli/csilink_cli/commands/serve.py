@@ -9,4 +9,5 @@ def run(args: Serve) -> None:
     port = {"ue": UE_PORT, "bs": BS_PORT}[args.end] if args.port is None else args.port
     factory = f"csilink_{args.end}.app:create_app"
     address, models = (args.host, port), list(args.model)
-    serve(factory, *address, args.workers, models, args.bs_url, args.allow_open, panel=args.panel)
+    array = args.panel, list(map(str, args.calibration))
+    serve(factory, *address, args.workers, models, args.bs_url, args.allow_open, *array)

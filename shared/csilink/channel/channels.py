@@ -68,6 +68,10 @@ class Channels:
             return told
         return replace(told, subbands=subbands, subband_size=subband_size)
 
+    def in_known_order(self) -> Self:
+        """Without the check of the port order, which a calibration's fit has made already."""
+        return replace(self, check_ports=None) if self.check_ports else self
+
     def without(self, missing: Sequence[bool] | np.ndarray) -> Self:
         """With zeros in the place of whatever those reports hold."""
         if not any(missing):

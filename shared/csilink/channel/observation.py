@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from csilink.channel.channels import AXES, Channels
+from csilink.channel.correction import Correction
 from csilink.channel.eigen import eigenpairs
 from csilink.channel.ports import permutation
 from csilink.channel.subbands import Edges, subband_edges
@@ -18,6 +19,7 @@ class Geometry(NamedTuple):
     panel: Panel
     edges: Edges
     order: list[int] | None = None
+    correction: Correction | None = None
 
     @property
     def subbands(self) -> int:
@@ -27,6 +29,11 @@ class Geometry(NamedTuple):
         """With the last axis in the panel's own port order."""
         return array if self.order is None else array.take(self.order, axis=-1)
 
+    def levelled(self, channels: np.ndarray) -> np.ndarray:
+        """As the denoiser and the predictor take them: ordered, and less the ports' own phases."""
+        ordered = self.ordered(channels)
+        return ordered * self.correction.turns if self.correction else ordered
+
 
 class Observation(NamedTuple):
     """Channels in the panel's port order, grouped in subbands, and the strongest layers of each.
@@ -34,12 +41,14 @@ class Observation(NamedTuple):
     channels: complex64 (report, frequency, rx, tx), of which `edges` marks off the subbands.
     values: float64 (report, layer, subband), the eigenvalues of a subband's mean HᴴH.
     vectors: complex64 (report, layer, subband, tx). Both are zero for a layer that is not there.
+    All are of the ports as they are. A codec gets the vectors through the `correction`.
     """
 
     channels: np.ndarray
     edges: Edges
     values: np.ndarray
     vectors: np.ndarray
+    correction: Correction | None = None
 
 
 def fit(channels: Channels, panel: Panel | None, only: int | None = None) -> Geometry:
@@ -70,4 +79,12 @@ def fit(channels: Channels, panel: Panel | None, only: int | None = None) -> Geo
 def observe(chunk: np.ndarray, geometry: Geometry, rank: int = 1) -> Observation:
     """Order, group and decompose finite complex64 channels (report, frequency, rx, tx)."""
     ordered = geometry.ordered(chunk)
-    return Observation(ordered, geometry.edges, *eigenpairs(ordered, geometry.edges, rank))
+    values, vectors = eigenpairs(ordered, geometry.edges, rank)
+    return Observation(ordered, geometry.edges, values, vectors, geometry.correction)
+
+
+def observe_levelled(chunk: np.ndarray, geometry: Geometry, rank: int = 1) -> Observation:
+    """The same, for channels that come from `Geometry.levelled`."""
+    if geometry.correction:
+        chunk = chunk * geometry.correction.turns.conj()
+    return observe(chunk, geometry._replace(order=None), rank)

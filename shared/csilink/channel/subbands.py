@@ -54,6 +54,16 @@ def grouped(channels: np.ndarray, edges: Edges) -> np.ndarray:
     return channels.reshape(reports, count, edges[1] * rx, tx)
 
 
+def centres(edges: Edges) -> np.ndarray:
+    """The middle of each subband, in frequencies from the middle of the band."""
+    return (np.add(edges[:-1], edges[1:]) - edges[-1]) / 2
+
+
+def offsets(frequencies: int) -> np.ndarray:
+    """How far each frequency is from the middle of the band."""
+    return np.arange(frequencies) - (frequencies - 1) / 2
+
+
 def _of_size(frequencies: int, size: int, wanted: int | None) -> Edges:
     count = -(-frequencies // size)
     if wanted and count != wanted:

@@ -9,6 +9,7 @@ from tempfile import TemporaryFile
 import numpy as np
 from numpy.typing import ArrayLike
 
+from csilink.calibration.array import CalibrationLike, load_calibration
 from csilink.channel.channels import Channels
 from csilink.channel.eigen.layers import MAX_RANK
 from csilink.channel.observation import fit
@@ -46,6 +47,7 @@ def evaluate(
     ports: PortOrder = None,
     subbands: int | None = None,
     subband_size: int | None = None,
+    calibration: CalibrationLike | None = None,
     precoders: Mapping[str, tuple[Precoders, float]] | None = None,
     baselines: bool = True,
     compare: Sequence[tuple[str | int, str | int]] = (),
@@ -70,6 +72,7 @@ def evaluate(
 
     models: without them, all that are installed for the geometry.
     panel, rank, effort, ports, subbands, subband_size: as for `Encoder`.
+    calibration: the array's, or its file, for every model and codebook alike.
     bits: one budget or several; each model gets a row for each. Over time, of one step.
     precoders: schemes of your own, as {name: (an array or a file, its bits)}.
     baselines: add standard eType II and the one-beam floor, at their full length. Over time,
@@ -102,17 +105,19 @@ def evaluate(
     for output in filter(None, (plot, per_sample)):
         check_writable(Path(output))
     chosen = None if models is None else _loaded(models)
-    own_panel, only = shared_geometry(chosen or [], panel)
+    array = None if calibration is None else load_calibration(calibration)
+    own_panel, only = shared_geometry(chosen or [], panel or (array.panel if array else None))
     timeline = Timeline.of(channels) if stream else None
     timing = checked_timing(timeline, delay, ahead, loss, nack_delay, refresh, warm_up, every)
     batch = timeline.channels if timeline else Channels.of(channels)
     batch = batch.told(ports, subbands, subband_size)
-    geometry, true = fit(batch, own_panel, only), None
+    geometry, true = fit(batch.in_known_order() if array else batch, own_panel, only), None
+    geometry = array.on(geometry) if array else geometry
     if not len(batch):
         raise ChannelError("There are no channels to score.")
     if truth is not None:
         exact = _paired_truth(truth, batch, stream).told(ports, subbands, subband_size)
-        true = exact, fit(exact, own_panel, geometry.subbands)
+        true = exact, fit(exact.in_known_order() if array else exact, own_panel, geometry.subbands)
     setup = Setup(
         batch, geometry, int(rank), true, estimation_snr_db, snr_db, seed, denoise_snr_db, timing
     )

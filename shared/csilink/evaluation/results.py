@@ -180,6 +180,7 @@ class Summary(BaseModel):
     baselines: list[Result]
     comparisons: list[Pair]
     denoise_snr_db: EstimationSnr | None = None
+    calibration: str | None = None
     stream: Timing | None = None
     etype2_curve: list[CurvePoint] = []
 
@@ -217,6 +218,8 @@ class Summary(BaseModel):
         if self.empty_channels:
             title += f" ({self.empty_channels:,} all zero, left out)"
         title += f", panel {self.panel}, {counted(self.subbands, 'subband')}, rank {self.rank}"
+        if self.calibration:
+            title += ", calibrated"
         if self.estimation_snr_db is not None:
             title += f", estimated at {self.estimation_snr_db:g} dB"
         if self.denoise_snr_db == "auto":

@@ -7,7 +7,7 @@ import numpy as np
 
 from csilink.channel.channels import Channels
 from csilink.channel.noise import estimate, unit_power
-from csilink.channel.observation import Geometry, Observation, observe
+from csilink.channel.observation import Geometry, Observation, observe, observe_levelled
 from csilink.cores import in_order
 from csilink.evaluation import rates
 from csilink.evaluation.results import Timing
@@ -74,12 +74,12 @@ def run(setup: Setup, schemes: Sequence[Scheme]) -> Iterator[Scores]:
     def send(chunk: _Chunk) -> Scores:
         seen = true = observe(chunk.exact, true_geometry, setup.rank)
         if chunk.estimates is not None:
-            estimates = setup.geometry.ordered(chunk.estimates)
+            estimates = setup.geometry.levelled(chunk.estimates)
             if setup.denoise_snr_db is not None:
                 panel = setup.geometry.panel
                 levels = estimation_snr_db(estimates, panel, setup.denoise_snr_db)
                 estimates = denoise(estimates, panel, levels)
-            seen = observe(estimates, setup.geometry._replace(order=None), setup.rank)
+            seen = observe_levelled(estimates, setup.geometry, setup.rank)
         results = [scheme.run(seen, chunk.first, setup.geometry.order) for scheme in schemes]
         return score(setup, true, results, chunk.first, chunk.groups)
 

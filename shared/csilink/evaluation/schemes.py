@@ -57,7 +57,8 @@ class CodecScheme:
         """
         codec, request = self.codec, Request.checked(self.codec, len(seen.vectors), self.options)
         reports = write(codec, seen, request)[0]
-        columns = Reader(codec, request, codec.subbands, True).read(reports, request.layers)[0]
+        reader = Reader(codec, request, codec.subbands, True, seen.correction)
+        columns = reader.read(reports, request.layers)[0]
         return finite(as_precoders(columns, order), self.name), np.array(list(map(len, reports)))
 
 

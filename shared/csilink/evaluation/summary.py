@@ -78,6 +78,7 @@ def summarise(
         empty_channels=tally.channels - tally.scored,
         estimation_snr_db=setup.estimation_snr_db,
         denoise_snr_db=setup.denoise_snr_db,
+        calibration=setup.geometry.correction.id if setup.geometry.correction else None,
         stream=setup.timing,
         snr_db=setup.snr_db,
         perfect_feedback=rates(-1),

@@ -20,7 +20,8 @@ class ReportsDocument(BaseModel):
     report begins with a CQI, and the rank "auto" that it indicates its own, up to `max_rank`.
     `stream` marks one step of a stream, which only a stream's receiver reads. In format 3 it
     names the step's UEs, each of which has its own clock, and `monitor` says that each report
-    holds its quality. Reports that need neither are written in format 2.
+    holds its quality. `calibration` is the ID of the one that they were written with. Reports that
+    need none of these are written in format 2.
     """
 
     model_config = ConfigDict(extra="forbid")
@@ -34,6 +35,7 @@ class ReportsDocument(BaseModel):
     max_rank: int | _Numbers | None = None
     cqi: Cqi | None = None
     monitor: bool = False
+    calibration: Annotated[str, Field(max_length=LONGEST_ID)] | None = None
     stream: Slot | None = None
     reports: Annotated[list[str], Field(fail_fast=True)]
     ports: _Numbers | None = None
@@ -62,8 +64,9 @@ def read_document(text: str | bytes) -> ReportsDocument:
             raise ReportError(f"Reports of format {number} {verb} {name!r}.")
     if number > 1 and document.bits is None:
         raise ReportError(f"Reports of format {number} must state 'bits'.")
-    if document.monitor and number < 3:
-        raise ReportError(f"Reports of format {number} do not have 'monitor'.")
+    if number < 3 and (document.monitor or document.calibration is not None):
+        name = "monitor" if document.monitor else "calibration"
+        raise ReportError(f"Reports of format {number} do not have {name!r}.")
     if slot and number < 3:
         document.stream = slot.of_format_2(document.pairing_id, len(document.reports))
     return document

@@ -4,7 +4,8 @@ Format 1 is the report's length in two bytes, then its bits, filled out with zer
 byte. Format 2 goes on with its number and the rank in a byte each, and the budget in two. The
 rank's byte has the rank in its low five bits, then one for a rank indicator, whose cap that rank
 is, and then two for the CQI: 0 for none, 1 for wideband, 2 for subband. A packet of format 3 is
-the same, for a report that holds its quality.
+the same, for a report that holds its quality. The number is 16 more where the report was written
+with a calibration.
 """
 
 import struct
@@ -15,7 +16,7 @@ from csilink.formats.header import Header
 from csilink.formats.per_report import PerReport, each, per_report
 from csilink.options import Cqi, Wholes
 
-_PLAIN, _MONITORED = 2, 3
+_PLAIN, _MONITORED, _CALIBRATED = 2, 3, 16
 _CQIS: tuple[Cqi | None, ...] = None, "wideband", "subband"
 _AUTO_FLAG, _CQI_SHIFT = 32, 6
 _LENGTH, _TRAILER = struct.Struct(">H"), struct.Struct(">BBH")
@@ -28,13 +29,21 @@ class Packet(NamedTuple):
     rank: int | None
     bits: int | None
     header: Header = Header()
+    calibrated: bool = False
 
 
-def write_packet(position: int, report: str, rank: int, bits: int | None, header: Header) -> bytes:
+def write_packet(
+    position: int,
+    report: str,
+    rank: int,
+    bits: int | None,
+    header: Header,
+    calibrated: bool = False,
+) -> bytes:
     if not 0 <= rank < _AUTO_FLAG:
         raise ReportError(f"Report {position} has too many bits or layers for a packet.")
     flags = (_AUTO_FLAG if header.auto else 0) | _CQIS.index(header.cqi) << _CQI_SHIFT
-    number = _MONITORED if header.monitor else _PLAIN
+    number = (_MONITORED if header.monitor else _PLAIN) | _CALIBRATED * calibrated
     if report.strip("01"):
         raise ReportError(f"Report {position} has other characters than 0 and 1.")
     body = (int(report or "0", 2) << -len(report) % 8).to_bytes(-(-len(report) // 8))
@@ -56,12 +65,12 @@ def read_packet(position: int, packet: bytes) -> Packet:
     if len(packet) == end:
         return Packet(filled[:length], None, None)
     number, rank, bits = _TRAILER.unpack(packet[end:])
-    if number not in (_PLAIN, _MONITORED):
+    if (plain := number & ~_CALIBRATED) not in (_PLAIN, _MONITORED):
         raise ReportError(f"Packet {position} was padded, or has the unknown format {number}.")
     if (kind := rank >> _CQI_SHIFT) >= len(_CQIS):
         raise ReportError(f"Packet {position} has an unknown kind of CQI.")
-    header = Header(bool(rank & _AUTO_FLAG), _CQIS[kind], number == _MONITORED)
-    return Packet(filled[:length], rank % _AUTO_FLAG, bits, header)
+    header = Header(bool(rank & _AUTO_FLAG), _CQIS[kind], plain == _MONITORED)
+    return Packet(filled[:length], rank % _AUTO_FLAG, bits, header, number != plain)
 
 
 def agreed(name: str, stated: list[int | None], told: Wholes | None) -> PerReport:

@@ -32,7 +32,7 @@ class Reports:
     `subbands`. With `cqi` each report holds a CQI, and with the rank "auto" a rank of its own,
     up to `max_rank`: `Decoder.read` gives both. A slice, a list of positions or a mask gives
     `Reports` again, and so does `+`. `stream` is set on one step of a stream. With `monitor`
-    each report holds its quality.
+    each report holds its quality. `calibration` is the ID of the one that a decoder needs.
     """
 
     pairing_id: str
@@ -46,6 +46,7 @@ class Reports:
     cqi: Cqi | None = None
     stream: Slot | None = None
     monitor: bool = False
+    calibration: str | None = None
 
     def __post_init__(self) -> None:
         try:
@@ -68,6 +69,8 @@ class Reports:
             raise ReportError('`cqi` is "wideband" or "subband", and needs the budget, `bits`.')
         if self.monitor and self.bits is None:
             raise ReportError("`monitor` needs the budget, `bits`.")
+        if self.calibration is not None and self.bits is None:
+            raise ReportError("`calibration` needs the budget, `bits`.")
         if self.stream and (self.bits is None or len(self.stream.ues) != len(self)):
             raise ReportError("A stream's step states its `bits`, and has one report for each UE.")
 
@@ -82,7 +85,8 @@ class Reports:
     @property
     def options(self) -> tuple[object, ...]:
         """Equal for reports that are read in the same way."""
-        return len(self.bitstrings), self.bits, self.rank, self.max_rank, self.cqi, self.monitor
+        fields = self.cqi, self.monitor, self.calibration
+        return len(self.bitstrings), self.bits, self.rank, self.max_rank, *fields
 
     @property
     def most_rank(self) -> PerReport:
@@ -132,6 +136,8 @@ class Reports:
                 raise ReportError(
                     "Reports of different models, geometries or port orders cannot be joined."
                 )
+            if some.calibration != first.calibration:
+                raise ReportError("Reports of different calibrations cannot be joined.")
             if (some.bits is None) != (first.bits is None):
                 raise ReportError("Reports that state a budget cannot join those that do not.")
             if some.header != first.header:
@@ -157,6 +163,8 @@ class Reports:
             fields["cqi"] = self.cqi
         if self.monitor:
             fields.update(format=3, monitor=True)
+        if self.calibration is not None:
+            fields.update(format=3, calibration=self.calibration)
         if self.stream:
             fields.update(format=3, stream=self.stream.model_dump(exclude_none=True))
         fields["reports"] = list(self)
@@ -177,6 +185,7 @@ class Reports:
             read.cqi,
             read.stream,
             read.monitor,
+            read.calibration,
         )
 
     def save(self, file: str | os.PathLike[str]) -> None:
@@ -197,7 +206,8 @@ class Reports:
         """Each report as a packet: its length, its bits, and then its rank and its budget."""
         budgets = [None] * len(self) if self.bits is None else each(self.bits, len(self))
         rows = zip(self, each(self.most_rank, len(self)), budgets, strict=True)
-        return [write_packet(position, *row, self.header) for position, row in enumerate(rows)]
+        marks = self.header, self.calibration is not None
+        return [write_packet(position, *row, *marks) for position, row in enumerate(rows)]
 
     @classmethod
     def from_bytes(
@@ -211,11 +221,17 @@ class Reports:
         panel: str | Panel | None = None,
         subbands: int | None = None,
         stream: Slot | None = None,
+        calibration: str | None = None,
     ) -> Self:
         """The inverse of `to_bytes`. Packets of format 1 must be told their `rank` and `bits`."""
         if isinstance(packets, bytes | bytearray | memoryview):
             raise ReportError("from_bytes takes a list of packets. Give a single one as [packet].")
         read = [read_packet(position, packet) for position, packet in enumerate(packets)]
+        if any(packet.calibrated != (calibration is not None) for packet in read):
+            raise ReportError(
+                "Give from_bytes the ID of a `calibration` if, and only if, the packets were "
+                "written with one."
+            )
         kinds = {packet.header for packet in read} or {Header()}
         if len(kinds) > 1:
             raise ReportError("Packets with a rank, CQI or quality field go only with their like.")
@@ -237,4 +253,5 @@ class Reports:
             cqi,
             stream,
             monitor,
+            calibration,
         )

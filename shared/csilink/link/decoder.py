@@ -5,6 +5,7 @@ from typing import Self
 
 import numpy as np
 
+from csilink.calibration.array import CalibrationLike, by_id
 from csilink.channel.channels import CHUNK_REPORTS
 from csilink.channel.ports import permutation
 from csilink.codecs.base import Codec, Model
@@ -18,11 +19,24 @@ from csilink.link.receiver import Receiver
 from csilink.panel import Panel
 from csilink.registry import Catalog, ModelLike, load_codec, load_model
 
+Calibrations = CalibrationLike | Sequence[CalibrationLike] | None
+
 
 class Decoder:
-    """Reports in, precoders out. With `panel`, it refuses reports of any other."""
+    """Reports in, precoders out. With `panel`, it refuses reports of any other.
 
-    def __init__(self, models: Model | Catalog, panel: str | Panel | None = None) -> None:
+    `calibration` is one or several, or their files. Reports name the one that they need, if any.
+    """
+
+    def __init__(
+        self,
+        models: Model | Catalog,
+        panel: str | Panel | None = None,
+        calibration: Calibrations = None,
+    ) -> None:
+        self._calibrations = {
+            name: one.on(one.geometry) for name, one in by_id(calibration).items()
+        }
         self._models, self.panel = models, None if panel is None else Panel.of(panel)
         if not isinstance(models, Catalog):
             models.check_geometry(self.panel, None)
@@ -30,9 +44,14 @@ class Decoder:
         self._last: tuple[tuple[object, ...], Reader] | None = None
 
     @classmethod
-    def load(cls, model: ModelLike | None = None, panel: str | Panel | None = None) -> Self:
+    def load(
+        cls,
+        model: ModelLike | None = None,
+        panel: str | Panel | None = None,
+        calibration: Calibrations = None,
+    ) -> Self:
         """One model, as for `Encoder.load`; or without it, whichever installed one wrote them."""
-        return cls(Catalog() if model is None else load_model(model), panel)
+        return cls(Catalog() if model is None else load_model(model), panel, calibration)
 
     @property
     def model(self) -> Model:
@@ -82,7 +101,7 @@ class Decoder:
 
     def stream(self) -> Receiver:
         """A receiver for the steps of one sender."""
-        return Receiver(self._find)
+        return Receiver(self._find, self._calibrations)
 
     def reader(self, reports: Reports) -> Reader:
         """The codec that wrote these reports, by their pairing ID, and their options, checked."""
@@ -97,7 +116,7 @@ class Decoder:
         stated, last = (paired_as, *reports.options), self._last
         if last is None or last[0] != stated:
             codec = last[1].codec if last and last[0][0] == paired_as else self._find(*paired_as)
-            last = self._last = stated, Reader.of(codec, reports)
+            last = self._last = stated, Reader.of(codec, reports, self._calibrations)
         return last[1]
 
     def _find(self, pairing_id: str, named: str | None, subbands: int | None) -> Codec:

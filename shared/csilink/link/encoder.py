@@ -4,6 +4,7 @@ from typing import Literal, Self, Unpack
 
 from numpy.typing import ArrayLike
 
+from csilink.calibration.array import CalibrationLike, load_calibration
 from csilink.channel.channels import Channels
 from csilink.codecs.base import Codec, Model
 from csilink.codecs.pairing import only_pairing_id
@@ -17,16 +18,31 @@ from csilink.registry import ModelLike, load_codec, load_model
 
 
 class Encoder:
-    """Channels in, reports out. The panel is `panel`, or the model's only one."""
+    """Channels in, reports out. The panel is `panel`, or the model's, or the calibration's.
 
-    def __init__(self, model: Model, panel: str | Panel | None = None) -> None:
-        self.model, self.panel = model, model.panel if panel is None else Panel.of(panel)
-        self._planner = Planner(model, self.panel)
+    `calibration` is that of the BS's array, or its file. A decoder of these reports needs it too.
+    """
+
+    def __init__(
+        self,
+        model: Model,
+        panel: str | Panel | None = None,
+        calibration: CalibrationLike | None = None,
+    ) -> None:
+        self.calibration = None if calibration is None else load_calibration(calibration)
+        own = model.panel or (self.calibration.geometry.panel if self.calibration else None)
+        self.model, self.panel = model, own if panel is None else Panel.of(panel)
+        self._planner = Planner(model, self.panel, self.calibration)
 
     @classmethod
-    def load(cls, model: ModelLike | None = None, panel: str | Panel | None = None) -> Self:
+    def load(
+        cls,
+        model: ModelLike | None = None,
+        panel: str | Panel | None = None,
+        calibration: CalibrationLike | None = None,
+    ) -> Self:
         """The default model, or one by its name, its folder or `package.module:Class`."""
-        return cls(load_model(model), panel)
+        return cls(load_model(model), panel, calibration)
 
     @property
     def codec(self) -> Codec:
@@ -63,4 +79,4 @@ class Encoder:
 
         It takes the options of `encode`, and those that `csilink.options.StreamOptions` adds.
         """
-        return Sender(Planner(self.model, self.panel), options)
+        return Sender(Planner(self.model, self.panel, self.calibration), options)

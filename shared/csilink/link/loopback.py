@@ -10,8 +10,8 @@ from csilink.channel.channels import Channels
 from csilink.channel.observation import Geometry, Observation
 from csilink.codecs.base import Codec
 from csilink.link.csi import Csi
-from csilink.link.decoder import Decoder
 from csilink.link.plan import Plan, Planner
+from csilink.link.receiver import Receiver
 from csilink.link.request import Request
 from csilink.link.sender import Sender, Step
 from csilink.link.track import Track, foresee
@@ -31,7 +31,7 @@ class Outlook:
         self._seen: dict[tuple[int, int, float], Observation] = {}
 
     def update(self, estimates: np.ndarray, snr_db: np.ndarray | EstimationSnr | None) -> None:
-        ordered, levels = self.geometry.ordered(estimates), [None] * len(estimates)
+        ordered, levels = self.geometry.levelled(estimates), [None] * len(estimates)
         if snr_db is not None:
             levels = estimation_snr_db(ordered, self.geometry.panel, snr_db).tolist()
         for track, estimate, level in zip(self._tracks, ordered, levels, strict=True):
@@ -64,7 +64,9 @@ class Loopback:
         plan = Plan(codec, unread, outlook.geometry, Request.checked(codec, count, options))
         self._step, self._outlook = Step.of(plan, list(range(count)), [False] * count), outlook
         self._sender = Sender(Planner(codec, codec.panel), options, memory)
-        self._receiver, self._nack_delay = Decoder(codec).stream(), nack_delay
+        correction = outlook.geometry.correction
+        held = {correction.id: outlook.geometry} if correction else {}
+        self._receiver, self._nack_delay = Receiver(lambda *_: codec, held), nack_delay
         self._nacks: deque[np.ndarray] = deque()
         self._bits = np.zeros(count)
         outlook.predicts |= any(self._step.predicts())

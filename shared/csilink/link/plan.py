@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from csilink.calibration.array import Calibration
 from csilink.channel.channels import Channels
-from csilink.channel.observation import Geometry, Observation, fit, observe
+from csilink.channel.observation import Geometry, Observation, fit, observe, observe_levelled
 from csilink.codecs.base import Codec, Model
 from csilink.cores import in_order
 from csilink.formats.reports import Reports
@@ -48,12 +49,15 @@ class Plan(NamedTuple):
 
     def write(self, chunk: np.ndarray) -> tuple[list[str], Observation]:
         """These channels' reports, and what the codec saw: denoised, if they are estimates."""
-        geometry, chunk = self.geometry._replace(order=None), self.geometry.ordered(chunk)
-        request = self.request.for_estimates(chunk, geometry.panel)
-        noise = request.noise(chunk)
+        geometry, request = self.geometry, self.request
         if "denoise_snr_db" in request.each:
-            chunk = denoise(chunk, geometry.panel, request.each["denoise_snr_db"])
-        seen = observe(chunk, geometry, request.layers)
+            estimates = geometry.levelled(chunk)
+            request = request.for_estimates(estimates, geometry.panel)
+            clean = denoise(estimates, geometry.panel, request.each["denoise_snr_db"])
+            seen = observe_levelled(clean, geometry, request.layers)
+        else:
+            seen = observe(chunk, geometry, request.layers)
+        noise = request.noise(chunk)
         return write(self.codec, seen, request, noise)[0], seen
 
     def reports(self, bitstrings: list[str], slot: Slot | None = None) -> Reports:
@@ -71,6 +75,7 @@ class Plan(NamedTuple):
             header.cqi,
             slot,
             header.monitor,
+            self.geometry.correction.id if self.geometry.correction else None,
         )
 
     def _encode_chunk(self, numbered: tuple[int, np.ndarray]) -> list[str]:
@@ -85,9 +90,11 @@ class Planner:
     its last request, since to check the same options again would take a tenth of a report's time.
     """
 
-    def __init__(self, model: Model, panel: Panel | None) -> None:
+    def __init__(
+        self, model: Model, panel: Panel | None, calibration: Calibration | None = None
+    ) -> None:
         model.check_geometry(panel, None)
-        self.model, self.panel = model, panel
+        self.model, self.panel, self.calibration = model, panel, calibration
         self.codec: Codec | None = None
         self.pairing_ids: set[str] = set()
         self._last: tuple[object, Request] | None = None
@@ -95,7 +102,11 @@ class Planner:
     def plan(self, channels: Channels, options: Mapping[str, Any]) -> Plan:
         layout = options.get("ports"), options.get("subbands"), options.get("subband_size")
         channels = channels.told(*layout)
+        if self.calibration:
+            channels = channels.in_known_order()
         geometry, codec = fit(channels, self.panel, self.model.subbands), self.codec
+        if self.calibration:
+            geometry = self.calibration.on(geometry)
         if codec is None or (codec.panel, codec.subbands) != (geometry.panel, geometry.subbands):
             codec = self.codec = self.model.codec_for(geometry.panel, geometry.subbands)
             self.pairing_ids.add(codec.pairing_id)

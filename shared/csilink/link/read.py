@@ -1,14 +1,17 @@
 """From reports to what they say. A single report is a stream's step with no past."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from csilink.bits import Bits
+from csilink.channel.correction import Correction
+from csilink.channel.observation import Geometry
+from csilink.channel.ports import permutation
 from csilink.codecs.base import Codec
 from csilink.cores import stop_if_abandoned
-from csilink.errors import MalformedReportError
+from csilink.errors import MalformedReportError, PairingError, quote
 from csilink.formats.header import Fields
 from csilink.formats.reports import Reports
 from csilink.groups import groups
@@ -36,11 +39,14 @@ class Reader(NamedTuple):
     request: Request
     subbands: int
     stated: bool
+    correction: Correction | None = None
 
     @classmethod
-    def of(cls, codec: Codec, reports: Reports) -> Self:
+    def of(cls, codec: Codec, reports: Reports, held: Mapping[str, Geometry] = {}) -> Self:
+        """`held` has the corrected geometry of each of the BS's calibrations, by its ID."""
         request, own = Request.of(codec, reports), (reports.stream and codec.span) or codec
-        return cls(own, request, codec.subbands, reports.bits is not None)
+        correction = None if reports.calibration is None else _correction(codec, reports, held)
+        return cls(own, request, codec.subbands, reports.bits is not None, correction)
 
     def part(self, rows: range) -> "Reader":
         request = self.request[rows]
@@ -61,7 +67,8 @@ class Reader(NamedTuple):
                 raise self._behind_header(error).among(rows) from None
             assert coded.columns is not None
             found |= outcomes(recalls, rows, rank, coded)
-            parts.append((rows, coded.columns))
+            own = self.correction.restored(coded.columns) if self.correction else coded.columns
+            parts.append((rows, own))
         if parts and parts[0][1].shape == shape:
             return parts[0][1], fields, found
         columns = np.zeros(shape, np.complex64)
@@ -127,6 +134,22 @@ class Reader(NamedTuple):
     def _behind_header(self, error: MalformedReportError) -> MalformedReportError:
         behind = ", behind its header" if any(self.request.header) else ""
         return MalformedReportError(error.position or 0, error.cause + behind)
+
+
+def _correction(codec: Codec, reports: Reports, held: Mapping[str, Geometry]) -> Correction:
+    own = held.get(reports.calibration or "")
+    if own is None or own.correction is None:
+        raise PairingError(
+            f"These reports were written with the calibration {quote(reports.calibration)}, which "
+            "this decoder lacks. Give it that file too (calibration=, --calibration)."
+        )
+    stated = codec.panel, codec.subbands
+    if (own.panel, own.subbands) != stated or own.order != permutation(reports.ports, codec.panel):
+        raise PairingError(
+            f"These reports name the calibration {own.correction.id}, but not its panel, its "
+            "subbands or its port order."
+        )
+    return own.correction
 
 
 def _require_lengths(lengths: list[int], rows: list[int], width: int, budget: int) -> None:

@@ -1,7 +1,7 @@
 """The BS's end of a stream."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import repeat
 from typing import Any, NamedTuple
@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from csilink.channel.observation import Geometry
 from csilink.channel.ports import permutation
 from csilink.codecs.base import Codec
 from csilink.errors import MalformedReportError, PairingError, ReportError, quote
@@ -61,11 +62,16 @@ class Arrival(NamedTuple):
 class Receiver:
     """Reads the steps of one stream, from any step on. A call that is refused changes nothing.
 
-    `find` gives the codec of a pairing ID, a panel and a subband count.
+    `find` gives the codec of a pairing ID, a panel and a subband count. `calibrations` is
+    as `Reader.of` takes it.
     """
 
-    def __init__(self, find: Callable[[str, str | None, int | None], Codec]) -> None:
-        self._find, self._layers = find, 0
+    def __init__(
+        self,
+        find: Callable[[str, str | None, int | None], Codec],
+        calibrations: Mapping[str, Geometry],
+    ) -> None:
+        self._find, self._calibrations, self._layers = find, calibrations, 0
         self._last: Arrival | None = None
         self._ues: dict[int, _KnownUe] = {}
 
@@ -109,11 +115,11 @@ class Receiver:
         if last and _setup(reports, slot) != _setup(last.reports, last.slot):
             raise ReportError(
                 f"Step {slot.step} differs from this stream in its model, its geometry, its port "
-                "order or its refresh."
+                "order, its calibration or its refresh."
             )
         codec = last.codec if last else self._codec(reports, slot)
         alike = last and last.reports.options == reports.options
-        reader = last.reader if last and alike else Reader.of(codec, reports)
+        reader = last.reader if last and alike else Reader.of(codec, reports, self._calibrations)
         turns = slot.turns(codec.periods)
         for turn, (_, cap) in zip(turns, reader.request.pairs, strict=True):
             ue = self._known(turn)
@@ -201,7 +207,8 @@ class Receiver:
 
 
 def _setup(reports: Reports, slot: Slot) -> tuple[object, ...]:
-    return reports.pairing_id, reports.ports, slot.codec_id, slot.memory, slot.check, slot.refresh
+    own = reports.pairing_id, reports.ports, reports.calibration
+    return *own, slot.codec_id, slot.memory, slot.check, slot.refresh
 
 
 def _rows(fields: Fields) -> Iterator[tuple[Any, ...]]:

@@ -183,7 +183,7 @@ class Sender:
     def send(self, step: Step) -> Reports:
         """Track the estimates, and write the reports that are due."""
         plan, missing, request = step.plan, step.missing, step.plan.request
-        estimates = plan.geometry.ordered(plan.channels.chunk(0, len(missing)))
+        estimates = plan.geometry.levelled(plan.channels.chunk(0, len(missing)))
         sizes, ues = self._sizes(step), self._named(step)
         request = request.for_estimates(estimates, plan.geometry.panel)
         snr_db = request.values("denoise_snr_db", None)

@@ -7,7 +7,7 @@ from functools import lru_cache
 import numpy as np
 
 from csilink.channel.measured import measured
-from csilink.channel.observation import Geometry, Observation, observe
+from csilink.channel.observation import Geometry, Observation, observe_levelled
 from csilink.panel import Panel
 from csilink.tracking.tracker import Tracker
 
@@ -66,6 +66,6 @@ class Track:
 def foresee(
     tracks: Sequence[Track], aheads: Sequence[float], geometry: Geometry, rank: int
 ) -> list[Observation]:
-    """Observe these UEs' channels so many periods after their last estimates."""
-    future, ordered = [track.predict(aheads) for track in tracks], geometry._replace(order=None)
-    return [observe(np.array(channels), ordered, rank) for channels in zip(*future, strict=True)]
+    """Observe these UEs' levelled channels so many periods after their last estimates."""
+    future = zip(*(track.predict(aheads) for track in tracks), strict=True)
+    return [observe_levelled(np.array(channels), geometry, rank) for channels in future]

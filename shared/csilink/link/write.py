@@ -36,13 +36,18 @@ def write(
     if np.count_nonzero(seen.values) < seen.values.size:
         live = seen.values[:, 0].any(axis=1).tolist()
     at_once = _AT_ONCE[request.effort] // (layers * spanned * ports) or 1
+    correction = seen.correction
+    ideal = correction.removed(seen.vectors) if correction else seen.vectors
 
     def offer(rows: list[int], rank: int, bits: int) -> Coded:
         stop_if_abandoned()
         whole = (len(rows), rank) == (count, layers)
-        vectors = seen.vectors if whole else np.ascontiguousarray(seen.vectors[rows, :rank])
+        vectors = ideal if whole else np.ascontiguousarray(ideal[rows, :rank])
         decode = header.monitor or noise is not None
-        return codec.write(vectors, bits, request.effort, stacked(recalls, rows), decode)
+        coded = codec.write(vectors, bits, request.effort, stacked(recalls, rows), decode)
+        if correction and coded.columns is not None:
+            return coded._replace(columns=correction.restored(coded.columns))
+        return coded
 
     for (budget, cap, *_), alike in alike_rows(request.pairs, recalls, live, at_once):
         width = header.width(cap, subbands)

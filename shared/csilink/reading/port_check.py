@@ -3,13 +3,16 @@
 A plane wave correlates two elements by their displacement alone, so in the right order a link's
 covariance is close to block Toeplitz. Two rows that trade places with two polarisations keep it so,
 and there the strongest beam decides. Alone, the beam would mislead: indoors, where both
-polarisations of an element are alike, a wrong order gathers more power in one.
+polarisations of an element are alike, a wrong order gathers more power in one. The ports' own
+errors spoil the covariance too, so an order is blamed only if no calibration explains it.
 """
 
 from functools import cached_property
 
 import numpy as np
 
+from csilink.calibration.fit import fit_errors
+from csilink.calibration.sample import Sample, places, shapes
 from csilink.channel.channels import Channels
 from csilink.channel.ports import PortOrder, named_orders, permutation
 from csilink.errors import ChannelError
@@ -29,10 +32,6 @@ _BEAM_RATIO, _CLEAR_BEAM_RATIO = 1.15, 1.5
 _STANDARD_ERRORS, _LEAST_LINKS = 3.5, 10
 # The orders whose share is so near to the best are all listed.
 _LISTED_WITHIN = 0.07
-# Two covariances with this correlation count as one link.
-_ALIKE = 0.95
-_SAMPLED_LINKS, _SAMPLED_ENTRIES, _RUN = 256, 1 << 21, 8
-_SAMPLED_FREQUENCIES = 13
 Order = tuple[int, ...]
 
 
@@ -63,27 +62,41 @@ class _Lags:
         return np.fft.fft2(grid.trace(), axes=(0, 1)).real.max(axis=(0, 1))
 
 
-def check_port_order(channels: Channels, panel: Panel) -> None:
-    """Refuse channels that look clearly more like plane waves in another order."""
-    links = _covariances(channels)
+def check_port_order(channels: Channels, panel: Panel, thorough: bool = False) -> None:
+    """Refuse channels that look clearly more like plane waves in another order, once calibrated.
+
+    A fit for each order takes time. So unless the check is `thorough`, that is done only where
+    another order looks better with the ports as they are.
+    """
+    if panel.ports < _LEAST_PORTS:
+        return
+    links, offsets = Sample.of(channels)
     # Symbols or snapshots of one link are no evidence of their own.
-    if len(links) < _LEAST_LINKS or (distinct := _distinct(links)) < _LEAST_LINKS:
+    if len(links) < _LEAST_LINKS or (distinct := places(links).max() + 1) < _LEAST_LINKS:
         return
-    entries = np.ascontiguousarray(links.reshape(len(links), -1).T)
-    declared = _Lags(entries, _order(channels.ports, panel), panel)
-    if panel.ports < _LEAST_PORTS or declared.share.mean() > _GOOD_SHARE:
-        return
-    names: dict[Order, str] = {}
+    own, names = _order(channels.ports, panel), dict[Order, str]()
     for name in named_orders(panel):
         names.setdefault(_order(name, panel), name)
-    others = {name: _Lags(entries, order, panel) for order, name in names.items()}
-    better = {
-        name: other.share.mean()
-        for name, other in others.items()
-        if _beats(other, declared, panel, distinct)
-    }
-    if not better:
-        return
+    entries = np.ascontiguousarray(shapes(links).T)
+
+    def plain(order: Order) -> _Lags:
+        return _Lags(entries, order, panel)
+
+    def calibrated(order: Order) -> _Lags:
+        ordered = links.take(order, axis=3)
+        turns = fit_errors(ordered, offsets, panel).turns(offsets)
+        return _Lags(np.ascontiguousarray(shapes(ordered * turns).T), _order(None, panel), panel)
+
+    for lags in (calibrated,) if thorough else (plain, calibrated):
+        if (declared := lags(own)).share.mean() > _GOOD_SHARE:
+            return
+        better = {
+            name: other.share.mean()
+            for order, name in names.items()
+            if _beats(other := lags(order), declared, panel, distinct)
+        }
+        if not better:
+            return
     floor = max(better.values()) - _LISTED_WITHIN
     fitting = " or ".join(f"--ports {name}" for name, share in better.items() if share > floor)
     message = (
@@ -111,29 +124,3 @@ def _beats(other: _Lags, declared: _Lags, panel: Panel, distinct: int) -> bool:
     ratio = _BEAM_RATIO if significant(gains) else _CLEAR_BEAM_RATIO
     stronger = other.beam.mean() > ratio * declared.beam.mean()
     return stronger and significant(other.beam - declared.beam)
-
-
-def _covariances(channels: Channels) -> np.ndarray:
-    """Of live links from all over the file: unit norm, and without the diagonal, where noise is."""
-    ports = channels.shape[3]
-    runs = max(_LEAST_LINKS, min(_SAMPLED_LINKS, _SAMPLED_ENTRIES // ports**2) // _RUN)
-    run = min(_RUN, channels.chunk_reports)
-    stride = max(1, channels.shape[1] // _SAMPLED_FREQUENCIES)
-    found = []
-    for start in range(0, len(channels), max(run, len(channels) // runs)):
-        rows = channels.read(start, min(start + run, len(channels)))[:, ::stride]
-        # Encoding names the first value that is not finite; here such links are only left out.
-        with np.errstate(all="ignore"):
-            rows = (rows / abs(rows).max(axis=(1, 2, 3), keepdims=True)).astype(np.complex64)
-            rows = rows.reshape(len(rows), -1, ports)
-            covariance = (rows.conj().mT @ rows) * (1 - np.eye(ports, dtype=np.float32))
-            covariance /= np.linalg.norm(covariance, axis=(1, 2), keepdims=True)
-        found.append(covariance[np.isfinite(covariance).all(axis=(1, 2))])
-    return np.concatenate(found)
-
-
-def _distinct(links: np.ndarray) -> int:
-    """How many covariances are unlike all before them."""
-    flat = links.reshape(len(links), -1)
-    alike = abs(flat @ flat.conj().T) > _ALIKE
-    return int(np.sum(~np.tril(alike, -1).any(axis=1)))

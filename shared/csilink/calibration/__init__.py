@@ -1,0 +1,1 @@
+"""The gain, the phase and the delay of each of an array's ports, and how they are found."""
