@@ -23,13 +23,13 @@ from csilink_cli.options import (
     FileOptions,
     Json,
     Numbers,
-    Rank,
     Seed,
     Stream,
     annotation,
     declared,
     ids,
     number,
+    rank_or_auto,
     snr_or_auto,
     text,
     writes,
@@ -90,7 +90,7 @@ class Demo(Command, Coding, Array):
 
     model: Annotated[tuple[str, ...], text("MODEL", f"{MODEL}; may be repeated")] = ()
     bits: Annotated[int | None, text("N", _BUDGET)] = None
-    rank: Rank = 1
+    rank: Annotated[int, text("N", "layers, 1 to 4")] = 1
 
 
 class Serve(Command, Array):
@@ -155,7 +155,9 @@ class Evaluate(Command, FileOptions, Coding):
         tuple[Budgets, ...],
         text("N,N", f"{_BUDGET}; or 45,73,137; over time, of one step", parser=Budgets),
     ] = ()
-    rank: Rank = 1
+    rank: Annotated[
+        Any, text("N", "layers, 1 to 4; or auto, with --snr-db", parser=rank_or_auto)
+    ] = 1
     snr_db: Annotated[float | None, number(-100, 100, "add spectral efficiencies at this SNR")] = (
         None
     )

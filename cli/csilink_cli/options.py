@@ -103,16 +103,13 @@ def snr_or_auto(given: str) -> float | str:
         raise BadParameter("give a number or auto") from None
 
 
-def fixed_rank(given: str | int) -> int:
-    if given == "auto":
-        raise BadParameter("each layer's SGCS needs a fixed rank; `simulate` compares under auto")
+def rank_or_auto(given: str) -> int | str:
     try:
-        return int(given)
+        return given if given == "auto" else int(given)
     except ValueError:
-        raise BadParameter("give a whole number") from None
+        raise BadParameter("give a whole number or auto") from None
 
 
-Rank = Annotated[int, text("N", "layers, 1 to 4", parser=fixed_rank)]
 Stream = Annotated[
     bool, Option("--stream", help="over time; the axes are then ue,time,subband,rx,tx")
 ]

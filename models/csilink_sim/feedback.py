@@ -5,12 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from csilink.adaptation.cqi import cqi
-from csilink.adaptation.rate import rate
-from csilink.adaptation.sinr import nested_sinr
 from csilink.channel.observation import Observation
 from csilink.evaluation.schemes import CodecScheme
 from csilink.link.csi import Csi
+from csilink.link.exact import exact_csi
 from csilink.link.loopback import Outlook
 from csilink_sim.settings import RunSettings
 
@@ -39,16 +37,3 @@ def reporter(scheme: CodecScheme | Ideal, outlook: Outlook, settings: RunSetting
     if scheme.true:
         return lambda true, _: (exact_csi(true), free)
     return lambda *_: (exact_csi(outlook.see(rows, [settings.ahead])[0]), free)
-
-
-def exact_csi(seen: Observation) -> Csi:
-    """Eigenvectors as precoders, with the rank and the CQI that a UE would give them."""
-    count, _, rx, _ = seen.channels.shape
-    vectors = seen.vectors[:, :rx]
-    sinr = nested_sinr(seen.channels, seen.edges, vectors, np.ones(count))
-    rank = rate(sinr, np.arange(1, sinr.shape[1] + 1)).argmax(axis=1) + 1
-    quality = np.zeros(count, np.int64)
-    for own in np.unique(rank):
-        quality[rank == own] = cqi(sinr[rank == own, own - 1, :, :own], (0, seen.edges[-1]))[:, 0]
-    sent = np.arange(sinr.shape[1]) < rank[:, None, None, None]
-    return Csi(vectors.transpose(0, 2, 3, 1) * sent, rank, quality)

@@ -79,6 +79,6 @@ def test_simulated_noise_and_rates_leave_them_out(steps):
     for channels in (teeth, comb):
         beams = np.linalg.svd(channels)[2][:, None, :, 0].conj()
         rows = rates.listening(channels, beams)
-        alone = rates.single_user(channels, beams, 10.0)
+        alone = rates.single_user(channels, beams, np.full(len(beams), beams.shape[1]), 10.0)
         found.append([*alone, *rates.zero_forcing(rows, beams, groups, 10.0)])
     assert found[1] == pytest.approx(found[0], rel=1e-4)

@@ -6,9 +6,9 @@ import pytest
 from csilink.adaptation.cqi import THRESHOLD_DB
 from csilink.channel.observation import Geometry, observe
 from csilink.link.csi import Csi
+from csilink.link.exact import exact_csi
 from csilink.panel import Panel
 from csilink_sim.air import heard_sinr, zero_forcing
-from csilink_sim.feedback import exact_csi
 from csilink_sim.results import Estimate, Throughput
 from csilink_sim.scheduler import Scheduler
 from csilink_sim.summary import compare

@@ -6,7 +6,6 @@ import pytest
 
 from csilink import CsilinkError, Decoder, Encoder, evaluate, read_channels, sgcs
 from csilink.channel.timeline import Timeline
-from csilink_cli.main import main
 from tests.channels import macro, singular_vectors
 from tests.moving import PANEL, Chained, moving
 
@@ -195,9 +194,5 @@ def test_no_row_depends_on_which_others_are_there(fast):
         assert alone.sgcs_over_time == result.sgcs_over_time
 
 
-def test_one_channel_is_not_channels_and_the_rank_auto_is_refused_by_its_cause(capsys, city_file):
+def test_one_channel_is_not_channels():
     assert str(evaluate(macro()[:1], ETYPE2, baselines=False)).startswith("1 channel, ")
-    with pytest.raises(CsilinkError, match="takes a fixed rank"):
-        evaluate(macro(), ETYPE2, rank="auto")
-    assert main(["evaluate", str(city_file), "--rank", "auto"]) == 2
-    assert "needs a fixed rank" in capsys.readouterr().err

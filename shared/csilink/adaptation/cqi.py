@@ -36,6 +36,14 @@ def cqi(sinr: np.ndarray, edges: Edges) -> np.ndarray:
     return _cqi(np.ascontiguousarray(sinr), np.array(edges))
 
 
+def wideband_cqi(nested: np.ndarray, rank: np.ndarray) -> np.ndarray:
+    """Of each report at its own rank, from `nested_sinr`. It is 0 at rank 0."""
+    found, band = np.zeros(len(rank), np.int64), (0, nested.shape[2])
+    for own in np.unique(rank[rank > 0]):
+        found[rank == own] = cqi(nested[rank == own, own - 1, :, :own], band)[:, 0]
+    return found
+
+
 @kernel
 def _cqi(sinr: np.ndarray, edges: np.ndarray) -> np.ndarray:
     found = np.empty((len(sinr), len(edges) - 1), np.int64)

@@ -5,12 +5,16 @@ import numpy as np
 from csilink.channel.measured import measured, measured_share
 
 
-def unit_power(channels: np.ndarray) -> np.ndarray:
-    """Each channel of (report, subband, rx, tx) at a mean power of 1 per measured entry."""
+def mean_power(channels: np.ndarray) -> np.ndarray:
+    """Per measured entry of (report, subband, rx, tx); 1 where the whole channel is zero."""
     # In float64, since the square of a weak link's entries is too small for float32.
-    power = np.square(np.abs(channels), dtype=np.float64).mean(axis=(1, 2, 3), keepdims=True)
-    power /= measured_share(channels)[:, None, None, None]
-    return (channels * np.where(power > 0, power, np.inf) ** -0.5).astype(np.complex64)
+    power = np.square(np.abs(channels), dtype=np.float64).mean(axis=(1, 2, 3))
+    return np.where(power > 0, power / measured_share(channels), 1)
+
+
+def unit_power(channels: np.ndarray) -> np.ndarray:
+    """Each channel at a `mean_power` of 1."""
+    return (channels * mean_power(channels)[:, None, None, None] ** -0.5).astype(np.complex64)
 
 
 def estimate(

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from tempfile import TemporaryFile
+from typing import Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -42,7 +43,7 @@ def evaluate(
     *,
     panel: str | Panel | None = None,
     bits: float | Sequence[float] | np.ndarray | None = None,
-    rank: int = 1,
+    rank: int | Literal["auto"] = 1,
     effort: int = 0,
     ports: PortOrder = None,
     subbands: int | None = None,
@@ -71,7 +72,8 @@ def evaluate(
     """Score models through their real reports. The summary prints as a table.
 
     models: without them, all that are installed for the geometry.
-    panel, rank, effort, ports, subbands, subband_size: as for `Encoder`.
+    panel, rank, effort, ports, subbands, subband_size: as for `Encoder`. The rank "auto" needs
+        `snr_db`, and rows are then judged by the rate that they get.
     calibration: the array's, or its file, for every model and codebook alike.
     bits: one budget or several; each model gets a row for each. Over time, of one step.
     precoders: schemes of your own, as {name: (an array or a file, its bits)}.
@@ -118,14 +120,16 @@ def evaluate(
     if truth is not None:
         exact = _paired_truth(truth, batch, stream).told(ports, subbands, subband_size)
         true = exact, fit(exact.in_known_order() if array else exact, own_panel, geometry.subbands)
+    auto = isinstance(rank, str)
+    cap = min(MAX_RANK, *batch.shape[2:]) if auto else int(rank)
     setup = Setup(
-        batch, geometry, int(rank), true, estimation_snr_db, snr_db, seed, denoise_snr_db, timing
+        batch, geometry, cap, true, estimation_snr_db, snr_db, seed, denoise_snr_db, timing, auto
     )
     budgets = np.ravel(np.array(bits, object)).tolist() or [None]
     lineup = line_up(setup, chosen, budgets, effort, precoders or {}, baselines)
     pairs = [(lineup.find(one), lineup.find(other)) for one, other in compare]
 
-    tally = Tally(len(lineup.schemes), rank, timing.ues if timing else len(batch), timing)
+    tally = Tally(len(lineup.schemes), cap, timing.ues if timing else len(batch), timing, auto)
     with ExitStack() as stack:
         samples = None if per_sample is None else Samples(stack.enter_context(TemporaryFile()))
         schemes = lineup.schemes
@@ -177,14 +181,12 @@ def shared_geometry(
     return shared, only
 
 
-def _check_numbers(rank: int, seed: int, **ratios: float | None) -> None:
+def _check_numbers(rank: int | str, seed: int, **ratios: float | None) -> None:
     if isinstance(rank, str) and rank == "auto":
-        raise OptionError(
-            "evaluate scores each layer's SGCS, so it takes a fixed rank. `csilink simulate` "
-            "compares schemes under the rank auto."
-        )
-    if not is_whole(rank) or not 1 <= rank <= MAX_RANK:
-        raise OptionError(f"rank is 1 to {MAX_RANK}, not {quote(rank)}.")
+        if ratios["snr_db"] is None:
+            raise OptionError('rank="auto" depends on the noise. Give snr_db (--snr-db).')
+    elif not is_whole(rank) or not 1 <= int(rank) <= MAX_RANK:
+        raise OptionError(f"rank is 1 to {MAX_RANK} or auto, not {quote(rank)}.")
     require_whole(0, seed=seed)
     for name, value in ratios.items():
         if value is not None and not abs(value) <= _MOST_DB:

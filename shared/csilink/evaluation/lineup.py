@@ -81,15 +81,17 @@ def line_up(
     """
     panel, subbands = geometry = setup.geometry.panel, setup.geometry.subbands
     timing = setup.timing
-    candidates = Candidates({"rank": setup.rank, "effort": effort}, timing)
+    candidates = Candidates(setup, effort)
     coded = _asked(candidates, models, budgets, geometry)
     counted = (timing.ues, timing.steps) if timing else (len(setup.channels),)
     shape = *counted, subbands, panel.ports, setup.rank
-    own = [[StoredScheme(name, *entry, shape)] for name, entry in precoders.items()]
+    own = [[StoredScheme(name, *entry, shape, setup.auto)] for name, entry in precoders.items()]
     if not coded and not own:
         raise OptionError(f"No model here fits {panel}, {subbands} subbands and these options.")
     usual = [*codebooks(*geometry), *(rivals(*geometry) if timing else [])]
-    usual = [book for book in usual if book.baseline and setup.rank <= book.max_rank]
+    usual = [
+        book for book in usual if book.baseline and (setup.auto or setup.rank <= book.max_rank)
+    ]
     etype2, lineup = [book for book in usual if book.combination], Lineup()
 
     asked: list[Sequence[Scheme]] = [*coded, *own]

@@ -4,30 +4,32 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
-from csilink.channel.noise import estimate
+from csilink.channel.measured import measured_share
+from csilink.channel.noise import estimate, mean_power
 from csilink.channel.observation import observe
 from csilink.channel.timeline import Timeline
 from csilink.evaluation import rates
 from csilink.evaluation.results import Timing
 from csilink.evaluation.run import Scores, Setup, draw_groups, score
 from csilink.evaluation.schemes import Scheme, StoredScheme, finite
+from csilink.link.csi import Csi
 from csilink.link.loopback import Outlook
 from csilink.tracking.denoise import normalised
 
-# From the UEs whose reports are lost at a step: the BS's precoders, and each UE's bits.
-_Stream = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
+# From the UEs whose reports are lost at a step, and the noise: what the BS knows, and the bits.
+_Stream = Callable[[np.ndarray, np.ndarray | None], tuple[Csi, np.ndarray]]
 
 
 def _stream(scheme: Scheme, outlook: Outlook, timing: Timing, ues: range) -> _Stream:
     """A user's own precoders are each at the step of the estimate that it was made from."""
     if isinstance(scheme, StoredScheme):
         steps = Timeline(scheme.precoders, timing.steps).follow(ues)
-        return lambda _: scheme.taken(lambda: next(steps))
+        return lambda *_: scheme.taken(lambda: next(steps))
     link = scheme.stream(outlook, timing.nack_delay)
 
-    def step(lost: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        csi, bits = link.step(lost)
-        return finite(csi.precoders, scheme.name), bits
+    def step(lost: np.ndarray, noise: np.ndarray | None) -> tuple[Csi, np.ndarray]:
+        csi, bits = link.step(lost, noise)
+        return finite(csi, scheme.name), bits
 
     return step
 
@@ -41,13 +43,17 @@ def run_streams(setup: Setup, timing: Timing, schemes: Sequence[Scheme]) -> Iter
         outlook = Outlook((len(ues), *setup.channels.shape[1:]), setup.geometry, setup.rank)
         streams = [_stream(scheme, outlook, timing, ues) for scheme in schemes]
         pairs = zip(given.follow(ues), exact.follow(ues, timing.delay), strict=False)
+        present = exact.follow(ues)
         for step, (estimates, at_use) in enumerate(pairs):
+            noise = mean_power(next(present)) / setup.snr if setup.auto else None
             if setup.estimation_snr_db is not None:
                 amplitudes = normalised(estimates)[1].astype(np.float32)[:, None, None, None]
+                # These amplitudes count the frequencies that were not measured too.
+                noise = None if noise is None else noise * measured_share(estimates)
                 estimates = estimate(estimates, setup.estimation_snr_db, noise_rng) * amplitudes
             outlook.update(estimates, setup.denoise_snr_db)
             lost = loss_rng.random(len(ues)) < timing.loss
-            results = [stream(lost) for stream in streams]
+            results = [stream(lost, noise) for stream in streams]
             true = observe(at_use, true_geometry, setup.rank)
             groups = draw_groups(setup, at_use, group_rng)
             yield score(setup, true, results, ues.start, groups)._replace(step=step)

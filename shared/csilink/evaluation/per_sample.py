@@ -28,7 +28,8 @@ class Samples:
         which = ["ue", "step"] if summary.stream else ["report"]
         layers = [f"sgcs_layer_{number}" for number in range(1, summary.rank + 1)]
         writer = csv.writer(codecs.getwriter("utf-8")(file))
-        writer.writerow([*which, "scheme", "model", "bits", "sgcs", *layers])
+        adapted = ["rank", "claims", "gets"] if summary.auto_rank else []
+        writer.writerow([*which, "scheme", "model", "bits", "sgcs", *layers, *adapted])
         self._scratch.seek(0)
         for _ in range(self._chunks):
             scores: Scores = pickle.load(self._scratch)
@@ -41,6 +42,7 @@ class Samples:
                     names[row],
                     f"{scores.bits[scheme, report]:g}",
                     *map(_cell, [means[scheme][report], *each[scheme][report]]),
+                    *([] if scores.adapted is None else _adapted(*scores.adapted[scheme, report])),
                 ]
                 for report in range(scores.bits.shape[1])
                 for row, scheme in enumerate(shown)
@@ -50,6 +52,10 @@ class Samples:
 def _as_text(name: str) -> str:
     """A plug-in may have any name, and a spreadsheet takes some for formulas."""
     return f"'{name}" if name.lstrip().startswith(("=", "+", "-", "@")) else name
+
+
+def _adapted(rank: float, claims: float, gets: float) -> list[str]:
+    return [f"{rank:g}", _cell(claims), _cell(gets)]
 
 
 def _cell(score: float) -> str:

@@ -29,7 +29,7 @@ def draw(summary: Summary, tally: Tally, shown: Sequence[int]) -> Figure:
         own: list[Result | CurvePoint] = [results[index] for index in members]
         if summary.stream and family.startswith("etype2-"):
             own += summary.etype2_curve
-        points = sorted((one.mean_bits, one.sgcs) for one in own)
+        points = sorted((one.mean_bits, one.sgcs if one.gets is None else one.gets) for one in own)
         (line,) = by_bits.plot(*zip(*points, strict=True), "o-", markersize=4, label=family)
         nearest = min(
             members, key=lambda index: abs(results[index].mean_bits - results[0].mean_bits)
@@ -41,6 +41,8 @@ def draw(summary: Summary, tally: Tally, shown: Sequence[int]) -> Figure:
             label=label,
         )
     label_bits_and_sgcs(by_bits)
+    if summary.auto_rank:
+        by_bits.set(ylabel="Mean rate that is got, bit/s/Hz")
     scored = counted(tally.scored, "channel")
     if summary.stream:
         scored = str(summary.stream)
@@ -52,7 +54,7 @@ def draw(summary: Summary, tally: Tally, shown: Sequence[int]) -> Figure:
         spread.set(xlabel="SGCS", ylabel="Share of channels below", xlim=(0, 1), ylim=(0, 1))
     finish(by_bits)
     finish(spread)
-    figure.suptitle(f"{scored}, panel {summary.panel}, rank {summary.rank}")
+    figure.suptitle(f"{scored}, panel {summary.panel}, {summary.named_rank}")
     return figure
 
 

@@ -6,19 +6,37 @@ Channels are (report, frequency, rx, tx) at unit mean power per entry. Vectors a
 
 import numpy as np
 
+from csilink.adaptation.cqi import EFFICIENCY, wideband_cqi
+from csilink.adaptation.sinr import nested_sinr
 from csilink.channel.measured import measured_share
+from csilink.channel.observation import Observation
+from csilink.link.csi import Csi
 
 USERS = 4
 # Users who report the same beam cannot be told apart, and this keeps their inverse finite.
 _LOADING = 1e-6
 
 
-def single_user(channels: np.ndarray, columns: np.ndarray, snr: float) -> np.ndarray:
+def adapted(true: Observation, columns: np.ndarray, csi: Csi) -> np.ndarray:
+    """Each report's rank, the rate that it claims, and the rate that it gets: (report, 3).
+
+    A rate is rank · efficiency(CQI). The claim has the reported CQI, and is NaN without one. The
+    other has the CQI of the columns, here one for each subband, on channels at unit noise.
+    """
+    sinr = nested_sinr(true.channels, true.edges, columns, np.ones(len(columns)))
+    claimed = np.nan if csi.cqi is None else EFFICIENCY[csi.cqi]
+    got = EFFICIENCY[wideband_cqi(sinr, csi.rank)]
+    return np.stack([csi.rank, csi.rank * claimed, csi.rank * got], axis=1)
+
+
+def single_user(
+    channels: np.ndarray, columns: np.ndarray, rank: np.ndarray, snr: float
+) -> np.ndarray:
     """log2 det(I + snr/rank · (HW)ᴴHW), averaged over measured frequencies: (report,)."""
-    rank = columns.shape[1]
+    each = snr / np.maximum(rank, 1)[:, None, None, None]
     heard = channels @ columns.transpose(0, 2, 3, 1)
     gram = (heard.conj().mT @ heard).astype(np.complex128)
-    rates: np.ndarray = np.linalg.slogdet(np.eye(rank) + snr / rank * gram)[1] / np.log(2)
+    rates: np.ndarray = np.linalg.slogdet(np.eye(columns.shape[1]) + each * gram)[1] / np.log(2)
     return np.divide(rates.mean(axis=1), measured_share(channels))
 
 

@@ -18,6 +18,22 @@ class LayerScore(BaseModel):
     sgcs_p5: float
 
 
+class Adaptation(BaseModel):
+    """Under the rank auto. A rate is rank · efficiency(CQI), in bit/s/Hz.
+
+    A report `claims` that of its own CQI, and `gets` that of the CQI which its precoder has on the
+    true channel when it is used. A user's own precoders claim nothing, which is NaN.
+    """
+
+    mean_rank: float
+    claims: float
+    gets: float
+
+    def cells(self) -> dict[str, str]:
+        claims = "-" if math.isnan(self.claims) else f"{self.claims:.2f}"
+        return {"rank": f"{self.mean_rank:.2f}", "claims": claims, "gets": f"{self.gets:.2f}"}
+
+
 class Rates(BaseModel):
     """In bit/s/Hz."""
 
@@ -33,6 +49,7 @@ class Gain(BaseModel):
     """In mean SGCS over the row `reference`, with a 95% interval paired by channel.
 
     The interval allows for neighbours in the file that are alike, as the links of a site are.
+    Under the rank auto, the rate that is got takes the place of SGCS, here and in `Comparison`.
     """
 
     reference: str
@@ -77,12 +94,14 @@ class CurvePoint(BaseModel):
     every: int
     mean_bits: float
     sgcs: float
+    gets: float | None = None
 
 
 class Result(LayerScore):
     """Over time, bits are those of one step, and a report has `report_bits` at `every` so many.
 
-    `sgcs_by_every` has the row's best at each period that it tried.
+    `sgcs_by_every` has the row's best at each period that it tried. Under the rank auto that
+    is the best by `gets_by_every`, and SGCS is over the layers that were sent.
     """
 
     model: str
@@ -97,6 +116,12 @@ class Result(LayerScore):
     every: int | None = None
     report_bits: int | None = None
     sgcs_by_every: dict[int, float] = {}
+    gets_by_every: dict[int, float] = {}
+    adaptation: Adaptation | None = None
+
+    @property
+    def gets(self) -> float | None:
+        return self.adaptation.gets if self.adaptation else None
 
     def cells(self) -> dict[str, str]:
         cells = {
@@ -108,10 +133,12 @@ class Result(LayerScore):
         }
         if self.every:
             cells |= {"every": str(self.every), "report": str(self.report_bits)}
-        for number, layer in enumerate(self.layers if self.layers[1:] else [], 1):
+        by_layer = self.layers if self.layers[1:] and self.gets is None else []
+        for number, layer in enumerate(by_layer, 1):
             score = "-" if math.isnan(layer.sgcs) else f"{layer.sgcs:.3f} ({layer.sgcs_p5:.3f})"
             cells[f"layer {number} (p5)"] = score
         cells |= self.rates.cells() if self.rates else {}
+        cells |= self.adaptation.cells() if self.adaptation else {}
         return cells | (self.versus_etype2.cells() if self.versus_etype2 else {})
 
 
@@ -165,7 +192,10 @@ class Timing(BaseModel):
 
 
 class Summary(BaseModel):
-    """`results` are the schemes asked for, and `baselines` those added to compare them with."""
+    """`results` are the schemes asked for, and `baselines` those added to compare them with.
+
+    With `auto_rank`, each UE chose its rank, and `rank` is the most that it could.
+    """
 
     format: int = 1
     panel: str
@@ -183,17 +213,28 @@ class Summary(BaseModel):
     calibration: str | None = None
     stream: Timing | None = None
     etype2_curve: list[CurvePoint] = []
+    auto_rank: bool = False
+    perfect_adaptation: Adaptation | None = None
+
+    @property
+    def _merit(self) -> str:
+        return "rate" if self.auto_rank else "SGCS"
+
+    @property
+    def named_rank(self) -> str:
+        return f"rank auto, up to {self.rank}" if self.auto_rank else f"rank {self.rank}"
 
     def __str__(self) -> str:
         """The table that `csilink evaluate` prints."""
         rows = [result.cells() for result in [*self.results, *self.baselines]]
         if self.perfect_feedback:
             rows.append({"model": "perfect feedback"} | self.perfect_feedback.cells())
+            rows[-1] |= self.perfect_adaptation.cells() if self.perfect_adaptation else {}
         lines = tabulate(rows).splitlines()
         if self.baselines:
             lines.insert(1 + len(self.results), "to compare with:")
         if pairs := [
-            {"SGCS of": pair.scheme, "over": pair.reference, "gain": str(pair)}
+            {f"{self._merit} of": pair.scheme, "over": pair.reference, "gain": str(pair)}
             for pair in self.comparisons
         ]:
             lines += ["", tabulate(pairs)]
@@ -207,8 +248,8 @@ class Summary(BaseModel):
         named = [(one.model, one) for one in self.results]
         named += [(one.family, one) for one in self.baselines]
         return [
-            {"SGCS at every": f"{name}@{one.budget:g}", **blank}
-            | {str(every): f"{sgcs:.3f}" for every, sgcs in one.sgcs_by_every.items()}
+            {f"{self._merit} at every": f"{name}@{one.budget:g}", **blank}
+            | {str(n): f"{at:.3f}" for n, at in (one.gets_by_every or one.sgcs_by_every).items()}
             for name, one in named
             if len(one.sgcs_by_every) > 1
         ]
@@ -217,7 +258,7 @@ class Summary(BaseModel):
         title = counted(self.channels, "channel")
         if self.empty_channels:
             title += f" ({self.empty_channels:,} all zero, left out)"
-        title += f", panel {self.panel}, {counted(self.subbands, 'subband')}, rank {self.rank}"
+        title += f", panel {self.panel}, {counted(self.subbands, 'subband')}, {self.named_rank}"
         if self.calibration:
             title += ", calibrated"
         if self.estimation_snr_db is not None:
@@ -236,13 +277,20 @@ class Summary(BaseModel):
             notes += self.stream.notes(max((one.every or 0 for one in chosen), default=0))
         if any(result.versus_etype2 for result in [*self.results, *self.baselines]):
             notes += [
-                "gain is in SGCS, with its paired 95% interval, over the eType II named beside it.",
-                "needs is the mean bits with which eType II reaches the same SGCS.",
+                f"gain is in {self._merit}, with its paired 95% interval, over the eType II named "
+                "beside it.",
+                f"needs is the mean bits with which eType II reaches the same {self._merit}.",
             ]
         elif self.comparisons:
-            notes.append("gain is in SGCS, with its paired 95% interval.")
+            notes.append(f"gain is in {self._merit}, with its paired 95% interval.")
         if self.snr_db is not None:
             notes.append(
                 f"SU and ZF-4 are bit/s/Hz at {self.snr_db:g} dB: one user, and the sum of four."
             )
+        if self.auto_rank:
+            notes += [
+                "claims is the rate of the reported rank and CQI, and gets is their precoder's on "
+                "the true channel.",
+                "Rows are judged by the rate that they get. SGCS is only of the layers sent.",
+            ]
         return notes

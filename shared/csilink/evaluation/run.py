@@ -6,12 +6,14 @@ from typing import NamedTuple
 import numpy as np
 
 from csilink.channel.channels import Channels
-from csilink.channel.noise import estimate, unit_power
+from csilink.channel.noise import estimate, mean_power, unit_power
 from csilink.channel.observation import Geometry, Observation, observe, observe_levelled
 from csilink.cores import in_order
 from csilink.evaluation import rates
 from csilink.evaluation.results import Timing
 from csilink.evaluation.schemes import Scheme
+from csilink.link.csi import Csi
+from csilink.link.exact import exact_csi
 from csilink.metrics import layer_sgcs
 from csilink.options import EstimationSnr
 from csilink.tracking.denoise import denoise
@@ -19,7 +21,10 @@ from csilink.tracking.noise_floor import estimation_snr_db
 
 
 class Setup(NamedTuple):
-    """Schemes encode `channels`, plus noise if asked, and are scored against `truth` or them."""
+    """Schemes encode `channels`, plus noise if asked, and are scored against `truth` or them.
+
+    With `auto`, each UE chooses its own rank, up to `rank`.
+    """
 
     channels: Channels
     geometry: Geometry
@@ -30,6 +35,12 @@ class Setup(NamedTuple):
     seed: int
     denoise_snr_db: EstimationSnr | None = None
     timing: Timing | None = None
+    auto: bool = False
+
+    @property
+    def snr(self) -> float:
+        assert self.snr_db is not None
+        return 10 ** (self.snr_db / 10)
 
 
 class Scores(NamedTuple):
@@ -44,6 +55,7 @@ class Scores(NamedTuple):
     single_user: np.ndarray | None  # (scheme + 1, report)
     zero_forcing: np.ndarray | None  # (scheme + 1, group)
     step: int | None = None
+    adapted: np.ndarray | None = None  # (scheme + 1, report, 3), as `rates.adapted`
 
 
 class _Chunk(NamedTuple):
@@ -52,6 +64,7 @@ class _Chunk(NamedTuple):
     first: int
     exact: np.ndarray
     estimates: np.ndarray | None
+    noise: np.ndarray | None
     groups: np.ndarray
 
 
@@ -65,11 +78,14 @@ def run(setup: Setup, schemes: Sequence[Scheme]) -> Iterator[Scores]:
 
     def draw(first: int) -> _Chunk:
         exact, estimates = truth.chunk(first, first + step), None
+        noise = mean_power(exact) / setup.snr if setup.auto else None
         if (setup.truth, setup.estimation_snr_db, setup.denoise_snr_db) != (None, None, None):
             estimates = setup.channels.chunk(first, first + step)
             if setup.estimation_snr_db is not None:
+                # The estimates come at unit power, and the noise is in their units.
+                noise = None if noise is None else noise / mean_power(estimates)
                 estimates = estimate(estimates, setup.estimation_snr_db, noise_rng)
-        return _Chunk(first, exact, estimates, draw_groups(setup, exact, group_rng))
+        return _Chunk(first, exact, estimates, noise, draw_groups(setup, exact, group_rng))
 
     def send(chunk: _Chunk) -> Scores:
         seen = true = observe(chunk.exact, true_geometry, setup.rank)
@@ -80,7 +96,8 @@ def run(setup: Setup, schemes: Sequence[Scheme]) -> Iterator[Scores]:
                 levels = estimation_snr_db(estimates, panel, setup.denoise_snr_db)
                 estimates = denoise(estimates, panel, levels)
             seen = observe_levelled(estimates, setup.geometry, setup.rank)
-        results = [scheme.run(seen, chunk.first, setup.geometry.order) for scheme in schemes]
+        order = setup.geometry.order
+        results = [scheme.run(seen, chunk.first, order, chunk.noise) for scheme in schemes]
         return score(setup, true, results, chunk.first, chunk.groups)
 
     firsts, thread_safe = range(0, len(truth), step), all(one.thread_safe for one in schemes)
@@ -99,29 +116,37 @@ def draw_groups(setup: Setup, channels: np.ndarray, rng: np.random.Generator) ->
 def score(
     setup: Setup,
     true: Observation,
-    results: Sequence[tuple[np.ndarray, np.ndarray]],
+    results: Sequence[tuple[Csi, np.ndarray]],
     first: int,
     groups: np.ndarray,
 ) -> Scores:
-    """From each scheme's precoders, in the user's port order, and its bits."""
-    precoders, bits = zip(*results, strict=True)
-    columns = [setup.geometry.ordered(some.transpose(0, 3, 1, 2)) for some in precoders]
-    sgcs = np.stack([layer_sgcs(true.vectors, some) for some in columns])
-    both: tuple[np.ndarray | None, np.ndarray | None] = None, None
-    if setup.snr_db is not None:
-        both = _rates(true, columns, setup.snr_db, groups)
-    return Scores(first, sgcs, np.stack(bits), *both)
-
-
-def _rates(
-    true: Observation, columns: list[np.ndarray], snr_db: float, groups: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    channels, snr = unit_power(true.channels), 10 ** (snr_db / 10)
+    """From what each scheme tells the BS, in the user's port order, and its bits."""
+    told, bits = [csi for csi, _ in results], np.stack([some for _, some in results])
+    columns = [setup.geometry.ordered(csi.precoders.transpose(0, 3, 1, 2)) for csi in told]
+    sgcs = np.full((len(told), len(true.vectors), setup.rank), np.nan)
+    for own, some in zip(sgcs, columns, strict=True):
+        layers = min(setup.rank, some.shape[1])
+        own[:, :layers] = layer_sgcs(true.vectors[:, :layers], some[:, :layers])
+    if setup.snr_db is None:
+        return Scores(first, sgcs, bits, None, None)
+    channels, adapted = unit_power(true.channels), None
+    if setup.auto:
+        at_unit_noise = true._replace(channels=channels * np.float32(setup.snr**0.5))
+        told.append(exact_csi(at_unit_noise))
+        columns.append(told[-1].precoders.transpose(0, 3, 1, 2))
+        pairs = zip(columns, told, strict=True)
+        adapted = np.stack([rates.adapted(at_unit_noise, *pair) for pair in pairs])
+        ranks = adapted[..., 0]
+        # Only the layers that were sent are scored, and the first in any case.
+        sgcs[np.arange(setup.rank) >= np.maximum(ranks[:-1, :, None], 1)] = np.nan
+    else:
+        columns.append(true.vectors)
+        ranks = np.full((len(columns), len(channels)), setup.rank)
     subband_of = np.arange(len(true.edges) - 1).repeat(np.diff(true.edges))
     rows = rates.listening(channels, true.vectors[:, :, subband_of])
     alone, together = [], []
-    for some in [*columns, true.vectors]:
+    for some, rank in zip(columns, ranks, strict=True):
         by_frequency = some[:, :, subband_of]
-        alone.append(rates.single_user(channels, by_frequency, snr))
-        together.append(rates.zero_forcing(rows, by_frequency, groups, snr))
-    return np.stack(alone), np.stack(together)
+        alone.append(rates.single_user(channels, by_frequency, rank, setup.snr))
+        together.append(rates.zero_forcing(rows, by_frequency, groups, setup.snr))
+    return Scores(first, sgcs, bits, np.stack(alone), np.stack(together), adapted=adapted)

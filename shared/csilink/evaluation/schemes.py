@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from csilink.channel.observation import Observation
 from csilink.codecs.base import Codec
 from csilink.errors import ChannelError, FileError, ModelError, OptionError, quote
-from csilink.link.csi import as_precoders
+from csilink.link.csi import Csi, as_precoders
 from csilink.link.loopback import Loopback, Outlook
 from csilink.link.read import Reader
 from csilink.link.request import Request
@@ -49,36 +49,40 @@ class CodecScheme:
         return Loopback(self.codec, outlook, self.options, nack_delay, self.memory)
 
     def run(
-        self, seen: Observation, first: int, order: list[int] | None
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """The precoders of the channels from `first` on, in the user's port order, and their bits.
+        self, seen: Observation, first: int, order: list[int] | None, noise: np.ndarray | None
+    ) -> tuple[Csi, np.ndarray]:
+        """What the BS learns of the channels from `first` on, in the user's port order; and bits.
 
-        Precoders are (report, subband, tx, layer), with columns of unit norm or zero.
+        `noise` is each UE's noise power, if it chooses its rank.
         """
         codec, request = self.codec, Request.checked(self.codec, len(seen.vectors), self.options)
-        reports = write(codec, seen, request)[0]
+        reports = write(codec, seen, request, noise)[0]
         reader = Reader(codec, request, codec.subbands, True, seen.correction)
-        columns = reader.read(reports, request.layers)[0]
-        return finite(as_precoders(columns, order), self.name), np.array(list(map(len, reports)))
+        columns, fields, _ = reader.read(reports, request.layers)
+        csi = Csi(as_precoders(columns, order), fields.rank, fields.cqi)
+        return finite(csi, self.name), np.array(list(map(len, reports)))
 
 
-def finite(precoders: np.ndarray, name: str) -> np.ndarray:
+def finite(csi: Csi, name: str) -> Csi:
     """A plug-in's NaN would pass for a layer that the channel lacks, and go unscored."""
-    if not np.isfinite(precoders).all():
+    if not np.isfinite(csi.precoders).all():
         raise ModelError(f"{quote(name)} decoded a precoder that holds NaN or infinity.")
-    return precoders
+    return csi
 
 
 class StoredScheme:
     """A user's own precoders, from an array or a file, and at any scale.
 
-    `shape` is (report, subband, tx, layer), or has (ue, time) for its first axis.
+    `shape` is (report, subband, tx, layer), or has (ue, time) for its first axis. With `auto`,
+    they have any number of layers, and each has the rank of its columns that are not zero.
     """
 
     # A file is read in order.
     thread_safe, every = False, 1
 
-    def __init__(self, name: str, source: Precoders, bits: float, shape: tuple[int, ...]) -> None:
+    def __init__(
+        self, name: str, source: Precoders, bits: float, shape: tuple[int, ...], auto: bool
+    ) -> None:
         if not _NAME.fullmatch(name):
             raise OptionError(
                 f"{quote(name)} cannot name precoders. A name starts with a letter or a digit, and "
@@ -88,14 +92,15 @@ class StoredScheme:
             raise OptionError(f"The bits of {name} must be a number from 0 up, not {quote(bits)}.")
         self.name = self.family = self.key = self._source = name
         self.budget: float = float(bits)
-        self.rank, axes = shape[-1], len(shape) - 1
+        self._layers, axes = None if auto else shape[-1], len(shape) - 1
         if isinstance(source, str | os.PathLike):
             stored, self._source = open_array(Path(source), None), os.fspath(source)
         else:
             array = np.asarray(source)
             stored = Stored(array.shape, array.dtype.kind == "c", array.__getitem__)
         own, layers = stored.shape[:axes], stored.shape[axes:] or (1,)
-        if not stored.is_complex or own != shape[:axes] or layers[1:] or layers[0] < self.rank:
+        least = self._layers or 1
+        if not stored.is_complex or own != shape[:axes] or layers[1:] or layers[0] < least:
             counted = "report" if axes == 3 else "ue, time"
             raise FileError(
                 f"{self._source} must hold complex precoders ({counted}, subband, tx, layer) of "
@@ -112,17 +117,21 @@ class StoredScheme:
         self.precoders = arranged(layered, (*["report"] * (axes - 2), "subband", "rx", "tx"))
 
     def run(
-        self, seen: Observation, first: int, order: list[int] | None
-    ) -> tuple[np.ndarray, np.ndarray]:
+        self, seen: Observation, first: int, order: list[int] | None, noise: np.ndarray | None
+    ) -> tuple[Csi, np.ndarray]:
         return self.taken(lambda: self.precoders.chunk(first, first + len(seen.vectors)))
 
-    def taken(self, read: Callable[[], np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+    def taken(self, read: Callable[[], np.ndarray]) -> tuple[Csi, np.ndarray]:
         """Some of them at unit norm, and their bits. A fault in reading names their source."""
         try:
-            precoders = read()[..., : self.rank]
+            precoders = read()[..., : self._layers]
         except ChannelError as error:
             raise FileError(f"{self._source}: {error}") from None
-        return unit_columns(precoders), np.full(len(precoders), self.budget)
+        sent = precoders.any(axis=(1, 2))
+        if self._layers is None:
+            leading = np.argsort(~sent, axis=1, stable=True)
+            precoders = np.take_along_axis(precoders, leading[:, None, None], axis=3)
+        return Csi(unit_columns(precoders), sent.sum(axis=1)), np.full(len(precoders), self.budget)
 
 
 Scheme = CodecScheme | StoredScheme

@@ -10,6 +10,7 @@ from csilink.errors import ChannelError
 from csilink.evaluation.curves import frontier, needs
 from csilink.evaluation.lineup import Lineup, Row
 from csilink.evaluation.results import (
+    Adaptation,
     Comparison,
     CurvePoint,
     LayerScore,
@@ -25,8 +26,8 @@ from csilink.evaluation.tally import Tally
 
 def winners(lineup: Lineup, tally: Tally) -> list[int]:
     """The scheme that each row shows."""
-    sgcs = tally.sgcs[:, -1]
-    return [max(row.tried, key=sgcs.__getitem__) for row in lineup.rows]
+    merit = tally.merit
+    return [max(row.tried, key=merit.__getitem__) for row in lineup.rows]
 
 
 def summarise(
@@ -36,6 +37,11 @@ def summarise(
         raise ChannelError("Every channel is all zero, so there is nothing to score.")
     schemes, rows, shown = lineup.schemes, lineup.rows, winners(lineup, tally)
     sgcs, bits, p5 = tally.sgcs, tally.mean_bits, tally.fifth_percentile
+    merit = tally.merit
+
+    def adaptation(index: int) -> Adaptation | None:
+        rank, claims, gets = tally.adapted[index]
+        return Adaptation(mean_rank=rank, claims=claims, gets=gets) if setup.auto else None
 
     def rates(index: int) -> Rates | None:
         if setup.snr_db is None:
@@ -47,8 +53,10 @@ def summarise(
     def over_time(row: Row, index: int) -> dict[str, Any]:
         found: dict[str, Any] = {"sgcs_over_time": tally.over_time[index].tolist()}
         if isinstance(scheme := schemes[index], CodecScheme):
-            rising = sorted(row.tried, key=lambda one: (schemes[one].every, sgcs[one, -1]))
+            rising = sorted(row.tried, key=lambda one: (schemes[one].every, merit[one]))
             found["sgcs_by_every"] = {schemes[one].every: sgcs[one, -1] for one in rising}
+            if setup.auto:
+                found["gets_by_every"] = {schemes[one].every: merit[one] for one in rising}
             found |= {"every": scheme.every, "report_bits": scheme.bits}
         return found
 
@@ -66,6 +74,7 @@ def summarise(
             ],
             versus_etype2=_compare(lineup, tally, row, index, bool(setup.timing)),
             rates=rates(index),
+            adaptation=adaptation(index),
             **(over_time(row, index) if setup.timing else {}),
         )
         for row, index in zip(rows, shown, strict=True)
@@ -74,6 +83,7 @@ def summarise(
         panel=str(setup.geometry.panel),
         subbands=setup.geometry.subbands,
         rank=setup.rank,
+        auto_rank=setup.auto,
         channels=tally.channels,
         empty_channels=tally.channels - tally.scored,
         estimation_snr_db=setup.estimation_snr_db,
@@ -82,6 +92,7 @@ def summarise(
         stream=setup.timing,
         snr_db=setup.snr_db,
         perfect_feedback=rates(-1),
+        perfect_adaptation=adaptation(-1),
         results=results[: lineup.asked],
         baselines=results[lineup.asked :],
         comparisons=[
@@ -94,9 +105,13 @@ def summarise(
         ],
         etype2_curve=[
             CurvePoint(
-                model=schemes[n].name, every=schemes[n].every, mean_bits=bits[n], sgcs=sgcs[n, -1]
+                model=schemes[n].name,
+                every=schemes[n].every,
+                mean_bits=bits[n],
+                sgcs=sgcs[n, -1],
+                gets=merit[n] if setup.auto else None,
             )
-            for n in frontier(lineup.standard, bits, sgcs[:, -1], bool(setup.timing))
+            for n in frontier(lineup.standard, bits, merit, bool(setup.timing))
         ],
     )
 
@@ -108,12 +123,12 @@ def _compare(
     equal = lineup.equal.get(row.budget, ())
     if not lineup.standard or index in (*lineup.standard, *equal):
         return None
-    sgcs, bits = tally.sgcs[:, -1], tally.mean_bits
+    merit, bits = tally.merit, tally.mean_bits
     standard = sorted(lineup.standard, key=bits.__getitem__)
     enough = int(np.searchsorted(bits[standard], bits[index] - 0.5))
-    reference = max(equal or standard[: enough + 1], key=sgcs.__getitem__)
-    curve = frontier([*standard, *equal], bits, sgcs, over_time)
-    needed, bound = needs(sgcs[index], bits[curve], sgcs[curve])
+    reference = max(equal or standard[: enough + 1], key=merit.__getitem__)
+    curve = frontier([*standard, *equal], bits, merit, over_time)
+    needed, bound = needs(merit[index], bits[curve], merit[curve])
     book = lineup.schemes[reference]
     assert isinstance(book, CodecScheme)
     assert isinstance(book.codec, Codebook)

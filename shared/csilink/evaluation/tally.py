@@ -16,9 +16,13 @@ class Tally:
     """Channels that are all zero are counted, and left out of everything else.
 
     `links` is the number of channels, or over time that of UEs, whose steps count as one sample.
+    Schemes are judged by their `merit`: their SGCS, or with `auto` the rate that they get.
     """
 
-    def __init__(self, schemes: int, rank: int, links: int, timing: Timing | None = None) -> None:
+    def __init__(
+        self, schemes: int, rank: int, links: int, timing: Timing | None = None, auto: bool = False
+    ) -> None:
+        self._auto, self._adapted = auto, np.zeros((schemes + 1, 3))
         self._links, self._warm_up = links, timing.warm_up if timing else 0
         steps = timing.steps - timing.delay if timing else 1
         self._by_step, self._live_by_step = np.zeros((schemes, steps)), np.zeros(steps)
@@ -39,7 +43,11 @@ class Tally:
         if step < self._warm_up:
             return
         stretches = (scores.first + np.flatnonzero(live)) * _STRETCHES // self._links
-        np.add.at(self._by_stretch, stretches, means[:, live].T)
+        merits = means
+        if scores.adapted is not None:
+            self._adapted += scores.adapted[:, live].sum(axis=1)
+            merits = scores.adapted[:-1, :, -1]
+        np.add.at(self._by_stretch, stretches, merits[:, live].T)
         self._live[stretches] = True
         self.channels, self.scored = self.channels + len(live), self.scored + int(live.sum())
         values = np.concatenate([scores.sgcs, means[..., None]], axis=2)
@@ -58,6 +66,15 @@ class Tally:
     def sgcs(self) -> np.ndarray:
         """(scheme, layer + 1); NaN for a layer that no channel has."""
         return ratio(self._sums, self.histograms.sum(axis=2))
+
+    @property
+    def adapted(self) -> np.ndarray:
+        """The means of `Scores.adapted`."""
+        return ratio(self._adapted, self.scored)
+
+    @property
+    def merit(self) -> np.ndarray:
+        return self.adapted[:-1, -1] if self._auto else self.sgcs[:, -1]
 
     @property
     def over_time(self) -> np.ndarray:
@@ -83,6 +100,6 @@ class Tally:
         return ratio(self._zero_forcing, self._groups)
 
     def gain(self, scheme: int, reference: int) -> tuple[float, float]:
-        """As `paired_gain`, in mean SGCS."""
+        """As `paired_gain`, in merit."""
         ours, theirs = self._by_stretch[self._live][:, [scheme, reference]].T
         return paired_gain(ours, theirs, _BATCHES)

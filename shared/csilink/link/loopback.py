@@ -71,9 +71,13 @@ class Loopback:
         self._bits = np.zeros(count)
         outlook.predicts |= any(self._step.predicts())
 
-    def step(self, lost: np.ndarray) -> tuple[Csi, np.ndarray]:
-        """What the BS then knows, and each UE's bits, spread over the steps until its next."""
-        noise = self._step.plan.request.each.get("noise_power")
+    def step(self, lost: np.ndarray, noise: np.ndarray | None = None) -> tuple[Csi, np.ndarray]:
+        """What the BS then knows, and each UE's bits, spread over the steps until its next.
+
+        `noise` stands in for the `noise_power` at this step.
+        """
+        if noise is None:
+            noise = self._step.plan.request.each.get("noise_power")
         reports = self._sender.write(self._step, self._outlook.see, noise)
         if reports.stream and reports.stream.due:
             self._bits = np.array([len(report) for report in reports]) / self._step.every

@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from csilink.channel.measured import measured_share
-from csilink.codecs.base import Codec
+from csilink.codecs.base import Budget, Codec
 from csilink.errors import OptionError, counted, is_whole, quote
 from csilink.formats.header import Header
 from csilink.formats.per_report import PerReport, compact
@@ -142,6 +142,14 @@ def choices(codec: Codec, header: Header, left: int, cap: int) -> dict[int, int]
     }
 
 
+def whole_budget(codec: Codec, header: Header, cap: int) -> Budget:
+    """The codec's, over the ranks that a report may have, and with its header."""
+    codec.check_rank(cap)
+    width = header._replace(check=False).width(cap, codec.subbands)
+    least, defaults, most = zip(*map(codec.budget, header.ranks(cap)), strict=True)
+    return Budget(width + least[0], width + max(defaults), width + max(most))
+
+
 def checked_options(options: Mapping[str, Any], count: int | None = None) -> dict[str, Any]:
     """Those that are not None, as far as they can be checked without a codec."""
     return {
@@ -201,18 +209,16 @@ def _header(given: Mapping[str, Any]) -> Header:
 
 def _budget(codec: Codec, header: Header, bits: int | None, cap: int) -> int:
     """The bits that a report may take."""
-    codec.check_rank(cap)
     if not (width := header._replace(check=False).width(cap, codec.subbands)):
         return codec.check_options(bits, cap)
-    ranks = header.ranks(cap)
-    least, defaults, most = zip(*map(codec.budget, ranks), strict=True)
+    ranks, (least, default, most) = header.ranks(cap), whole_budget(codec, header, cap)
     if bits is None:
-        return width + max(defaults)
-    if bits < width + least[0]:
+        return default
+    if bits < least:
         names = "rank indicator" * bool(ranks[1:]), header.cqi and f"{header.cqi} CQI"
         fields = " and ".join(f"the {n}" for n in (*names, "quality" * header.monitor) if n)
         raise OptionError(
             f"{codec.name} cannot meet a budget of {quote(bits)} bits. At rank {ranks[0]} it "
-            f"needs {width + least[0]}, of which {width} are for {fields}."
+            f"needs {least}, of which {width} are for {fields}."
         )
-    return min(bits, width + max(most))
+    return min(bits, most)
