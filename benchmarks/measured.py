@@ -10,13 +10,14 @@ import csiread
 import numpy as np
 from scipy.io import loadmat
 
-from csilink import evaluate
+from csilink import calibrate, evaluate
 from csilink.channel.eigen import eigenvectors
 from csilink.formats.tables import tabulate
 from csilink.metrics import layer_sgcs
 
 PANEL, PLACES, FRAMES, BITS = "4x6", 8, 20, (64, 128)
 CODEBOOKS = "etype2-c1-4x6", "etype2-c3-4x6"
+COLUMNS, DRAWS = (*(f"universal@{bits}" for bits in BITS), *CODEBOOKS), 4
 # The long training symbol of IEEE 802.11a, on the carriers from -26 to 26 but 0.
 TRAINING = "++--++-+-++++++--++-+-++++" + "+--++-+-+-----++--+-+-++++"
 WIFI_BITS, PACKETS, WARM_UP = 32, 90, 32
@@ -75,17 +76,31 @@ def asus(folder: Path) -> np.ndarray:
 
 
 def array_table(channels: np.ndarray, place: np.ndarray, undoing: np.ndarray) -> str:
+    phases = np.random.default_rng(0).uniform(0, 2 * np.pi, (DRAWS, channels.shape[-1]))
     arrays = {
-        "its authors' calibration": channels,
-        "as measured": channels * undoing[place, None, None],
+        "the authors' calibration": [channels],
+        "synthetic offsets": [channels * np.exp(1j * draw) for draw in phases],
+        "as measured": [channels * undoing[place, None, None]],
     }
-    return tabulate([{"ports": name} | _scores(array) for name, array in arrays.items()])
+    rows = []
+    for name, draws in arrays.items():
+        for calibrated in (False, True):
+            scores = np.mean([_scores(draw, place, calibrated) for draw in draws], axis=0)
+            row = {"ports": name, "calibrated": "yes" if calibrated else "no"}
+            rows.append(row | dict(zip(COLUMNS, map("{:.3f}".format, scores), strict=True)))
+    return tabulate(rows)
 
 
-def _scores(channels: np.ndarray) -> dict[str, str]:
-    own = evaluate(channels, "universal", panel=PANEL, bits=BITS, baselines=False).results
-    books = evaluate(channels, CODEBOOKS, baselines=False).results
-    return {f"{one.model} ({one.budget:.0f})": f"{one.sgcs:.3f}" for one in own + books}
+def _scores(channels: np.ndarray, place: np.ndarray, calibrated: bool) -> np.ndarray:
+    """The mean over the frames, with each place calibrated from the others alone."""
+    scores = []
+    for here in place == np.arange(PLACES)[:, None]:
+        calibration = calibrate(channels[~here], PANEL) if calibrated else None
+        options = {"panel": PANEL, "calibration": calibration, "baselines": False}
+        own = evaluate(channels[here], "universal", bits=BITS, **options)
+        books = evaluate(channels[here], CODEBOOKS, **options)
+        scores.append([result.sgcs for result in own.results + books.results])
+    return np.average(scores, axis=0, weights=np.bincount(place))
 
 
 def from_frame_to_frame(channels: np.ndarray, place: np.ndarray) -> float:
