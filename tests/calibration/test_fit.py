@@ -1,9 +1,23 @@
+from contextlib import suppress
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
-from csilink import Calibration, Decoder, Encoder, Panel, Reports, calibrate, read_channels
+from csilink import (
+    Calibration,
+    Channels,
+    Decoder,
+    Encoder,
+    Panel,
+    Reports,
+    calibrate,
+    read_channels,
+)
 from csilink.channel.ports import permutation
 from csilink.errors import ChannelError, FileError, OptionError
+from csilink.evaluation.calibrate import advice
+from csilink.reading.port_check import check_port_order
 from tests import channels
 from tests.calibration.arrays import responses, score, spoilt
 from tests.channels import noise
@@ -152,3 +166,20 @@ def test_a_damaged_file_is_refused(tmp_path, old, new, cause):
     (tmp_path / "array.json").write_text(text.replace(old, new, 1))
     with pytest.raises(FileError, match=f"is not a calibration: .*{cause}"):
         Calibration.load(tmp_path / "array.json")
+
+
+@pytest.mark.parametrize(
+    ("panel", "subbands"), [("2x1", 1), ("1x1-dualpol", 2), ("1x8", 3), ("4x2", 1), ("3x2", 37)]
+)
+def test_odd_arrays_and_files_give_a_calibration_or_a_clear_error(panel, subbands, rng):
+    size = Panel.of(panel)
+    plain = noise(rng, 24, subbands, 1, size.ports)
+    one_port, halves = plain * (np.arange(size.ports) == 0), plain.copy()
+    halves[:8, 1:] = halves[8:, :1] = 0
+    real = spoilt(channels.city(panel.removesuffix("-dualpol").replace("1x1", "2x1"), subbands))
+    for some in (plain, one_port, halves, real[::8], plain[:1], plain[:0], np.ones_like(plain)):
+        batch = replace(Channels.of(some), subbands=subbands, check_ports=check_port_order)
+        trial = advice(batch, size)
+        assert trial is None or trial.gain > 0.02
+        with suppress(ChannelError):
+            assert np.isfinite(calibrate(batch, panel).apply(some)).all()

@@ -39,7 +39,9 @@ def amplitudes(gains_db: np.ndarray) -> np.ndarray:
     return 10 ** (np.maximum(gains_db, FLOOR_DB) / 20)
 
 
-def fit_errors(links: np.ndarray, offsets: np.ndarray, panel: Panel) -> Errors:
+def fit_errors(
+    links: np.ndarray, offsets: np.ndarray, panel: Panel, rounds: int = _ROUNDS
+) -> Errors:
     """links: complex64 (link, frequency, row, tx) of like power, in the panel's port order.
 
     Each frequency of a link may have any phase of its own, as a decoded precoder has.
@@ -51,7 +53,7 @@ def fit_errors(links: np.ndarray, offsets: np.ndarray, panel: Panel) -> Errors:
     level = covariances(links * errors.turns(offsets))
     errors = errors._replace(phases=_first_phases(level, panel))
     last = 0.0
-    for _ in range(_ROUNDS):
+    for _ in range(rounds):
         turned = links * errors.turns(offsets)
         weights, sharp = lags.weights(covariances(turned))
         if sharp <= last * (1 + _SETTLED):

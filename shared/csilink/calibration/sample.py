@@ -57,12 +57,11 @@ def shapes(links: np.ndarray) -> np.ndarray:
     return flat / np.where(norms > 0, norms, 1)
 
 
-def places(links: np.ndarray) -> np.ndarray:
-    """Number the links from 0 up, so that symbols or snapshots of one link share a number."""
-    flat = shapes(links)
+def places(flat: np.ndarray) -> np.ndarray:
+    """Number links by their `shapes`, from 0 up. Symbols or snapshots of one share a number."""
     alike = abs(flat @ flat.conj().T) > _ALIKE
-    first = np.arange(len(links))
-    for link, row in enumerate(alike):
+    first, alike = np.arange(len(flat)), np.tril(alike, -1)
+    for link in np.flatnonzero(alike.any(axis=1)):
         # The first link of a place stands for it, so that a UE's long walk is several places.
-        first[link] = next((one for one in np.flatnonzero(row[:link]) if first[one] == one), link)
+        first[link] = next((one for one in np.flatnonzero(alike[link]) if first[one] == one), link)
     return np.unique(first, return_inverse=True)[1]

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from csilink.calibration.array import Calibration, CalibrationLike, Trial, by_id
 from csilink.calibration.fit import FLOOR_DB, Errors, amplitudes, fit_errors, sharpness
-from csilink.calibration.sample import MOST_LINKS, Sample, places, runs
+from csilink.calibration.sample import MOST_LINKS, Sample, places, runs, shapes
 from csilink.channel.channels import Channels
 from csilink.channel.correction import Correction
 from csilink.channel.observation import Geometry, fit, observe
@@ -170,7 +170,7 @@ def _sampled(channels: Channels, geometry: Geometry) -> tuple[Sample, np.ndarray
 def _trial(
     sample: Sample, vectors: np.ndarray, geometry: Geometry, source: Literal["channels", "reports"]
 ) -> Trial:
-    place = places(sample.links)
+    place = places(shapes(sample.links))
     if (count := place.max() + 1) < _FOLDS:
         raise ChannelError(
             f"There is too little variety to tell the array from the channel: these {source} show "

@@ -32,6 +32,8 @@ _BEAM_RATIO, _CLEAR_BEAM_RATIO = 1.15, 1.5
 _STANDARD_ERRORS, _LEAST_LINKS = 3.5, 10
 # The orders whose share is so near to the best are all listed.
 _LISTED_WITHIN = 0.07
+# A right order's fit is all but done on so many links and rounds, and a wrong one's never settles.
+_RIVAL_LINKS, _RIVAL_ROUNDS = 24, 2
 Order = tuple[int, ...]
 
 
@@ -71,21 +73,31 @@ def check_port_order(channels: Channels, panel: Panel, thorough: bool = False) -
     if panel.ports < _LEAST_PORTS:
         return
     links, offsets = Sample.of(channels)
+    links = links[links.any(axis=(1, 2, 3))]
     # Symbols or snapshots of one link are no evidence of their own.
-    if len(links) < _LEAST_LINKS or (distinct := places(links).max() + 1) < _LEAST_LINKS:
+    if (
+        len(links) < _LEAST_LINKS
+        or (distinct := places(flat := shapes(links)).max() + 1) < _LEAST_LINKS
+    ):
         return
     own, names = _order(channels.ports, panel), dict[Order, str]()
     for name in named_orders(panel):
         names.setdefault(_order(name, panel), name)
-    entries = np.ascontiguousarray(shapes(links).T)
+    entries = np.ascontiguousarray(flat.T)
 
     def plain(order: Order) -> _Lags:
         return _Lags(entries, order, panel)
 
     def calibrated(order: Order) -> _Lags:
         ordered = links.take(order, axis=3)
-        turns = fit_errors(ordered, offsets, panel).turns(offsets)
-        return _Lags(np.ascontiguousarray(shapes(ordered * turns).T), _order(None, panel), panel)
+        if order == own:
+            errors = fit_errors(ordered, offsets, panel)
+        else:
+            errors = fit_errors(
+                ordered[:: len(links) // _RIVAL_LINKS or 1], offsets, panel, _RIVAL_ROUNDS
+            )
+        turned = shapes(ordered * errors.turns(offsets))
+        return _Lags(np.ascontiguousarray(turned.T), _order(None, panel), panel)
 
     for lags in (calibrated,) if thorough else (plain, calibrated):
         if (declared := lags(own)).share.mean() > _GOOD_SHARE:
@@ -93,7 +105,7 @@ def check_port_order(channels: Channels, panel: Panel, thorough: bool = False) -
         better = {
             name: other.share.mean()
             for order, name in names.items()
-            if _beats(other := lags(order), declared, panel, distinct)
+            if order != own and _beats(other := lags(order), declared, panel, distinct)
         }
         if not better:
             return
