@@ -23,7 +23,7 @@ _BOUNDS = (
 )
 
 
-class Row(NamedTuple):
+class CellRow(NamedTuple):
     scheme: CodecScheme | Ideal
     role: Literal["model", "baseline", "bound"]
 
@@ -34,7 +34,7 @@ def line_up(
     baselines: bool,
     geometry: Geometry,
     settings: RunSettings,
-) -> list[Row]:
+) -> list[CellRow]:
     """A codebook gets its own most bits, unless `budgets` are given and no model is learned."""
     options = {"rank": "auto", "max_rank": settings.max_rank, "noise_power": 1}
     options |= {"effort": settings.effort, "ahead": settings.ahead}
@@ -53,7 +53,7 @@ def line_up(
         etype2, doppler = _SIX_BEAMS if six else _FOUR_BEAMS
         books += [book for book in codebooks(*shape) if book.combination in etype2]
         books += rivals(*shape, doppler)
-    unique = {one.key: Row(one, "model") for one in asked}
+    unique = {one.key: CellRow(one, "model") for one in asked}
     for one in (CodecScheme(book, options) for book in books):
-        unique.setdefault(one.key, Row(one, "baseline"))
-    return [*unique.values(), *(Row(ideal, "bound") for ideal in _BOUNDS)]
+        unique.setdefault(one.key, CellRow(one, "baseline"))
+    return [*unique.values(), *(CellRow(ideal, "bound") for ideal in _BOUNDS)]

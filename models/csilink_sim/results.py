@@ -83,7 +83,7 @@ class ThroughputGain(BaseModel):
         }
 
 
-class Match(BaseModel):
+class ThroughputMatch(BaseModel):
     """The uplink rate at which a model has a codebook's throughput, or a `bound` on it."""
 
     codebook: str
@@ -116,7 +116,7 @@ class Simulation(BaseModel):
     assumed: list[str] = []
     results: list[Throughput]
     gains: list[ThroughputGain]
-    matches: list[Match]
+    matches: list[ThroughputMatch]
 
     @property
     def title(self) -> str:

@@ -8,13 +8,13 @@ import numpy as np
 from csilink.evaluation.curves import frontier, margin, needs, paired_gain
 from csilink.evaluation.schemes import CodecScheme
 from csilink_sim.counts import Counts
-from csilink_sim.lineup import Row
-from csilink_sim.results import Estimate, Match, Throughput, ThroughputGain
+from csilink_sim.lineup import CellRow
+from csilink_sim.results import Estimate, Throughput, ThroughputGain, ThroughputMatch
 
 _RESAMPLES = 1000
 
 
-def result(row: Row, counts: Counts, counted_ms: int, period_ms: int) -> Throughput:
+def result(row: CellRow, counts: Counts, counted_ms: int, period_ms: int) -> Throughput:
     """`counts` are this scheme's alone: (drop, ...)."""
     mbps, ranks = counts.bits / counted_ms / 1000, counts.ranks.sum(axis=0)[1:]
     # The same drops are drawn for every scheme.
@@ -39,7 +39,7 @@ def result(row: Row, counts: Counts, counted_ms: int, period_ms: int) -> Through
 
 def compare(
     results: Sequence[Throughput], by_drop: np.ndarray
-) -> tuple[list[ThroughputGain], list[Match]]:
+) -> tuple[list[ThroughputGain], list[ThroughputMatch]]:
     """by_drop: (scheme, drop), in any unit. Curves are straight between points, in log bits."""
     bps, means = np.array([one.uplink_bps or 1 for one in results]), by_drop.mean(axis=1)
     families: dict[str, dict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
@@ -64,6 +64,8 @@ def compare(
             log_bps, bound = needs(means[row], np.log(bps[curve]), means[curve])
             names = {"codebook": one.scheme, "model": family}
             matches.append(
-                Match(**names, codebook_bps=bps[row], model_bps=np.exp(log_bps), bound=bound)
+                ThroughputMatch(
+                    **names, codebook_bps=bps[row], model_bps=np.exp(log_bps), bound=bound
+                )
             )
     return gains, matches

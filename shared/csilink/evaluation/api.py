@@ -20,7 +20,7 @@ from csilink.codecs.base import Model
 from csilink.errors import ChannelError, OptionError, is_whole, quote, require_whole
 from csilink.evaluation.lineup import line_up
 from csilink.evaluation.over_time import run_streams
-from csilink.evaluation.per_sample import Samples
+from csilink.evaluation.per_sample import SampleSpool
 from csilink.evaluation.results import Summary
 from csilink.evaluation.run import Setup, run
 from csilink.evaluation.schemes import Precoders
@@ -131,7 +131,7 @@ def evaluate(
 
     tally = Tally(len(lineup.schemes), cap, timing.ues if timing else len(batch), timing, auto)
     with ExitStack() as stack:
-        samples = None if per_sample is None else Samples(stack.enter_context(TemporaryFile()))
+        samples = None if per_sample is None else SampleSpool(stack.enter_context(TemporaryFile()))
         schemes = lineup.schemes
         for scores in run_streams(setup, timing, schemes) if timing else run(setup, schemes):
             tally.add(scores)

@@ -19,7 +19,7 @@ from csilink.link.request import whole_budget
 _NEAREST = 3
 
 
-class Candidates:
+class SchemeMaker:
     """Makes schemes for a setup. Without its `timing`, there is only one period."""
 
     def __init__(self, setup: Setup, effort: int) -> None:

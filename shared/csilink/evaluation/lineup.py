@@ -7,7 +7,7 @@ from csilink.codecs.base import Model
 from csilink.codecs.codebooks.doppler import rivals
 from csilink.codecs.codebooks.names import codebooks
 from csilink.errors import OptionError, is_whole, quote
-from csilink.evaluation.candidates import Candidates
+from csilink.evaluation.candidates import SchemeMaker
 from csilink.evaluation.run import Setup
 from csilink.evaluation.schemes import CodecScheme, Precoders, Scheme, StoredScheme
 from csilink.groups import groups
@@ -81,7 +81,7 @@ def line_up(
     """
     panel, subbands = geometry = setup.geometry.panel, setup.geometry.subbands
     timing = setup.timing
-    candidates = Candidates(setup, effort)
+    candidates = SchemeMaker(setup, effort)
     coded = _asked(candidates, models, budgets, geometry)
     counted = (timing.ues, timing.steps) if timing else (len(setup.channels),)
     shape = *counted, subbands, panel.ports, setup.rank
@@ -128,7 +128,7 @@ def _budget(tried: Sequence[Scheme]) -> float:
 
 
 def _asked(
-    candidates: Candidates,
+    candidates: SchemeMaker,
     models: Sequence[Model] | None,
     budgets: Sequence[float | None],
     geometry: tuple[Panel, int],

@@ -12,7 +12,7 @@ from csilink.evaluation.run import Scores
 from csilink.metrics import mean_present
 
 
-class Samples:
+class SampleSpool:
     """Keeps scores in a scratch file, since which scheme a row shows is known only at the end."""
 
     def __init__(self, scratch: IO[bytes]) -> None:
