@@ -4,6 +4,7 @@ import os
 import socket
 import sys
 from collections.abc import Sequence
+from typing import Any
 
 import orjson
 import uvicorn
@@ -29,19 +30,16 @@ def serve(
     calibrations: Sequence[str] = (),
 ) -> None:
     """Check all that could be wrong, then serve the app that `factory` makes until a signal."""
-    # Workers are new processes, and take their settings from the environment.
-    if models:
-        os.environ["CSILINK_MODELS"] = orjson.dumps(models).decode()
-    if calibrations:
-        os.environ["CSILINK_CALIBRATIONS"] = orjson.dumps(calibrations).decode()
-    if bs_url:
-        os.environ["CSILINK_BS_URL"] = bs_url
-    if allow_open:
-        os.environ["CSILINK_ALLOW_OPEN"] = "1"
-    if panel:
-        os.environ["CSILINK_PANEL"] = str(Panel.of(panel))
+    options = {
+        "models": models,
+        "calibrations": list(calibrations),
+        "bs_url": bs_url,
+        "allow_open": allow_open,
+        "panel": panel and str(Panel.of(panel)),
+    }
+    given: dict[str, Any] = {name: value for name, value in options.items() if value}
     try:
-        settings = ServiceSettings()
+        settings = ServiceSettings(**given)
     except ValidationError as error:
         raise OptionError(f"A setting is wrong: {explain(error)}.") from None
     except ValueError as error:
@@ -51,6 +49,10 @@ def serve(
     Catalog(settings.models)
     held_calibrations(settings, at_ue=factory.startswith("csilink_ue"))
     _check_address(host, port, may_expose=settings.allow_open or bool(settings.token))
+    # Workers are new processes, and take their settings from the environment.
+    for name, value in given.items():
+        text = value if isinstance(value, str) else orjson.dumps(value).decode()
+        os.environ[f"CSILINK_{name.upper()}"] = text
     with supervising(settings.stop_with_stdin) as folder:
         # prometheus_client reads this as it is imported, which the app is the first to do.
         os.environ["PROMETHEUS_MULTIPROC_DIR"] = folder

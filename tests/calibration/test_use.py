@@ -1,4 +1,5 @@
 import json
+import os
 import shlex
 from dataclasses import replace
 
@@ -159,6 +160,7 @@ def test_services_hold_it_as_configuration(ideal, real, found, tmp_path, link, c
     calibrate(spoilt(ideal, seed=1), PANEL).save(tmp_path / "other.json")
     ours, other = (("--calibration", str(tmp_path / f"{n}.json")) for n in ("ours", "other"))
     assert "one calibration" in cli_error("serve", "ue", *ours, *other)
+    assert "CSILINK_CALIBRATIONS" not in os.environ
     local = Encoder.load(calibration=found).encode(real)
     expected = Decoder.load(calibration=found).decode(local)
     with service("bs", *other, *ours) as bs, service("ue", "--bs-url", bs.url, *ours) as ue:
