@@ -70,7 +70,7 @@ def test_the_bs_reads_the_very_report_that_the_ue_scored(model, seed, rank, bits
     sparse = noise(rng, 2, rank, 416) / np.arange(1, 417, dtype=np.float32) ** rng.uniform(0, 1)
     truth = orthonormal(coder.delays.to_subbands(sparse.astype(np.complex64)))
     headers = rng.integers(8, size=(2, 1, len(coder.context.header_weights)))
-    written, scores = coder.search(
+    written, scores, _ = coder.search(
         planar(truth.mT)[:, None], headers, bits, rounds((1, 1, 2, paths, 1))
     )
     reading = coder.read(written[:, 0], rank)

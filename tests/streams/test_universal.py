@@ -57,6 +57,15 @@ def test_an_old_stream_is_as_good_as_a_young_one(rank):
     assert old.mean() > np.mean(young) - 0.003
 
 
+@pytest.mark.parametrize(("panel", "subbands", "bits"), [("2x2", 3, 24), ("2x1", 1, 20)])
+def test_an_error_that_the_model_does_not_expect_is_sent_all_the_same(panel, subbands, bits):
+    """With few coefficients, one that long lay still can come to need most of a report."""
+    steps = moving(np.arange(9000, 9400), panel=panel, subbands=subbands)
+    found = streamed(steps, panel, bits=bits, refresh=1000)
+    assert found.mean() > 0.998
+    assert np.quantile(found, 0.01) > 0.97
+
+
 def test_a_ue_that_is_somewhere_else_at_every_step_loses_next_to_nothing(rng):
     steps = np.stack([rng.permutation(channels.macro()) for _ in range(12)], axis=1)
     # One bit is the check.

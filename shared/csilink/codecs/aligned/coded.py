@@ -21,7 +21,7 @@ class CodedForm:
     ) -> tuple[np.ndarray, np.ndarray]:
         """As `Coder.search`, with an axis of candidates behind the reports."""
         headers = np.zeros((*beams.shape[:2], 0), np.int64)
-        return self._coder.search(planar(beams.mT), headers, bits, search.rounds)
+        return self._coder.search(planar(beams.mT), headers, bits, search.rounds)[:2]
 
     def decode(self, bits: np.ndarray, rank: int) -> np.ndarray:
         values = self._coder.read(bits, rank).values

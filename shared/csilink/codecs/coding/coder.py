@@ -31,12 +31,13 @@ class Coder:
         length: int,
         rounds: np.ndarray,
         past: Prediction = _NO_PAST,
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """From (report, candidate, ...): each one's bits, and its SGCS summed over all it holds."""
-        bits, losses = np.zeros((*grids.shape[:2], length), np.uint8), np.ones(grids.shape[:2])
-        candidates = Candidates(grids, first_targets(grids, past.grids), headers, bits, losses)
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """From (report, candidate, ...): each one's bits, summed SGCS and `Candidates.missed`."""
+        shape, targets = grids.shape[:2], first_targets(grids, past.grids)
+        bits, losses = np.zeros((*shape, length), np.uint8), np.ones(shape)
+        candidates = Candidates(grids, targets, headers, bits, losses, np.zeros(shape, bool))
         search(self.context, self.delays, self.prior, rounds, candidates, past)
-        return bits, -losses
+        return bits, -losses, candidates.missed
 
     def read(
         self, bits: np.ndarray, rank: int, local_start: np.ndarray = _NO_PAST.local_start

@@ -74,6 +74,7 @@ class Candidates(NamedTuple):
     headers: np.ndarray  # int64 (..., field)
     bits: np.ndarray  # uint8 (..., bit): the best that was found
     losses: np.ndarray  # minus their SGCS, summed over layers and subbands; it starts above 0
+    missed: np.ndarray  # bool: the step that the header names is too fine for a vital coefficient
 
 
 class Prediction(NamedTuple):
@@ -121,8 +122,8 @@ def search(
     candidates: Candidates,
     past: Prediction,
 ) -> None:
-    """Fill the candidates' `bits` and `losses`."""
-    truths, targets, headers, bits, all_losses = candidates
+    """Fill the candidates' `bits`, `losses` and `missed`."""
+    truths, targets, headers, bits, all_losses, missed = candidates
     (reports, count, rank), predicted, most = truths.shape[:3], len(past.grids) > 0, 1
     for each in rounds:
         most = max(most, each["paths"])
@@ -143,8 +144,10 @@ def search(
             for candidate in range(count):
                 leading[candidate] = count_ahead(losses, count, candidate) < each["candidates"]
             for candidate in range(count):
-                at, loss = (report, candidate), losses[candidate : candidate + 1]
-                own = Candidates(truths[at], targets[at], headers[at], bits[at], loss)
+                at, one = (report, candidate), slice(candidate, candidate + 1)
+                own = Candidates(
+                    truths[at], targets[at], headers[at], bits[at], losses[one], missed[report, one]
+                )
                 step = past.steps[at] if predicted else 0.0
                 for start, done in np.ndindex(starts if leading[candidate] else 0, passes):
                     if not done:
@@ -169,6 +172,7 @@ def _pass(
     """Move `scratch.target` on, and keep one candidate's best bits. Returns λ and κ for the next.
 
     A candidate's last pass is done again, in coarser steps, until it misses no vital coefficient.
+    A step that the header names would not follow λ, so there the miss is left to the caller.
     """
     (context, delays, prior, expected, turns), (paths, step, last) = report, kind
     tree, offsets, target, taps, columns = scratch
@@ -178,24 +182,23 @@ def _pass(
     transform(delays.analysis, target, LEAST_RATE * multiplier * delays.analysis.shape[1], taps)
     if paths or not multiplier:
         multiplier = solve_multiplier(taps, prior, bits, kappa, multiplier)
-    tried, missed = multiplier, True
-    while missed:
+    tried, again, missed = multiplier, True, False
+    while again:
         if paths:
             listed = shortlist(delays, taps, prior, tried, kappa, tree.shortlist, tree.cost_to_go)
             job = QuantiserPass(len(target), listed, paths, tried, len(offsets), step)
             path = quantise(context, tree, job, own.headers, offsets)
             kappa = _unwind(delays, tree, path, bits, target, offsets)
-            # A step that the header names would not follow λ.
-            tried, missed = _COARSER * tried, last and not step and has_missed(tree, job, path)
+            tried, missed = _COARSER * tried, (last or step > 0) and has_missed(tree, job, path)
         else:
             shrink(taps, prior, multiplier, kappa)
             transform(delays.synthesis, taps, _FADED_BITS * multiplier, target)
-            missed = False
+        again = missed and not step
         _add(expected, 1.0, target)
         loss = -score(own.truths, target, columns)
         gradient_step(own.truths, target, columns)
         if paths and loss < own.losses[0]:
-            own.losses[0] = loss
+            own.losses[0], own.missed[0] = loss, missed
             intervals.emit_bits(offsets, own.bits)
             _copy(target, own.targets)
     return multiplier, kappa

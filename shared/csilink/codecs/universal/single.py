@@ -44,7 +44,7 @@ class SingleCoder:
         if self._leading:
             leading = np.broadcast_to(self._leading, (*headers.shape[:2], len(self._leading)))
             headers = np.concatenate([leading, headers], axis=2)
-        return self._coder.search(grids, headers, length, search.rounds)
+        return self._coder.search(grids, headers, length, search.rounds)[:2]
 
     def read(self, bits: np.ndarray, rank: int) -> Parsed:
         """With the pose as its header."""

@@ -1,16 +1,13 @@
 """The universal model's streams, on one geometry."""
 
 from collections.abc import Iterator, Mapping
-from typing import NamedTuple
 
 import numpy as np
 
 from csilink.bits import Bits
 from csilink.codecs.base import Coded, Past
 from csilink.codecs.coding.coder import Coder
-from csilink.codecs.coding.rate_model import MULTIPLIER_PER_STEP
 from csilink.codecs.coding.reader import Parsed, read_headers
-from csilink.codecs.coding.search import Prediction, Round, appraise, rounds
 from csilink.codecs.universal.generator import generate
 from csilink.codecs.universal.single import SingleCoder
 from csilink.codecs.universal.stream import headers, state
@@ -24,58 +21,19 @@ from csilink.codecs.universal.stream.headers import (
     UNSTEADY,
     UNSURE,
 )  # fmt: skip
-from csilink.codecs.universal.stream.phases import steer
-from csilink.codecs.universal.stream.state import STEPS, VALUE_BITS
+from csilink.codecs.universal.stream.steps import STEP_INDICES, Reference, predicted
 from csilink.codecs.universal.stream.temporal_prior import TemporalPrior, Weights, predict
 from csilink.groups import groups
 from csilink.kernels.lanes import LANES, padded
 from csilink.metrics import layer_sgcs, mean_present
 
-# By effort. The candidates are the steps around the one that suits the budget.
-ROUNDS = (
-    rounds(
-        Round(candidates=2, soft_passes=1, passes=1, paths=2),
-        Round(candidates=1, soft_passes=0, passes=1, paths=4),
-    ),
-    rounds(
-        Round(candidates=3, soft_passes=2, passes=2, paths=4),
-        Round(candidates=1, soft_passes=1, passes=2, paths=8, restarts=3),
-    ),
-    rounds(
-        Round(candidates=3, soft_passes=2, passes=2, paths=8, restarts=3),
-        Round(candidates=2, soft_passes=2, passes=2, paths=16, restarts=16),
-    ),
-)
 # A fresh report is tried too where the prediction alone reaches less than this share of the SGCS,
 # and is sent if it leads by this much: what is forgotten would have served later steps.
 _TRUSTED_SHARE, _FRESH_LEAD = 0.8, 0.004
-# Under this share, or with a step so many half octaves up, the UE is taken to be somewhere else.
-_JUMPED_SHARE, _SURPRISING_CHANGE = 0.5, 4
-# The share is taken of no less than this.
-_POOR_SGCS = 0.5
+# Under this share, the UE is taken to be somewhere else.
+_JUMPED_SHARE = 0.5
 # The post-filter knows whole reports, and is about half right on the errors of a prediction.
 _FILTERED_SHARE = 0.5
-# The first and the last. NumPy clips to its own integers in half the time.
-_STEP_INDICES = np.int64(0), np.int64(len(STEPS) - 1)
-
-
-class Reference(NamedTuple):
-    """Some UEs' states, and what both ends make of them before a report."""
-
-    states: np.ndarray
-    ages: np.ndarray
-    temporal_prior: TemporalPrior
-
-    def of(self, ues: np.ndarray) -> "Reference":
-        if len(ues) == len(self.ages):
-            return self
-        return Reference(
-            self.states[ues], self.ages[ues], TemporalPrior(*(a[ues] for a in self.temporal_prior))
-        )
-
-    def mode_context(self, ages: np.ndarray) -> np.ndarray:
-        """Which weights each UE's mode has, in a report that names these ages."""
-        return np.where(ages, state.of_ues(self.states)["mode_context"], STATELESS)
 
 
 class StreamCoder:
@@ -133,11 +91,11 @@ class StreamCoder:
         """Each UE's predicted report, or its fresh one if that is better."""
         bits, scores = np.zeros((len(vectors), length), np.uint8), np.full(len(vectors), -1.0)
         explained = np.zeros(len(vectors))
-        for mode_context, ues in _groups(reference.mode_context(reference.ages)):
+        for mode_context, ues in _groups(_mode_contexts(reference, reference.ages)):
             if mode_context != STATELESS:
-                found = self._predicted(
-                    mode_context, vectors[ues], length, effort, reference.of(ues)
-                )
+                own = reference.of(ues)
+                truths = self._bound.pose.apply(vectors[ues], state.poses(own.states))
+                found = predicted(self._coders[mode_context], truths, length, effort, own)
                 bits[ues], scores[ues], explained[ues] = found
         if not (explained >= _TRUSTED_SHARE).all():
             self._try_fresh(vectors, effort, reference, explained, scores, bits)
@@ -152,7 +110,7 @@ class StreamCoder:
         so the two ends cannot part.
         """
         rank, layers = reference.temporal_prior.expected.shape[1], reference.states.shape[1]
-        for mode_context, alike in _groups(reference.mode_context(ages)):
+        for mode_context, alike in _groups(_mode_contexts(reference, ages)):
             weights = self._coders[mode_context].context.header_weights[:LEADING]
             for mode, chosen in _groups(read_headers(weights, bits[alike])[:, 1]):
                 ues = alike[chosen]
@@ -167,7 +125,7 @@ class StreamCoder:
                     after = own.states.copy()
                     fields = state.of_ues(after)
                     index = fields["step_index"] + parsed.header[:, LEADING] - STEP_REACH
-                    fields["step_index"] = index.clip(*_STEP_INDICES)
+                    fields["step_index"] = index.clip(*STEP_INDICES)
                     fields["mode_context"] = max(mode_context - 1, STEADY)
                     state.advance(after, own.temporal_prior.expected, parsed.values, self._settled)
                 yield ues, mode, parsed, after
@@ -213,7 +171,7 @@ class StreamCoder:
         bits: np.ndarray,
     ) -> None:
         """Where little was `explained`, put a fresh report in `bits` if it beats their `scores`."""
-        kinds = reference.mode_context(reference.ages == 1)
+        kinds = _mode_contexts(reference, reference.ages == 1)
         kinds[kinds == STEADY] = STATELESS
         for mode_context, ues in _groups(kinds, explained < _TRUSTED_SHARE):
             single, efforts = self._fresh[mode_context], np.full(len(ues), effort)
@@ -227,35 +185,10 @@ class StreamCoder:
                 better = mean_present(sgcs, axis=1) > scores[some] + _FRESH_LEAD
                 bits[some[better]] = fresh[better]
 
-    def _predicted(
-        self, mode_context: int, vectors: np.ndarray, length: int, effort: int, reference: Reference
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The best predicted reports, their SGCS, and the share that the prediction explains."""
-        (expected, local_start, prior), coder = reference.temporal_prior, self._coders[mode_context]
-        values = (expected * 2.0**-VALUE_BITS).astype(np.float32).view(np.complex64)[..., 0]
-        grids = coder.delays.to_grids(values)
-        truths = self._bound.pose.apply(vectors, state.poses(reference.states))
-        multipliers, explained = appraise(coder.delays, truths, grids, prior, length)
-        # The steps around the one that goes with λ, as near as the header can take them.
-        count = int(ROUNDS[effort][0]["candidates"])
-        last = state.of_ues(reference.states)["step_index"][:, None]
-        suited = np.log2(multipliers / MULTIPLIER_PER_STEP * (2.0**VALUE_BITS / STEPS[0]) ** 2)
-        indices = np.floor(suited[:, None] + 1 - count / 2).astype(np.int64) + np.arange(count)
-        indices = indices.clip(last - STEP_REACH, last + STEP_REACH).clip(*_STEP_INDICES)
-        fields = np.zeros((*indices.shape, LEADING + 1), np.int64)
-        fields[..., 0], fields[..., LEADING] = reference.ages[:, None], indices - last + STEP_REACH
-        turns = steer(
-            coder.delays, coder.prior, truths, grids, multipliers, reference.states, expected
-        )
-        past = Prediction(grids, STEPS[indices] * 2.0**-VALUE_BITS, local_start, prior, turns)
-        candidates = truths[:, None].repeat(count, axis=1)
-        bits, scores = coder.search(candidates, fields, length, ROUNDS[effort], past)
-        best = np.arange(len(bits)), scores.argmax(axis=1)
-        live = np.square(truths).reshape(len(truths), -1).sum(axis=1)
-        # A step that lags far behind can mend nothing, and then any prediction would look good.
-        surprised = suited > last[:, 0] + _SURPRISING_CHANGE
-        share = explained / np.maximum(scores[best], _POOR_SGCS * live)
-        return bits[best], scores[best] / live, np.where(surprised, 0, share)
+
+def _mode_contexts(reference: Reference, ages: np.ndarray) -> np.ndarray:
+    """Which weights each UE's mode has, in a report that names these ages."""
+    return np.where(ages, state.of_ues(reference.states)["mode_context"], STATELESS)
 
 
 def _groups(kinds: np.ndarray, among: np.ndarray | None = None) -> list[tuple[int, np.ndarray]]:
