@@ -82,9 +82,8 @@ def predicted(
     bits, scores, missed = searched(slice(None), finest)
     # A large error that the context model does not expect fits only in coarser steps than those
     # that go with λ. Left out, it would grow, and be left out of every later report too.
-    while missed.any() and len(
-        ues := np.flatnonzero(missed & (finest + count <= last + STEP_REACH))
-    ):
+    while missed.any() and (again := missed & (finest + count <= last + STEP_REACH)).any():
+        ues = np.flatnonzero(again)
         finest[ues] = np.maximum(finest, last - STEP_REACH)[ues] + count
         coarser, reached, missed[ues] = searched(ues, finest[ues])
         better = reached > scores[ues]
