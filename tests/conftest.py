@@ -23,9 +23,13 @@ def city():
 
 
 @pytest.fixture(scope="session")
-def link():
-    """A UE and its BS, as real processes with their default settings."""
-    with service("bs") as bs, service("ue", "--bs-url", bs.url) as ue:
+def link(tmp_path_factory):
+    """A UE and its BS, as real processes with their default settings, and each with a socket."""
+    folder = tmp_path_factory.mktemp("link")
+    with (
+        service("bs", "--socket", f"{folder}/bs") as bs,
+        service("ue", "--socket", f"{folder}/ue", "--bs-url", bs.url) as ue,
+    ):
         ue.wait_for()
         bs.wait_for()
         yield ue, bs

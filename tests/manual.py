@@ -4,6 +4,7 @@
 |---|---|
 | `sh`, `python` | `make test`. If it prints a figure, it must show its output. |
 | `shell`, `py` | `make test-tools`, if it shows its output |
+| `c` | `tests/services/test_c.py` |
 
 A block's output is the `text` block after it. That may leave out lines, and words of a line, and
 may round, but only truly. If it starts with `csilink: `, the block must fail.

@@ -96,7 +96,8 @@ def test_the_sionna_recipe_runs(tmp_path):
 def test_no_block_is_passed_over(page):
     found, text = blocks(page), page.read_text()
     assert len(found) == text.count("```") / 2 + text.count(BY_RUN)
-    assert {language for language, _ in found} <= {*ALWAYS, *WITH_TOOLS, "text", "matlab", "toml"}
+    others = "text", "matlab", "toml", "c"
+    assert {language for language, _ in found} <= {*ALWAYS, *WITH_TOOLS, *others}
 
 
 def test_the_readmes_figures_are_those_of_the_manuals_tables():

@@ -11,11 +11,13 @@ from csilink.formats import npy
 from csilink.formats.document import ReportsDocument
 from csilink.formats.per_report import with_layers
 from csilink.link.csi import Csi
+from csilink_bs.frames import FrameDecoder
 from csilink_bs.stream import Receiving
 from csilink_web.bodies import Reply, precoders_reply, write_parts
 from csilink_web.calls import Call
 from csilink_web.cost import WarmCodec
 from csilink_web.doors.http import HttpDoor
+from csilink_web.frame_end import Opening
 from csilink_web.metrics import count_read
 from csilink_web.schemas import Indicators, PrecoderParts
 from csilink_web.service import Operation, Service
@@ -39,6 +41,9 @@ class BsService(Service):
     async def open_stream(self, query: bytes) -> Receiving:
         """A BS needs no options, and passes over them, so that both ends can be given the same."""
         return Receiving(self)
+
+    def frame_end(self, opening: Opening) -> FrameDecoder:
+        return FrameDecoder(self, opening, _decode)
 
     async def decode(self, call: Call) -> Reply:
         """Reports to precoders: as JSON, or as `.npy` under `Accept: application/x-npy`."""

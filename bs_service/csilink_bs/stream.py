@@ -1,5 +1,7 @@
 """The BS's end of a stream: a receiver."""
 
+from typing import Any
+
 from pydantic_core import to_json
 
 from csilink import Csi, Decoder, Receiver, Reports
@@ -9,7 +11,9 @@ from csilink_web.bodies import Reply, precoders_reply, write_parts
 from csilink_web.calls import StreamEnd, StreamMessage
 from csilink_web.cost import WarmCodec
 from csilink_web.metrics import count_read
+from csilink_web.quotas import Claim
 from csilink_web.service import Service
+from csilink_web.work import Job
 
 
 class Receiving(StreamEnd):
@@ -23,12 +27,22 @@ class Receiving(StreamEnd):
     async def _read(self, message: StreamMessage) -> Reply:
         claim, lost = message.claim, message.fields.pop("lost", None)
         reports = Reports.from_json(to_json(message.fields))
+        csi, job = await self.step(claim, reports, lost, message.is_text)
+        precoders, fields = csi.precoders, csi.indicators()
+        if message.is_text:
+            slices = [await job.run(write_parts, precoders[span]) for span in job.slices]
+            return precoders_reply(slices, fields)
+        return Reply(message_parts(fields, precoders), is_binary=True)
+
+    async def step(
+        self, claim: Claim, reports: Reports, lost: Any, as_json: bool = False
+    ) -> tuple[Csi, Job]:
         claim.reports(count := len(reports))
         receiver, warm = self.bound or await self._bind(reports)
         arrival = receiver.check(reports)
         layers = max(turn.layers for turn in arrival.turns)
         each = warm.decoding(arrival.reader.request.longest, layers, streamed=True)
-        each = warm.with_reply(claim, count, each, layers, as_json=message.is_text)
+        each = warm.with_reply(claim, count, each, layers, as_json)
         job = self._service.start(claim, count, each, whole=True)
         claim.state(receiver.bytes_for(arrival), warm.codec)
 
@@ -37,11 +51,8 @@ class Receiving(StreamEnd):
             return csi
 
         csi = await job.run(read)
-        self.bound, precoders, fields = (receiver, warm), csi.precoders, csi.indicators()
-        if message.is_text:
-            slices = [await job.run(write_parts, precoders[span]) for span in job.slices]
-            return precoders_reply(slices, fields)
-        return Reply(message_parts(fields, precoders), is_binary=True)
+        self.bound = receiver, warm
+        return csi, job
 
     async def _bind(self, reports: Reports) -> tuple[Receiver, WarmCodec]:
         codec_id = reports.stream and reports.stream.codec_id

@@ -99,6 +99,7 @@ class Serve(Command, Array):
     end: Annotated[Literal["ue", "bs"], Argument(metavar="END")]
     host: Annotated[str, text("ADDRESS", "where to listen")] = "127.0.0.1"
     port: Annotated[int | None, number(0, 65535, "default: 8001 (UE), 8002 (BS)")] = None
+    socket: Annotated[str | None, text("PATH", "also listen on this Unix socket, for C")] = None
     workers: Annotated[int, number(1, 256, "processes")] = 1
     bs_url: Annotated[str | None, text("URL", "where the UE finds the BS; /ready checks it")] = None
     model: Annotated[

@@ -22,6 +22,7 @@ from .evaluation.sgcs import sgcs as sgcs
 from .formats.reports import Reports as Reports
 from .formats.steps import load_stream as load_stream
 from .formats.steps import save_stream as save_stream
+from .include import get_include as get_include
 from .link.csi import Csi as Csi
 from .link.decoder import Decoder as Decoder
 from .link.encoder import Encoder as Encoder

@@ -6,7 +6,7 @@ of the next.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
 from csilink import Calibration, Decoder, Encoder
@@ -44,6 +44,8 @@ class WarmCodec:
         self.codec, self.pass_s = codec, pass_s
         self.encoder = Encoder(codec, calibration=next(iter(calibrations), None))
         self.decoder = Decoder(codec, calibration=list(calibrations))
+        # The options and shapes with which it has been run, so that their kernels are loaded.
+        self.rehearsed: set[Hashable] = set()
 
     def encoding(
         self,

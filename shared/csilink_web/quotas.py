@@ -74,6 +74,9 @@ class StreamClaim:
     def __init__(self, quotas: Quotas) -> None:
         self._quotas, self._settings = quotas, quotas.settings
         self._held: dict[Hashable, int] = {}
+        self._settled: tuple[int, Codec | None] = 0, None
+        # What its door keeps beside the state, from the first `admit` on.
+        self.buffer_bytes = 0
 
     def __enter__(self) -> Self:
         if self._quotas.streams >= (most := self._settings.max_streams):
@@ -94,7 +97,7 @@ class StreamClaim:
 
     def admit(self, state_bytes: int, codec: Codec) -> None:
         """Grow to this size for a step. Whether that is refused or not, `settle` must follow."""
-        self.settle(max(state_bytes, self._held.get(id(self), 0)), codec)
+        self.settle(max(state_bytes, self._settled[0]), codec)
         if self.size > (limit := self._settings.max_stream_bytes):
             raise too_large(
                 f"This stream would hold {self.size:,} bytes, over the limit of {limit:,}. Give it "
@@ -107,9 +110,10 @@ class StreamClaim:
 
     def settle(self, state_bytes: int, codec: Codec | None) -> None:
         """Hold just this much."""
-        held = dict([(id(self), state_bytes), _tables(codec)]) if codec else {}
-        if held == self._held:
+        if state_bytes == self._settled[0] and codec is self._settled[1]:
             return
+        self._settled = state_bytes, codec
+        held = dict([(id(self), state_bytes + self.buffer_bytes), _tables(codec)]) if codec else {}
         quotas, streams = self._quotas, self._quotas.held_by_streams
         quotas.before_release()
         for key, size in self._held.items():

@@ -4,11 +4,14 @@ import os
 import socket
 import sys
 from collections.abc import Sequence
+from contextlib import ExitStack, suppress
 from typing import Any
 
 import orjson
 import uvicorn
 from pydantic import ValidationError
+from uvicorn.config import STARTUP_FAILURE
+from uvicorn.supervisors import Multiprocess
 
 from csilink.errors import OptionError, explain, quote
 from csilink.panel import Panel
@@ -16,6 +19,7 @@ from csilink.registry import Catalog
 from csilink_web.doors.access import is_exposed
 from csilink_web.lifetime import supervising
 from csilink_web.settings import ServiceSettings, held_calibrations
+from csilink_web.socket_file import listening
 
 
 def serve(
@@ -28,6 +32,7 @@ def serve(
     allow_open: bool,
     panel: str | None = None,
     calibrations: Sequence[str] = (),
+    socket_path: str | None = None,
 ) -> None:
     """Check all that could be wrong, then serve the app that `factory` makes until a signal."""
     options = {
@@ -36,6 +41,7 @@ def serve(
         "bs_url": bs_url,
         "allow_open": allow_open,
         "panel": panel and str(Panel.of(panel)),
+        "socket": socket_path,
     }
     given: dict[str, Any] = {name: value for name, value in options.items() if value}
     try:
@@ -49,14 +55,17 @@ def serve(
     Catalog(settings.models)
     held_calibrations(settings, at_ue=factory.startswith("csilink_ue"))
     _check_address(host, port, may_expose=settings.allow_open or bool(settings.token))
-    # Workers are new processes, and take their settings from the environment.
-    for name, value in given.items():
-        text = value if isinstance(value, str) else orjson.dumps(value).decode()
-        os.environ[f"CSILINK_{name.upper()}"] = text
-    with supervising(settings.stop_with_stdin) as folder:
+    with ExitStack() as stack:
+        path, mode = settings.socket, int(settings.socket_mode, 8)
+        unix = [stack.enter_context(listening(path, mode))] if path else []
+        # Workers are new processes, and take their settings from the environment.
+        for name, value in given.items():
+            text = value if isinstance(value, str) else orjson.dumps(value).decode()
+            os.environ[f"CSILINK_{name.upper()}"] = text
+        folder = stack.enter_context(supervising(settings.stop_with_stdin))
         # prometheus_client reads this as it is imported, which the app is the first to do.
         os.environ["PROMETHEUS_MULTIPROC_DIR"] = folder
-        uvicorn.run(
+        config = uvicorn.Config(
             factory,
             factory=True,
             host=host,
@@ -65,7 +74,7 @@ def serve(
             access_log=False,
             server_header=False,
             proxy_headers=False,
-            http="csilink_web.doors.connections:HttpConnection",
+            http="csilink_web.doors.unix:AnyConnection",
             ws="csilink_web.doors.connections:StreamConnection",
             # A message is counted, and refused, as it arrives.
             ws_max_size=sys.maxsize,
@@ -77,6 +86,18 @@ def serve(
             # Compiling on a busy machine can keep a sound worker from answering its parent.
             timeout_worker_healthcheck=60,
         )
+        _run(config, unix)
+
+
+def _run(config: uvicorn.Config, unix: list[socket.socket]) -> None:
+    """As `uvicorn.run`, which takes no second socket."""
+    sockets = [config.bind_socket(), *unix] if unix or config.workers > 1 else []
+    with suppress(KeyboardInterrupt):
+        if config.workers > 1:
+            return Multiprocess(config, sockets).run()
+        (server := uvicorn.Server(config)).run(sockets or None)
+        if not server.started:
+            sys.exit(STARTUP_FAILURE)
 
 
 def _check_address(host: str, port: int, may_expose: bool) -> None:

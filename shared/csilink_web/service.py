@@ -10,15 +10,20 @@ from typing import Any, NamedTuple, TypeVar
 
 from pydantic import BaseModel
 
+from csilink import Channels, Encoder
+from csilink.channel.observation import fit
 from csilink.codecs.base import Codec, Model
-from csilink.errors import OptionError
+from csilink.errors import OptionError, PairingError, quote
+from csilink.options import Layout
 from csilink.panel import Panel
 from csilink.registry import Catalog, load_codec
 from csilink_web.bodies import Reply, parsed_bytes, without_bom
 from csilink_web.calls import Call, StreamEnd
-from csilink_web.cost import Cost, json_s
+from csilink_web.cost import Cost, WarmCodec, json_s
+from csilink_web.frame_end import FrameEnd, Opening
 from csilink_web.lifetime import follow_parent, give_up
 from csilink_web.problems import unavailable
+from csilink_web.queries import Query
 from csilink_web.quotas import Claim, Quotas, release_memory
 from csilink_web.schemas import ModelInfo, ModelList
 from csilink_web.settings import ServiceSettings, held_calibrations
@@ -42,7 +47,7 @@ class Operation(NamedTuple):
 
 
 class Service(ABC):
-    """A subclass adds its operations and its end of a stream."""
+    """A subclass adds its operations, and its ends of a stream and of the socket."""
 
     title: str
     is_ue = False
@@ -59,7 +64,7 @@ class Service(ABC):
         self._dispatcher = Dispatcher()
         # A body that runs, and its panel, once the default model is warm.
         self.example: tuple[dict[str, Any], Panel] | None = None
-        self._warm = False
+        self.warm = asyncio.Event()
 
     @abstractmethod
     def operations(self) -> dict[str, Operation]:
@@ -69,11 +74,14 @@ class Service(ABC):
     async def open_stream(self, query: bytes) -> StreamEnd: ...
 
     @abstractmethod
+    def frame_end(self, opening: Opening) -> FrameEnd: ...
+
+    @abstractmethod
     def example_body(self, codec: Codec) -> dict[str, Any]:
         """JSON that its operations take."""
 
     async def check_ready(self) -> None:
-        if not self._warm:
+        if not self.warm.is_set():
             raise unavailable("The models are still warming up.")
 
     @asynccontextmanager
@@ -94,6 +102,24 @@ class Service(ABC):
         panel = asked or model.panel or self.settings.panel
         model.check_geometry(found := Panel.of(panel) if panel else None, None)
         return found
+
+    async def bind(self, asked: Query, channels: Channels) -> WarmCodec:
+        """The codec for these channels."""
+        channels = channels.told(*map(asked.options.get, Layout.__annotations__))
+        key = asked.model, asked.panel, channels.subbands, channels.subband_size, channels.shape[1:]
+        return await self.codecs.get(key, self._fitting, asked, channels)
+
+    def encoder_for(self, warm: WarmCodec, calibration: str | None) -> Encoder:
+        """With the calibration of that ID, or "none"; by default with the service's first."""
+        if calibration is None:
+            return warm.encoder
+        held: dict[str, Any] = {one.id: one for one in self.calibrations}
+        if not (self.is_ue and held):
+            held["none"] = None
+        if calibration not in held:
+            known = " or ".join(held)
+            raise PairingError(f"calibration is {known} here, and not {quote(calibration)}.")
+        return Encoder(warm.codec, calibration=held[calibration])
 
     def check_effort(self, effort: int) -> None:
         if effort > self.settings.max_effort:
@@ -124,6 +150,11 @@ class Service(ABC):
             found = load_codec(found, self.panel_for(found, panel), subbands)
         return ModelInfo.of(found)
 
+    def _fitting(self, asked: Query, channels: Channels) -> Codec:
+        model = self.catalog.by_name(asked.model)
+        geometry = fit(channels, self.panel_for(model, asked.panel), model.subbands)
+        return model.codec_for(geometry.panel, geometry.subbands)
+
     async def _warm_up(self) -> None:
         for model in self.required:
             panel = self.panel_for(model)
@@ -141,4 +172,4 @@ class Service(ABC):
         release_memory()
         # Numba leaves a great many objects, and each full collection of them would stall requests.
         gc.freeze()
-        self._warm = True
+        self.warm.set()

@@ -2,7 +2,7 @@
 
 For a request, a door enters a `Claim`, and within it reads the body by `read_body`, runs an
 operation by `unless_hung_up`, and sends the reply's `pieces`. For a stream it enters a `Session`,
-and does the same with each message. It answers any error with `Problem.of`.
+and does the same with each message or frame. It answers any error with `Problem.of`.
 """
 
 import asyncio
@@ -12,9 +12,12 @@ from typing import Any, Self
 
 from csilink.errors import OptionError
 from csilink.formats.messages import split_message
+from csilink_web import frames
 from csilink_web.bodies import Reply, parse_object
 from csilink_web.calls import StreamEnd, StreamMessage
+from csilink_web.frame_end import FrameCall, FrameEnd, Opening, blank_estimate, estimate_bytes
 from csilink_web.problems import HungUpError
+from csilink_web.queries import OPEN_QUERIES, parse_query
 from csilink_web.quotas import Claim, StreamClaim
 from csilink_web.service import Service
 
@@ -25,9 +28,10 @@ _PIECE_BYTES, _SHORT_BYTES = 4 << 20, 1 << 14
 
 
 class Session:
-    """One stream, which has its place in the quotas within its `with` block."""
+    """A stream or a connection to the socket. It holds its quotas within its `with` block."""
 
     _end: StreamEnd
+    _frame_end: FrameEnd
 
     def __init__(self, service: Service) -> None:
         self._service, self._held = service, StreamClaim(service.quotas)
@@ -66,6 +70,40 @@ class Session:
         finally:
             self._held.settle(*end.held())
         return reply or Reply([b"{}"])
+
+    async def open_frames(self, claim: Claim, body: memoryview) -> tuple[bytes, int]:
+        """Answer OPEN. Gives the reply, and the longest frame, whose buffer the session claims."""
+        service = self._service
+        (streamed, *shape), rest = frames.fields(frames.OPENING, body)
+        if streamed > 1:
+            raise frames.malformed(f"OPEN's first field is 0 or 1, and not {streamed}")
+        asked, blank = (
+            parse_query(frames.options(rest), OPEN_QUERIES[streamed]),
+            blank_estimate(*shape),
+        )
+        claim.check_body(estimate_bytes(blank))
+        await service.warm.wait()
+        warm = await service.bind(asked, blank)
+        encoder = service.encoder_for(warm, getattr(asked, "calibration", None))
+        end = self._frame_end = service.frame_end(
+            Opening(asked, blank, bool(streamed), warm, encoder)
+        )
+        self._held.buffer_bytes = frames.SPARE_BYTES + estimate_bytes(blank)
+        claim.state(*end.held())
+        await end.rehearse(claim)
+        reply = frames.OPENED.pack(warm.codec.subbands, end.plan.request.longest, end.pairing)
+        return reply, self._held.buffer_bytes
+
+    async def answer_frame(self, claim: Claim, kind: int, body: memoryview) -> bytes:
+        end = self._frame_end
+        if not (answer := end.kinds.get(kind)):
+            raise OptionError(end.expects)
+        (ue, flag, ago), rest = frames.fields(frames.CALL, body)
+        try:
+            return await answer(FrameCall(claim, ue, flag, ago, rest))
+        finally:
+            if end.opening.streamed:
+                self._held.settle(*end.held())
 
 
 async def read_body(claim: Claim, read: Callable[[], Awaitable[tuple[bytes, bool]]]) -> bytes:

@@ -23,6 +23,8 @@ class ServiceSettings(BaseSettings):
     calibrations: list[str] = []
     token: SecretStr | None = None
     allow_open: bool = False
+    socket: str | None = None
+    socket_mode: Annotated[str, Field(pattern="^0?[0-7]{3}$")] = "600"
     bs_url: HttpUrl | None = None
     bs_timeout_s: PositiveFloat = 10.0
     body_timeout_s: PositiveFloat = 60.0

@@ -13,6 +13,7 @@ from csilink_cli.processes import service
 from tests.calibration.arrays import score, spoilt
 from tests.channels import noise
 from tests.moving import PANEL, moving
+from tests.services.framed import Caller, decoding, encoding, opening
 
 
 @pytest.fixture(scope="module")
@@ -163,7 +164,10 @@ def test_services_hold_it_as_configuration(ideal, real, found, tmp_path, link, c
     assert "CSILINK_CALIBRATIONS" not in os.environ
     local = Encoder.load(calibration=found).encode(real)
     expected = Decoder.load(calibration=found).decode(local)
-    with service("bs", *other, *ours) as bs, service("ue", "--bs-url", bs.url, *ours) as ue:
+    with (
+        service("bs", "--socket", f"{tmp_path}/bs", *other, *ours) as bs,
+        service("ue", "--socket", f"{tmp_path}/ue", "--bs-url", bs.url, *ours) as ue,
+    ):
         ue.wait_for()
         bs.wait_for()
         with Client(ue.url) as at_ue, Client(bs.url) as at_bs:
@@ -172,5 +176,13 @@ def test_services_hold_it_as_configuration(ideal, real, found, tmp_path, link, c
             np.testing.assert_allclose(feedback.precoders, expected, atol=1e-5)
             with at_ue.stream(bits=64) as sender, at_bs.stream() as receiver:
                 assert sgcs(real, receiver.decode(sender.encode(real))).mean() > 0.85
+        first = opening("", real.shape[1:])
+        with Caller(ue) as at_ue, Caller(bs) as named, Caller(bs) as unnamed:
+            assert at_ue.ask(first)[0] == unnamed.ask(opening(f"panel={PANEL}", real.shape[1:]))[0]
+            named.ask(opening(f"panel={PANEL}&calibration={found.id}", real.shape[1:]))
+            arrived = decoding(at_ue.ask(encoding(real[0]))[1])
+            weights = np.frombuffer(named.ask(arrived)[1][20:], np.complex64)
+            np.testing.assert_allclose(weights, expected[0].ravel(), atol=1e-5)
+            assert unnamed.ask(arrived)[0] == 409
     with Client(link[1].url) as lacking, pytest.raises(ServiceError, match=f"409.*{found.id}"):
         lacking.decode(local)

@@ -96,5 +96,5 @@ class Tabled(AnyPanel):
 
 def hasty():
     """A codec, whose loading shortens uvicorn's defaults for pings from 20 s."""
-    uvicorn.run = partial(uvicorn.run, ws_ping_interval=0.05, ws_ping_timeout=0.05)
+    uvicorn.Config = partial(uvicorn.Config, ws_ping_interval=0.05, ws_ping_timeout=0.05)
     return Plain()

@@ -4,24 +4,22 @@ import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from http import HTTPStatus
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from csilink import Reports
 from csilink.channel.channels import Channels
-from csilink.channel.observation import fit
 from csilink.codecs.base import Codec
 from csilink.errors import PairingError, ServiceError
 from csilink.formats import npy
 from csilink.formats.document import ReportsDocument
 from csilink.formats.per_report import with_layers
 from csilink.link.plan import Plan
-from csilink.link.request import Request, checked_options
+from csilink.link.request import checked_options
 from csilink.metrics import layer_sgcs, mean_present
-from csilink.options import Layout
+from csilink_ue.batch import Encoded, encode_slice
 from csilink_ue.cost import plan_cost
-from csilink_ue.options import EncodeQuery, Query, StreamQuery, parse_query
+from csilink_ue.frames import FrameEncoder
 from csilink_ue.stream import Sending
 from csilink_ue.uplink import Uplink
 from csilink_web.bodies import (
@@ -34,13 +32,14 @@ from csilink_web.bodies import (
 from csilink_web.calls import Call
 from csilink_web.cost import WarmCodec
 from csilink_web.doors.http import HttpDoor
-from csilink_web.metrics import count_reports, count_sgcs
+from csilink_web.frame_end import Opening
+from csilink_web.metrics import count_sgcs
 from csilink_web.problems import unavailable
+from csilink_web.queries import EncodeQuery, StreamQuery, parse_query
 from csilink_web.schemas import ChannelParts, Indicators, PrecoderParts
 from csilink_web.service import Operation, Service
 from csilink_web.settings import ServiceSettings
 from csilink_web.warm import warm_predictor
-from csilink_web.work import Job, split
 
 
 class FeedbackReply(ReportsDocument, PrecoderParts):
@@ -48,13 +47,6 @@ class FeedbackReply(ReportsDocument, PrecoderParts):
 
     sgcs: list[float | None]
     csi: Indicators | None = None
-
-
-class Encoded(NamedTuple):
-    """Reports, and the eigenvectors that they describe: (report, layer, subband, tx)."""
-
-    reports: Reports
-    vectors: np.ndarray
 
 
 class UeService(Service):
@@ -100,14 +92,19 @@ class UeService(Service):
         asked = parse_query(query, StreamQuery)
         self.check_effort(checked_options(asked.options).get("effort", 0))
         self.panel_for(await asyncio.to_thread(self.catalog.by_name, asked.model), asked.panel)
-        return Sending(self, asked, self._bind)
+        return Sending(self, asked)
+
+    def frame_end(self, opening: Opening) -> FrameEncoder:
+        return FrameEncoder(self, opening)
 
     async def encode(self, call: Call) -> Reply:
         """Channels to reports. The reply is what the BS's `/v1/decode` takes."""
         plan, warm = await self._plan(call)
         job = self.start(call.claim, len(plan.channels), plan_cost(warm, plan))
-        reports = [(await _encode(job, plan, span)).reports for span in job.slices]
-        return json_reply(_joined(plan, reports).to_dict())
+        bitstrings = []
+        for span in job.slices:
+            bitstrings += (await encode_slice(job, plan, span)).bitstrings
+        return json_reply(plan.reports(bitstrings).to_dict())
 
     async def feedback(self, call: Call) -> Reply:
         """The whole link: the reports, the precoders that the BS made of them, and their SGCS."""
@@ -119,14 +116,15 @@ class UeService(Service):
         each = warm.with_reply(call.claim, count, plan_cost(warm, plan), layers, as_json=True)
         call.claim.codec(warm.codec)  # Even a quick job may wait long for the BS.
         job = self.start(call.claim, count, each)
-        reports, written, scores = [], [], []
+        bitstrings, written, scores = [], [], []
         for span in job.slices:
-            encoded = await _encode(job, plan, span)
-            precoders = await self._uplink.decode(warm.decoder, encoded.reports)
-            reports.append(encoded.reports)
-            scores += await job.run(_score, plan, encoded, precoders)
+            encoded = await encode_slice(job, plan, span)
+            part = plan.part(span.start, span.stop)
+            precoders = await self._uplink.decode(warm.decoder, part.reports(encoded.bitstrings))
+            bitstrings += encoded.bitstrings
+            scores += await job.run(_score, part, encoded, precoders)
             written.append(await job.run(write_parts, with_layers(precoders, layers)))
-        joined = _joined(plan, reports)
+        joined = plan.reports(bitstrings)
         fields = joined.to_dict()
         if any(joined.header):
             found = await job.run(warm.decoder.reader(joined).fields, joined.bitstrings)
@@ -142,53 +140,15 @@ class UeService(Service):
         else:
             channels = await self.read_json(call.claim, call.body, parse_channels)
         call.claim.reports(len(channels))
-        warm = await self._bind(asked, channels)
+        warm = await self.bind(asked, channels)
         return warm.encoder.plan(channels, **asked.options), warm
-
-    async def _bind(self, asked: Query, channels: Channels) -> WarmCodec:
-        channels = channels.told(*map(asked.options.get, Layout.__annotations__))
-        key = asked.model, asked.panel, channels.subbands, channels.subband_size, channels.shape[1:]
-        return await self.codecs.get(key, self._find, asked, channels)
-
-    def _find(self, asked: Query, channels: Channels) -> Codec:
-        model = self.catalog.by_name(asked.model)
-        geometry = fit(channels, self.panel_for(model, asked.panel), model.subbands)
-        return model.codec_for(geometry.panel, geometry.subbands)
-
-
-async def _encode(job: Job, plan: Plan, span: slice) -> Encoded:
-    codec, channels, (_, edges, order, _), request = plan
-    kind = id(codec), channels.shape[1:], edges, tuple(order or ()), request.kind
-    return await job.run_together(kind, _encode_all, (plan, span))
-
-
-def _encode_all(spans: list[tuple[Plan, slice]]) -> list[Encoded]:
-    """The plans differ in nothing but their channels and the values of their options."""
-    chunks = [plan.channels.chunk(span.start, span.stop) for plan, span in spans]
-    plan, *others = plans = [plan.part(span.start, span.stop) for plan, span in spans]
-    if others:
-        plan = plan._replace(request=Request.join([one.request for one in plans]))
-    bitstrings, seen = plan.write(np.concatenate(chunks) if others else chunks[0])
-    count_reports(plan.codec, reports := plan.reports(bitstrings))
-    if not others:
-        return [Encoded(reports, seen.vectors)]
-    sizes = [len(chunk) for chunk in chunks]
-    parts = zip(plans, split(bitstrings, sizes), split(seen.vectors, sizes), strict=True)
-    return [
-        Encoded(one.reports(own), vectors[:, : one.request.layers]) for one, own, vectors in parts
-    ]
-
-
-def _joined(plan: Plan, slices: list[Reports]) -> Reports:
-    if len(slices) == 1:
-        return slices[0]
-    return Reports.join(slices) if slices else plan.encode()
 
 
 def _score(plan: Plan, encoded: Encoded, precoders: np.ndarray) -> list[float]:
     """Each report's mean SGCS over the layers that it holds."""
-    scores = layer_sgcs(encoded.vectors, plan.geometry.ordered(precoders.transpose(0, 3, 1, 2)))
-    if not isinstance(encoded.reports.rank, int):
+    vectors = encoded.vectors[:, : plan.request.layers]
+    scores = layer_sgcs(vectors, plan.geometry.ordered(precoders.transpose(0, 3, 1, 2)))
+    if plan.request.header.auto or not isinstance(plan.request.stated[1], int):
         scores[~precoders.any(axis=(1, 2))] = np.nan
     means: list[float] = mean_present(scores, axis=1).tolist()
     count_sgcs(plan.codec, means)

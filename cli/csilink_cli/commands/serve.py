@@ -10,4 +10,6 @@ def run(args: Serve) -> None:
     factory = f"csilink_{args.end}.app:create_app"
     address, models = (args.host, port), list(args.model)
     array = args.panel, list(map(str, args.calibration))
-    serve(factory, *address, args.workers, models, args.bs_url, args.allow_open, *array)
+    serve(
+        factory, *address, args.workers, models, args.bs_url, args.allow_open, *array, args.socket
+    )

@@ -29,7 +29,7 @@ class HttpDoor:
     """Operations are not FastAPI's routes, since its way to one takes longer than a report does."""
 
     def __init__(self, service: Service) -> None:
-        self._service, self._settings = service, service.settings
+        self.service, self._settings = service, service.settings
         self._access, self._pages = Access(service.settings), pages(service)
         self._operations = {f"/v1/{name}": one for name, one in service.operations().items()}
 
@@ -65,7 +65,7 @@ class HttpDoor:
         self, operation: Operation | None, scope: Scope, receive: Receive, send: Send
     ) -> None:
         self._access.check(scope, headers := dict(scope["headers"]))
-        claim = Claim(self._service.quotas)
+        claim = Claim(self.service.quotas)
         claim.check_body(int(headers.get(b"content-length", 0)))
 
         async def hang_up() -> None:
@@ -114,7 +114,7 @@ class HttpDoor:
                 self._access.check(scope, dict(scope["headers"]))
                 if _path(scope) != ROUTE:
                     raise ServiceError(HTTPStatus.NOT_FOUND, f"The one WebSocket is {ROUTE}.")
-                session = stack.enter_context(Session(self._service))
+                session = stack.enter_context(Session(self.service))
                 await session.open(scope["query_string"])
             except Exception as error:
                 response = refusal(error)

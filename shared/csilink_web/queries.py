@@ -1,4 +1,4 @@
-"""The query of `/v1/encode`, `/v1/feedback` and `/v1/stream`, from `csilink.options`."""
+"""Options as a URL's query, for every door, from `csilink.options`."""
 
 from functools import cached_property, lru_cache
 from typing import Annotated, Any, Literal
@@ -15,10 +15,12 @@ from pydantic import (
     create_model,
 )
 
-from csilink.errors import OptionError, explain
-from csilink.options import Option, Options, StreamOptions, declared
+from csilink.errors import OptionError, explain, quote
+from csilink.options import OPTIONS, Layout, Option, Options, StepOptions, StreamOptions, declared
 
 _PATTERNS = {int: "[0-9]+(,[0-9]+)*", float: "-?[0-9][0-9.,eE+-]*"}
+# The options that may change from call to call.
+FOR_A_STEP = StepOptions.__optional_keys__ - Layout.__optional_keys__
 
 
 class Query(BaseModel):
@@ -30,7 +32,13 @@ class Query(BaseModel):
     @cached_property
     def options(self) -> dict[str, Any]:
         """Those that were given for the link."""
-        return {name: getattr(self, name) for name in self.model_fields_set - {"model", "panel"}}
+        return {name: getattr(self, name) for name in self.model_fields_set & OPTIONS.keys()}
+
+
+class SocketQuery(Query):
+    """A frame has only the bits, so a BS is told here what its reports would state."""
+
+    calibration: str | None = None
 
 
 def _annotation(option: Option) -> Any:
@@ -49,15 +57,17 @@ def _annotation(option: Option) -> Any:
     return Annotated[list[kind], WrapValidator(listed), WithJsonSchema(schema)]
 
 
-def _query(name: str, options: type) -> type[Query]:
+def _query(name: str, options: type, base: type[Query] = Query) -> type[Query]:
     fields: dict[str, Any] = {
         name: (_annotation(option) | None, Field(None, description=option.summary))
         for name, option in declared(options).items()
     }
-    return create_model(name, __base__=Query, **fields)
+    return create_model(name, __base__=base, **fields)
 
 
 EncodeQuery, StreamQuery = _query("EncodeQuery", Options), _query("StreamQuery", StreamOptions)
+# By whether the connection is a stream.
+OPEN_QUERIES = _query("Single", Options, SocketQuery), _query("Steps", StreamOptions, SocketQuery)
 
 
 @lru_cache(maxsize=256)
@@ -68,3 +78,13 @@ def parse_query(query: bytes, kind: type[Query]) -> Query:
         return kind.model_validate({name: ",".join(values) for name, values in given.items()})
     except ValidationError as error:
         raise OptionError(f"The query is wrong: {explain(error)}.") from None
+
+
+def call_options(query: bytes, streamed: bool) -> dict[str, Any]:
+    """Those of one call on the socket."""
+    if not query:
+        return {}
+    asked = parse_query(query, OPEN_QUERIES[streamed])
+    if whole := asked.model_fields_set - FOR_A_STEP:
+        raise OptionError(f"{quote(min(whole))} holds for a whole connection, and goes in OPEN.")
+    return asked.options
