@@ -99,13 +99,36 @@ def test_reports_alone_are_enough(mixed):
     assert score(found.apply(real[100:]), "8x4") > score(mixed[100:], "8x4") - 0.02
 
 
+def test_what_short_reports_drop_of_a_large_array_is_made_good():
+    ideal = moving(1, ues=100, panel="16x4-dualpol")[:, 0]
+    real = spoilt(ideal, slope=0)
+    found = calibrate(Encoder.load(panel="16x4-dualpol").encode(real[::2], bits=256))
+    assert score(real[1::2], "16x4-dualpol", found) > score(ideal[1::2], "16x4-dualpol") - 0.05
+
+
+@pytest.mark.parametrize(("model", "bits"), [(None, 64), ("etype2-c4-8x4", None)])
+def test_ordinary_reports_show_that_there_is_much_to_gain(mixed, model, bits):
+    real, encoder = spoilt(mixed, slope=0), Encoder.load(model, "8x4")
+    found = calibrate(encoder.encode(real[:100], bits=bits))
+    assert score(real[100:], "8x4", found) > score(real[100:], "8x4") + 0.2
+    assert "nothing to gain" in str(calibrate(encoder.encode(mixed[:100], bits=bits)))
+
+
+def test_the_shortest_reports_do_not_vouch_for_an_array(mixed):
+    with pytest.raises(OptionError, match="Reports of 32 bits a layer show too little"):
+        calibrate(Encoder.load(panel="8x4").encode(spoilt(mixed), bits=64, rank=2))
+    sender = Encoder.load(panel="8x2-dualpol").stream(bits=24)
+    steps = [sender.encode(spoilt(moving(1, ues=200)[:, 0], slope=0))]
+    assert "too short to tell" in str(calibrate(steps))
+
+
 def test_reports_of_a_first_calibration_give_a_better_one(mixed):
     real, found, scores = spoilt(mixed), None, []
     for _ in range(3):
         reports = Encoder.load(None, "8x4", found).encode(real[:100], bits=256)
         found = calibrate(reports, calibration=found)
         scores.append(score(real[100:], "8x4", found))
-    assert scores[0] + 0.02 < scores[1] < scores[2]
+    assert scores[0] + 0.005 < scores[1] < scores[2]
 
 
 def test_a_fit_from_reports_takes_the_grid(mixed):

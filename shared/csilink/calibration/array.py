@@ -26,7 +26,7 @@ from csilink.panel import Panel
 
 _Values = tuple[Annotated[float, Field(ge=-200, le=200)], ...]
 # A gain under this is none, however sure.
-_LEAST_GAIN = 0.002
+_LEAST_GAIN, _NOTICEABLE = 0.002, 0.01
 
 
 class Trial(BaseModel):
@@ -61,11 +61,12 @@ class Trial(BaseModel):
         )
         if self.gains:
             return scores
-        verdict = (
-            "There is nothing to gain"
-            if self.gain + self.margin < 5 * _LEAST_GAIN
-            else "These links are too few, or too much alike, to tell"
-        )
+        if self.source == "reports" and self.gain < -_NOTICEABLE:
+            verdict = "These reports are too short to tell"
+        elif self.gain + self.margin < _NOTICEABLE:
+            verdict = "There is nothing to gain"
+        else:
+            verdict = "These links are too few, or too much alike, to tell"
         return f"{scores}\n{verdict}, so this calibration leaves the live ports as they are."
 
 

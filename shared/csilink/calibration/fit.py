@@ -67,6 +67,11 @@ def sharpness(links: np.ndarray, panel: Panel) -> float:
     return _Lags(panel).weights(covariances(links))[1]
 
 
+def sharpened(links: np.ndarray, panel: Panel) -> np.ndarray:
+    """What the other ports of an ideal array predict for each, up to scale."""
+    return _predicted(links, _Lags(panel).weights(covariances(links))[0])
+
+
 def covariances(links: np.ndarray) -> np.ndarray:
     """(link, tx, tx)."""
     rows = links.reshape(len(links), -1, links.shape[-1])
@@ -93,10 +98,13 @@ class _Lags:
         return sums.take(self._lag_of, axis=1).reshape(links.shape), sharp
 
 
+def _predicted(links: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    return (links.reshape(len(links), -1, links.shape[-1]) @ weights).reshape(links.shape)
+
+
 def _step(errors: Errors, turned: np.ndarray, weights: np.ndarray, offsets: np.ndarray) -> Errors:
     """With the weights held, line each port up with what the other ports predict for it."""
-    predicted = (turned.reshape(len(turned), -1, turned.shape[-1]) @ weights).reshape(turned.shape)
-    left = (turned * predicted.conj()).sum(axis=0).sum(axis=1)
+    left = (turned * _predicted(turned, weights).conj()).sum(axis=0).sum(axis=1)
     left += _DAMPING * abs(left)
     # One Newton step for the slope.
     total = left.sum(axis=0)

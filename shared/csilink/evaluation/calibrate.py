@@ -1,8 +1,9 @@
 """`csilink.calibrate`: fit an array's ports, and try the fit on links that it has not seen."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Literal
 
@@ -10,6 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from csilink.calibration.array import Calibration, CalibrationLike, Trial, by_id
+from csilink.calibration.dropped import refit
 from csilink.calibration.fit import FLOOR_DB, Errors, amplitudes, fit_errors, sharpness
 from csilink.calibration.sample import MOST_LINKS, Sample, places, runs, shapes
 from csilink.channel.channels import Channels
@@ -18,6 +20,7 @@ from csilink.channel.observation import Geometry, fit, observe
 from csilink.channel.ports import PortOrder, permutation
 from csilink.channel.subbands import centres, subband_edges
 from csilink.channel.timeline import Timeline
+from csilink.codecs.base import Codec
 from csilink.errors import ChannelError, OptionError, counted, require_whole
 from csilink.formats.files import check_writable
 from csilink.formats.per_report import with_layers
@@ -34,6 +37,8 @@ _TRIAL_BITS, _FOLDS = 64, 4
 # gains that spread by so many dB.
 _GLANCE_LINKS, _SHARPER, _UNEVEN_DB = 32, 1.04, 1.5
 _WORTH_A_WORD = 0.02
+# A fit from shorter reports can make an array worse, while its trial shows a gain.
+_LEAST_LAYER_BITS = 56
 
 
 def calibrate(
@@ -61,10 +66,15 @@ def calibrate(
         check_writable(Path(plot))
     steps = [source] if isinstance(source, Reports) else source
     kind: Literal["channels", "reports"]
+    like_reports = None
     if isinstance(steps, list | tuple) and steps and isinstance(steps[0], Reports):
         _refuse("Reports state their own", ports=ports, subbands=subbands)
         kind, held = "reports", list(by_id(calibration).values())
-        channels, geometry = _heard(steps, Decoder.load(model, panel, held))
+        decoder = Decoder.load(model, panel, held)
+        channels, geometry = _heard(steps, decoder)
+        # A stream's state gathers what one report drops, and a calibrated report drops little.
+        if not steps[0].stream and not steps[0].calibration:
+            like_reports = _like(Reports.join(steps), decoder)
         if frequencies is not None or subband_size is not None:
             geometry = _on_grid(geometry, frequencies, subband_size)
         elif held and steps[0].calibration:
@@ -80,6 +90,8 @@ def calibrate(
         sample, vectors = _sampled(channels, geometry)
     trial = _trial(sample, vectors, geometry, kind)
     errors = fit_errors(*sample, geometry.panel)
+    if trial.gains and like_reports:
+        errors = refit(sample, errors, geometry.panel, like_reports)
     if not trial.gains:
         dead = np.where(errors.gains_db <= FLOOR_DB, errors.gains_db, 0)
         errors = Errors(dead, np.zeros_like(dead), np.zeros_like(dead))
@@ -150,6 +162,26 @@ def _heard(steps: Sequence[Reports], decoder: Decoder) -> tuple[Channels, Geomet
     return channels, Geometry(codec.panel, subband_edges(channels), order)
 
 
+def _like(reports: Reports, decoder: Decoder) -> Callable[[np.ndarray], np.ndarray]:
+    """One layer through the reports' codec, with the bits that they have for each."""
+    some = reports[:: len(reports) // MOST_LINKS or 1]
+    codec, layers = decoder.reader(some).codec, decoder.read(some).rank.sum()
+    bits = sum(map(len, some)) // max(int(layers), 1)
+    if bits < _LEAST_LAYER_BITS:
+        raise OptionError(
+            f"Reports of {bits} bits a layer show too little of the array. Calibrate from "
+            f"{_LEAST_LAYER_BITS} bits at least, and better 256."
+        )
+    least, _, most = codec.budget(1)
+    return partial(_sent, codec, min(max(bits, least), most))
+
+
+def _sent(codec: Codec, bits: int, vectors: np.ndarray) -> np.ndarray:
+    columns = codec.write(vectors, bits, 0, None, True).columns
+    assert columns is not None
+    return columns
+
+
 def _on_grid(geometry: Geometry, frequencies: int | None, size: int | None) -> Geometry:
     if frequencies is None:
         frequencies = geometry.subbands * (size or 1)
@@ -177,13 +209,9 @@ def _trial(
             f"{counted(int(count), 'place')}. Give links from at least {_FOLDS}, and better 10."
         )
     codec = load_codec("universal", geometry.panel, geometry.subbands)
-    bits = codec.check_options(_TRIAL_BITS, 1)
-
-    def sent(some: np.ndarray) -> np.ndarray:
-        columns = codec.write(some, bits, 0, None, True).columns
-        assert columns is not None
-        return columns
-
+    # A decoded precoder is sent again with no loss in as many bits as it came in, on any array.
+    bits = codec.budget(1).least if source == "reports" else _TRIAL_BITS
+    sent = partial(_sent, codec, bits)
     before, after = layer_sgcs(vectors, sent(vectors))[:, 0], np.empty(len(vectors))
     for fold in range(_FOLDS):
         out = place % _FOLDS == fold
