@@ -7,7 +7,7 @@ import shutil
 import numpy as np
 import pytest
 
-from csilink import Decoder, Encoder, Reports
+from csilink import Calibration, Decoder, Encoder, Reports
 from csilink.formats.slot import Slot
 from csilink.registry import load_codec
 from tests.channels import STORED, noise, random_bits
@@ -173,6 +173,22 @@ def test_they_agree_on_ues_that_come_go_and_report_now_and_then(name, decoder, r
         assert_same(stream.read(reports.to_dict(), np.flatnonzero(lost)), own)
         sender.lost(~own.fresh)
         sender.drop([0] if step == 12 else [])
+
+
+def test_they_agree_on_a_calibrated_array_in_another_port_order(rng):
+    gains_db, phases, slopes = (rng.normal(size=(3, 8)) * [[8], [3], [0.1]]).tolist()
+    layout = {"panel": "4x2", "ports": rng.permutation(8).tolist(), "edges": [0, 4, 8, 12, 16, 18]}
+    file = layout | {"gains_db": gains_db, "phases": phases, "slopes": slopes}
+    array, codec = Calibration(**file), catalog.model(ZOO / "universal", "4x2", 5)
+    encoder, decoder = Encoder.load(calibration=array), Decoder.load(calibration=array)
+    channels = noise(rng, 3, 18, 4, 8)
+    options = {"bits": 150, "rank": 3, "ports": layout["ports"], "subband_size": 4}
+    reports = encoder.encode(channels, **options)
+    assert_same(link.read(codec, reports.to_dict(), [file]), decoder.read(reports))
+    sender, receiver, stream = encoder.stream(**options), decoder.stream(), Stream(codec)
+    for _ in range(3):
+        reports = sender.encode(channels + noise(rng, *channels.shape) / 5)
+        assert_same(stream.read(reports.to_dict(), calibrations=[file]), receiver.read(reports))
 
 
 def test_they_agree_on_the_quality_of_single_reports(decoder, rng):

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from . import calibration
 from .fields import Fields, lg
 
 OFFSETS = np.array([0, 1, 2, -1])
@@ -39,17 +40,20 @@ def split(reports, number, subbands):
     return found, fields.rest
 
 
-def enter(result, reports, number, found, precoder):
+def enter(result, reports, number, found, precoder, calibrations=()):
     for name, value in found.items():
         result[name][number] = value
     ports = reports.get("ports") or slice(None)
     result["precoders"][number][:, ports, : found["rank"]] = precoder
+    if "calibration" in reports:
+        (named,) = [one for one in calibrations if calibration.id_of(one) == reports["calibration"]]
+        calibration.restore(named, result["precoders"][number][..., : found["rank"]])
 
 
-def read(codec, reports):
+def read(codec, reports, calibrations=()):
     result = blank(reports, codec.subbands, codec.panel.ports)
     for number, report in enumerate(reports["reports"]):
         if report:
             found, body = split(reports, number, codec.subbands)
-            enter(result, reports, number, found, codec.read(body, found["rank"]))
+            enter(result, reports, number, found, codec.read(body, found["rank"]), calibrations)
     return result

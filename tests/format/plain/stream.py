@@ -56,7 +56,7 @@ class Stream:
             ue.state, ue.digest = state, digest
         return [precoder]
 
-    def read(self, reports, lost=()):
+    def read(self, reports, lost=(), calibrations=()):
         subbands, named = self.codec.subbands, []
         for row, turn in enumerate(turns(reports, self.periods)):
             if turn["ues"] not in self.ues or self.ues[turn["ues"]].joined < turn["joined"]:
@@ -85,5 +85,5 @@ class Stream:
                 )
                 if turn["reports"] != sent["reports"]:
                     found = {name: one for name, one in found.items() if name != "quality"}
-                link.enter(result, reports, row, found, periods[period])
+                link.enter(result, reports, row, found, periods[period], calibrations)
         return result
