@@ -16,12 +16,16 @@ _HORIZONS = {1: 1, 4: 1, 16: 4}
 # From so many periods on, at one in so many.
 _YOUNG, _TRIAL_STEPS = 16, 4
 MOST_TRIALS = sum(horizon // steps for horizon, steps in _HORIZONS.items())
+# A trial whose period had no estimate is scored by one that is up to this share of it late.
+_LATE = 0.5
 # Each score makes those before it count this much less.
 _FORGETTING = 0.9
 # Differences in SGCS that sum to less than this prove nothing.
 _NEGLIGIBLE = 0.02
 # Evidence is counted in standard deviations. At this much against it, a prediction is not used.
 _REFUTED = 0.5
+# Gains that swing are luck as often as not, so a full record must be so many deviations ahead.
+_PROOF = 1.0
 # Until it has scores of its own, a horizon is taken to gain this much less than the one before it.
 _HANDICAP = 0.02
 
@@ -76,6 +80,7 @@ class Trust:
         forecast: gives the channel at some aheads, on the same frequencies.
         """
         self._period, self._estimates = self._period + periods, self._estimates + 1
+        self._trials = [t for t in self._trials if t.due + t.horizon * _LATE >= self._period]
         due = [trial for trial in self._trials if trial.due <= self._period]
         new = [
             horizon
@@ -107,7 +112,8 @@ class Trust:
         for record in self._records.values():
             deviation = (record.squares + _NEGLIGIBLE**2) ** 0.5
             against = min(against + (record.gains + record.prior * expected) / deviation, 0)
-            shares.append(max(1 + against / _REFUTED, 0))
+            unproven = record.gains - _PROOF * (1 - record.prior) * record.squares**0.5
+            shares.append(max(1 + min(against, unproven / deviation) / _REFUTED, 0))
             expected = (record.mean() if record.prior < 1 else expected) - _HANDICAP
         return shares
 
