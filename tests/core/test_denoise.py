@@ -5,7 +5,7 @@ from csilink.channel.noise import estimate
 from csilink.panel import Panel
 from csilink.tracking.algebra import eigenrows, fast_length, fourier, joined, split
 from csilink.tracking.denoise import denoise, normalised
-from csilink.tracking.klt import analyse, change, fit_bases, synthesise
+from csilink.tracking.klt import analyse, fit_bases, synthesise
 from tests.channels import city, macro, noise, plain_sgcs, singular_vectors
 
 MACRO = Panel(8, 2, 2)
@@ -54,13 +54,11 @@ def test_each_report_has_its_own_snr_and_scale(rng):
 
 @pytest.mark.parametrize("frequencies", [1, 13, 37, 40])
 def test_the_bases_are_unitary(rng, frequencies):
-    channel, other = noise(rng, 2, frequencies, 4, 6)
-    bases, others = fit_bases(channel, 2), fit_bases(other, 2)
+    channel = noise(rng, frequencies, 4, 6)
+    bases = fit_bases(channel, 2)
     coefficients = analyse(bases, channel)
     assert np.linalg.norm(coefficients) == pytest.approx(np.linalg.norm(channel), rel=1e-5)
     np.testing.assert_allclose(synthesise(bases, coefficients), channel, atol=1e-4)
-    changed = change(bases, others, coefficients)
-    np.testing.assert_allclose(changed, analyse(others, channel), atol=1e-4)
 
 
 @pytest.mark.parametrize(

@@ -154,6 +154,21 @@ def test_what_cannot_be_predicted_is_held(rng, kind, kmh, ahead):
     assert predicted.mean() > held.mean() - 0.005
 
 
+def test_a_prediction_that_gains_only_by_luck_is_held(rng):
+    still = moving(61, 1, ues=32, panel="3x1")[:, :, :, :2]
+    bursts = rng.random((32, 61, 1, 1, 1)) < 0.15
+    channels = still * np.exp(1.5j * bursts * rng.normal(size=(32, 61, 1, 1, 3))).astype("c8")
+    held, predicted = scores(channels[:, :-1], channels[:, 1:], None, 1, "3x1")
+    assert predicted[20:].mean() > held[20:].mean() - 0.003
+
+
+def test_only_the_strongest_cells_of_a_wide_band_need_a_past(rng):
+    now, later = at_use(30, 1, subbands=104, ues=3)
+    held, predicted = scores(noisy(now, 10, rng), later, 10, 1)
+    assert 1 - predicted[10:].mean() < 0.2 * (1 - held[10:].mean())
+    assert Tracker.bytes_for(now.shape[2:]) < 12 * now[0, 0].nbytes
+
+
 def test_a_long_prediction_waits_until_it_is_known_to_gain(rng):
     drifting = moving(STEPS + 16, 0, panel="2x1-dualpol")
     drifting += 0.1 * np.cumsum(noise(rng, *drifting.shape), axis=1)

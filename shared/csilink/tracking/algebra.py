@@ -30,14 +30,20 @@ def split(values: np.ndarray) -> np.ndarray:
 @kernel
 def joined(grid: np.ndarray, columns: int) -> np.ndarray:
     """A grid as complex64 (row · branch, column)."""
-    rows, branches = grid.shape[:2]
-    values = np.empty((rows * branches, columns), np.complex64)
-    for row in range(rows):
-        for branch in range(branches):
-            for column in range(columns):
-                real, imag = grid[row, branch, 0, column], grid[row, branch, 1, column]
-                values[row * branches + branch, column] = complex(real, imag)
+    values = np.empty((len(grid) * grid.shape[1], columns), np.complex64)
+    join(grid, 1.0, values)
     return values
+
+
+@kernel
+def join(grid: np.ndarray, scale: float, out: np.ndarray) -> None:
+    """The same, times `scale` and into `out`."""
+    planes, parts = grid.reshape(len(out), 2, -1), out.view(np.float32)
+    factor, one = np.float32(scale), np.uint64(1)
+    for row in range(np.uint64(len(out))):
+        for column in range(np.uint64(out.shape[1])):
+            parts[row, column + column] = planes[row, 0, column] * factor
+            parts[row, column + column + one] = planes[row, 1, column] * factor
 
 
 @kernel
@@ -61,23 +67,17 @@ def product(matrix: np.ndarray, grid: np.ndarray) -> np.ndarray:
 def _multiply(
     matrix: np.ndarray, grid: np.ndarray, source: int, out: np.ndarray, first: int, stride: int
 ) -> None:
-    """out[first + i · stride] = Σ_k matrix[i, k] · grid[source + k], for four i at a time."""
-    last = len(matrix) - 1
+    """out[first + i · stride] = Σ_k matrix[i, k] · grid[source + k], for two i at a time."""
     for branch in range(grid.shape[1]):
         for column in range(0, grid.shape[3], LANES):
-            for a in range(0, len(matrix), 4):
-                b, c, d = min(a + 1, last), min(a + 2, last), min(a + 3, last)
-                sum_a = sum_b = sum_c = sum_d = spread(0j)
+            for a in range(0, len(matrix), 2):
+                b, sum_a, sum_b = min(a + 1, len(matrix) - 1), spread(0j), spread(0j)
                 for k in range(matrix.shape[1]):
                     value = load(grid, source + k, branch, column)
-                    sum_a += value * matrix[a, k]
-                    sum_b += value * matrix[b, k]
-                    sum_c += value * matrix[c, k]
-                    sum_d += value * matrix[d, k]
+                    sum_a += value * matrix[np.uint64(a), k]
+                    sum_b += value * matrix[np.uint64(b), k]
                 store(sum_a, out, first + a * stride, branch, column)
                 store(sum_b, out, first + b * stride, branch, column)
-                store(sum_c, out, first + c * stride, branch, column)
-                store(sum_d, out, first + d * stride, branch, column)
 
 
 @kernel
@@ -106,8 +106,9 @@ def fourier(grid: np.ndarray, length: int, sign: int) -> np.ndarray:
     step = np.exp(sign * 2j * np.pi / length)
     for index in range(length):
         roots[index], root = root, root * step
-    source = np.zeros((length, *grid.shape[1:]), np.float32)
+    source = np.empty((length, *grid.shape[1:]), np.float32)
     copy(grid, source)
+    source[len(grid) :].fill(0)
     target, done, branches = np.empty_like(source), 1, grid.shape[1]
     while done < length:
         radix = _radix(length // done)

@@ -12,12 +12,15 @@ from csilink.kernels.jit import kernel
 from csilink.kernels.lanes import LANES, conj, load, power, spread, store, total
 from csilink.tracking.algebra import fast_length, fourier
 from csilink.tracking.autoregression import TINY
+from csilink.tracking.denoise import measure
 from csilink.tracking.expectation import Expected, append, expect
-from csilink.tracking.history import History, Moment, from_blocks, to_blocks
+from csilink.tracking.history import History, Moment, gather, scatter
 from csilink.tracking.klt import Bases, to_beams, to_frequencies, to_taps
 
 # A delay, and a phase for each chain, must take this share off the misfit to be believed.
 _DELAY_SHARE, _CHAINS_SHARE = 0.01, 0.03
+# A delay of under this share of a tap is not looked into.
+_LEAST_DELAY = 0.004
 # And so many variances more, which chance alone may give.
 _CHANCE = 4.0
 # Chains need twice their share at a past of this length, and more while fading is less foreseen.
@@ -57,23 +60,29 @@ def admit(
     steps: int,
     gain: float,
 ) -> float:
-    """Put an estimate `steps` periods after `now` into the past, aligned with the expected one.
+    """Put an estimate `steps` periods after `now` into `past` and `present`, aligned as expected.
 
     estimate: (frequency, branch, element), of unit power; `gain` gives it the level of the past, if
     the receiver's is as it was. Returns the gain that it got, or 0 if the UE has jumped elsewhere.
     """
     expected = expect(history, now, steps)
     by_frequency = to_beams(bases, estimate)
-    new = to_blocks(to_taps(bases, by_frequency), history.beams)
+    grid = to_taps(bases, by_frequency)
+    new = gather(history.cells, grid)
     match = _match(new, expected, chains, _LEAST_VARIANCE)
 
-    wanted = to_frequencies(bases, from_blocks(expected.values, history.taps, history.beams))
-    _delay(by_frequency, _best_delay(by_frequency, wanted, chains))
-    retimed = to_blocks(to_taps(bases, by_frequency), history.beams)
-    other = _match(retimed, expected, chains, _LEAST_VARIANCE)
-    level = max(_gain(match), _gain(other))
-    if _mends(_misfit(match, level, True), _misfit(other, level, True), match.known, _DELAY_SHARE):
-        new, match = retimed, other
+    wanted = np.zeros_like(grid)
+    scatter(history.cells, expected.values, wanted)
+    delay = _best_delay(by_frequency, to_frequencies(bases, wanted, 1), chains)
+    if delay:
+        _delay(by_frequency, delay)
+        retimed = to_taps(bases, by_frequency)
+        own = gather(history.cells, retimed)
+        other = _match(own, expected, chains, _LEAST_VARIANCE)
+        level = max(_gain(match), _gain(other))
+        before, after = _misfit(match, level, True), _misfit(other, level, True)
+        if _mends(before, after, match.known, _DELAY_SHARE):
+            grid, new, match = retimed, own, other
 
     strong = _match(new, expected, chains, _LEAST_VARIANCE + _STRONG * now.noise)
     level, unforeseen = _gain(strong), np.sqrt(strong.unknown / (strong.known + strong.unknown))
@@ -85,35 +94,37 @@ def admit(
     share = _CHAINS_SHARE * (1 + (_YOUNG / now.length) ** 2)
     apart = _mends(_misfit(match, level, False), _misfit(match, level, True), match.known, share)
 
-    blocks, branches, _, width = new.shape
-    together = match.overlaps.sum()
+    taps, branches, _, width = grid.shape
+    together, turns = match.overlaps.sum(), np.empty(branches, np.complex64)
     for branch in range(branches):
         overlap = TINY + (match.overlaps[branch * chains // branches] if apart else together)
-        turn = gain * overlap / abs(overlap)
-        for block in range(blocks):
-            for lane in range(0, width, LANES):
-                store(load(new, block, branch, lane) * turn, new, block, branch, lane)
+        turns[branch] = gain * overlap / abs(overlap)
+    for tap in range(taps):
+        for branch in range(branches):
+            for beam in range(0, width, LANES):
+                value = load(grid, tap, branch, beam) * turns[branch]
+                store(value, history.present, tap, branch, beam)
+    new = gather(history.cells, history.present)
     append(history, now.length, expected, new)
-    return 0.0 if _jumped(new, expected) else gain
+    return 0.0 if _jumped(history, new, expected) else gain
 
 
 @kernel
 def _match(new: np.ndarray, expected: Expected, chains: int, floor: float) -> Match:
-    blocks, branches, _, width = new.shape
+    blocks, branches, _, _ = new.shape
     overlaps, each = np.zeros(chains, np.complex128), branches // chains
     energy = known = unknown = spread(TINY)
     for chain in range(chains):
         overlap = spread(0j)
         for block in range(blocks):
-            for lane in range(0, width, LANES):
-                weight = 1.0 / (load(expected.variances, block, lane) + floor)
-                unknown += load(expected.unknown, block, lane) * weight * float(each)
-                for branch in range(chain * each, (chain + 1) * each):
-                    y = load(new, block, branch, lane)
-                    e = load(expected.values, block, branch, lane)
-                    overlap += e * conj(y) * weight
-                    energy += power(y) * weight
-                    known += power(e) * weight
+            weight = 1.0 / (load(expected.variances, block, 0) + floor)
+            unknown += load(expected.unknown, block, 0) * weight * float(each)
+            for branch in range(chain * each, (chain + 1) * each):
+                y = load(new, block, branch, 0)
+                e = load(expected.values, block, branch, 0)
+                overlap += e * conj(y) * weight
+                energy += power(y) * weight
+                known += power(e) * weight
         overlaps[chain] = total(overlap)
     return Match(overlaps, float(total(energy)), float(total(known)), float(total(unknown)))
 
@@ -145,7 +156,7 @@ def _best_delay(new: np.ndarray, wanted: np.ndarray, chains: int) -> float:
     """The θ that maximises |Σ_f exp(jθf) · ⟨wanted[f], new[f]⟩|², in radians a frequency.
 
     The chains add in amplitude, or in power where that is more, as it is if their phases jump.
-    Each lane transforms the overlaps with its own fraction of a tap.
+    Each lane transforms the overlaps with its own fraction of a tap. It is 0 if next to none.
     """
     frequencies, branches, _, width = new.shape
     length, each = fast_length(frequencies), branches // chains
@@ -177,7 +188,8 @@ def _best_delay(new: np.ndarray, wanted: np.ndarray, chains: int) -> float:
     # The top of a parabola through the highest three.
     before, after = profile[peak - 1], profile[(peak + 1) % size]
     place = peak + (after - before) / (2 * (2 * profile[peak] - before - after) + TINY)
-    return float(2 * np.pi * place / size)
+    turned = abs((place + size / 2) % size - size / 2) / LANES
+    return float(2 * np.pi * place / size) if turned > _LEAST_DELAY else 0.0
 
 
 @kernel
@@ -191,16 +203,24 @@ def _delay(grid: np.ndarray, radians: float) -> None:
 
 
 @kernel
-def _jumped(new: np.ndarray, expected: Expected) -> bool:
-    """Whether an aligned estimate is too far from the expected one to be its next."""
-    blocks, branches, _, width = new.shape
-    surprise, energy = spread(0.0), spread(0.0)
-    for block in range(blocks):
-        for lane in range(0, width, LANES):
-            missed = load(expected.variances, block, lane) * (-_PLAUSIBLE * branches)
-            for branch in range(branches):
-                value = load(new, block, branch, lane)
-                missed += power(value - load(expected.values, block, branch, lane))
-                energy += power(value)
-            surprise += max(missed, 0.0)
-    return bool(total(surprise) > _JUMP_SHARE * total(energy))
+def _jumped(history: History, new: np.ndarray, expected: Expected) -> bool:
+    """Whether the aligned `present`, with its tracked cells `new`, is too far from the expected.
+
+    Of the other cells, no more is expected than their recent power.
+    """
+    powers = np.zeros_like(history.measured)
+    measure(history.present, 1.0, powers)
+    energy, surprise = powers.sum(), spread(0.0)
+    for tap, beam in history.cells:
+        powers[tap, beam] = 0
+    for tap in range(len(powers)):
+        for beam in range(0, powers.shape[1], LANES):
+            usual = load(history.measured, tap, beam)
+            surprise += max(load(powers, tap, beam) - usual * _PLAUSIBLE, 0.0)
+    for block in range(len(new)):
+        missed = spread(0.0)
+        for branch in range(new.shape[1]):
+            missed += power(load(new, block, branch, 0) - load(expected.values, block, branch, 0))
+        plausible = load(expected.variances, block, 0) * _PLAUSIBLE
+        surprise += max(missed * (1 / new.shape[1]) - plausible, 0.0)
+    return bool(total(surprise) > _JUMP_SHARE * energy)

@@ -3,8 +3,8 @@
 import numpy as np
 
 from csilink.channel.measured import measured
-from csilink.kernels.jit import kernel
-from csilink.kernels.lanes import LANES, load, power, spread, store
+from csilink.kernels.jit import kernel, subroutine
+from csilink.kernels.lanes import LANES, load, power, spread, store, total
 from csilink.panel import Panel
 from csilink.tracking.klt import analyse, fit_bases, synthesise
 
@@ -77,61 +77,71 @@ def _denoise(channels: np.ndarray, rows: int, noise_shares: np.ndarray, scales: 
     for link in range(links):
         bases = fit_bases(channels[link], rows)
         coefficients = analyse(bases, channels[link])
-        _shrink(coefficients, beams, noise_shares[link] * frequencies / len(coefficients))
+        taps, branches, _, width = coefficients.shape
+        noise, powers = noise_shares[link] * frequencies / taps, np.zeros((taps, width), np.float32)
+        measure(coefficients, 1.0, powers)
+        signal_powers(powers, beams, noise, float(branches), powers)
+        shrink(coefficients, powers, noise)
         clean, out = synthesise(bases, coefficients).ravel(), channels[link].ravel()
         for entry in range(len(out)):
             out[entry] = clean[entry] * np.float32(scales[link])
 
 
-@kernel
-def _shrink(coefficients: np.ndarray, beams: int, noise: float) -> None:
-    """c ← c · S / (S + N), with S the power of c that all branches share."""
-    taps, branches, _, width = coefficients.shape
-    powers, row = np.empty((taps, beams)), np.zeros(width, np.float32)
+@subroutine
+def measure(grid: np.ndarray, share: float, powers: np.ndarray) -> None:
+    """Move `powers` by this share toward a grid's, each the mean over its branches."""
+    taps, branches, _, width = grid.shape
     for tap in range(taps):
         for beam in range(0, width, LANES):
             summed = spread(0.0)
             for branch in range(branches):
-                summed += power(load(coefficients, tap, branch, beam))
-            store(summed, row, beam)
-        for beam in range(beams):
-            powers[tap, beam] = row[beam] / (branches * noise)
-    signal_powers(powers, float(branches))
+                summed += power(load(grid, tap, branch, beam))
+            mean = load(powers, tap, beam) * (1 - share) + summed * (share / branches)
+            store(mean, powers, tap, beam)
+
+
+@subroutine
+def shrink(coefficients: np.ndarray, signal: np.ndarray, noise: float) -> None:
+    """c ← c · S / (S + N), with S the power of c that all branches share."""
+    taps, branches, _, width = coefficients.shape
     for tap in range(taps):
-        for beam in range(beams):
-            row[beam] = powers[tap, beam] / (powers[tap, beam] + CAUTION)
         for beam in range(0, width, LANES):
+            gain = load(signal, tap, beam) / (load(signal, tap, beam) + CAUTION * noise)
             for branch in range(branches):
-                shrunk = load(coefficients, tap, branch, beam) * load(row, beam)
-                store(shrunk, coefficients, tap, branch, beam)
+                store(load(coefficients, tap, branch, beam) * gain, coefficients, tap, branch, beam)
 
 
 @kernel
-def signal_powers(powers: np.ndarray, samples: float) -> None:
-    """Turn powers (tap, beam), each the mean of `samples` with unit noise, into the signal's.
+def signal_powers(
+    powers: np.ndarray, beams: int, noise: float, samples: float, out: np.ndarray
+) -> None:
+    """From powers (tap, padded beam), each the mean of `samples` with this noise, to the signal's.
 
     The estimate is linear between the measured excess and the product of its tap's and its beam's,
     weighted by the inverse of each one's variance.
     """
-    taps, beams = powers.shape
-    by_tap, by_beam, mean = np.zeros(taps), np.zeros(beams), 0.0
+    taps, width = powers.shape
+    by_tap, by_beam, mean = np.zeros(taps, np.float32), np.zeros(width, np.float32), 0.0
+    live, unit = np.zeros(width, np.float32), 1 / noise if noise else 0.0
+    live[:beams].fill(1)
     for tap in range(taps):
-        for beam in range(beams):
-            by_tap[tap] += (powers[tap, beam] - 1) / beams
-            by_beam[beam] += (powers[tap, beam] - 1) / taps
+        for beam in range(0, width, LANES):
+            excess = load(powers, tap, beam) * unit - load(live, beam)
+            by_tap[tap] += total(excess) / beams
+            store(load(by_beam, beam) + excess * (1 / taps), by_beam, beam)
         by_tap[tap] = max(by_tap[tap], _FLOOR)
         mean += by_tap[tap] / taps
-    flat = _flatness(by_tap, beams * samples) * _flatness(by_beam, taps * samples)
+    flat = _flatness(by_tap, beams * samples) * _flatness(by_beam[:beams], taps * samples)
+    chance = _CERTAIN / np.sqrt(samples) + _CERTAIN / samples
     for tap in range(taps):
-        for beam in range(beams):
-            product = by_tap[tap] * max(by_beam[beam], _FLOOR) / mean
-            excess = powers[tap, beam] - 1
-            doubt = max(
-                _SPREAD * product, excess - _CERTAIN / np.sqrt(samples) - _CERTAIN / samples
-            )
-            trust = doubt**2 / (doubt**2 + (1 + product) ** 2 / samples)
+        for beam in range(0, width, LANES):
+            product = max(load(by_beam, beam), _FLOOR) * (by_tap[tap] / mean)
+            excess = load(powers, tap, beam) * unit - 1
+            ratio = (1 + product) / max(_SPREAD * product, excess - chance)
+            trust = 1 / (1 + ratio * ratio * (1 / samples))
             own = max(product + trust * (excess - product), _FLOOR * min(product, 1))
-            powers[tap, beam] = own + flat * (mean - own)
+            own = (own + flat * (mean - own)) * load(live, beam) * noise
+            store(own if noise else load(powers, tap, beam), out, tap, beam)
 
 
 @kernel

@@ -6,7 +6,7 @@ from csilink.kernels.jit import kernel, subroutine
 from csilink.kernels.lanes import LANES, conj, load, power, spread, store, total
 from csilink.tracking import autoregression as ar
 from csilink.tracking.algebra import copy
-from csilink.tracking.history import SLOTS, History, Moment, from_blocks, recall
+from csilink.tracking.history import SLOTS, History, Moment, gather, recall, scatter, tracked_powers
 from csilink.tracking.klt import Bases, to_elements, to_frequencies
 
 # A fraction of a period is interpolated between so many whole ones on either side.
@@ -40,48 +40,74 @@ def forecast(
 
     Returns it times `scale`, at one frequency in `every`: (ahead, frequency, branch, element).
     """
-    futures, branches = _predict(history, now, aheads), history.present.shape[1]
-    frequencies = -(-bases.frequencies // every)
-    out = np.empty((len(aheads), frequencies, branches, history.beams), np.complex64)
-    for index in range(len(aheads)):
-        trust = trusts[index] if aheads[index] and now.length > 1 else 0.0
-        _blend(futures[index], history.present, trust)
-        grid = to_frequencies(bases, from_blocks(futures[index], history.taps, history.beams))
-        for row in range(1, frequencies if every > 1 else 0):
-            copy(grid[row * every : row * every + 1], grid[row : row + 1])
-        channel, scaled = to_elements(bases, grid[:frequencies]).ravel(), out[index].ravel()
-        for entry in range(len(channel)):
-            scaled[entry] = channel[entry] * np.float32(scale)
+    tracked, errors, kept = _predict(history, now, aheads)
+    present, frequencies = history.present, -(-bases.frequencies // every)
+    out = np.empty((len(aheads), frequencies, present.shape[1], history.beams), np.complex64)
+    future = np.empty_like(present)
+    for index, ahead in enumerate(aheads):
+        trust = trusts[index] if ahead and now.length > 1 else 0.0
+        if trust:
+            unknown = _fade(history, now.correlation, ahead, errors[index], future)
+            scatter(history.cells, tracked[index], future)
+            _focus(future, history, unknown, kept[index])
+        if 0 < trust < 1:
+            _blend(future, present, trust)
+        grid = to_frequencies(bases, future if trust else present, every)
+        to_elements(bases, grid, scale, out[index])
     return out
 
 
 @kernel
-def _predict(history: History, now: Moment, aheads: np.ndarray) -> np.ndarray:
-    """Blocks for each of `aheads`."""
-    blocks, branches, _, width = history.present.shape
+def _predict(
+    history: History, now: Moment, aheads: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """For each of `aheads`: the tracked cells' blocks, their errors, and what `_temper` kept."""
+    blocks, _, branches, _, _ = history.past.shape
     order = ar.order_for(now.length)
     known = min(now.length, max(order, _REACH))
     mixes = _interpolation(aheads, now.correlation, known)
     kept = _temper(mixes, aheads, now, known)
-    series = np.empty((mixes.shape[1], branches, 2, width), np.float32)
-    errors = np.empty((len(series) - known + 1, width), np.float32)
-    response = np.empty((len(errors), 2, width), np.float32)
-    unknown = np.zeros((len(aheads), width), np.float32)
-    out = np.empty((len(aheads), blocks, branches, 2, width), np.float32)
+    present = gather(history.cells, history.present)
+    signals = tracked_powers(history.cells, history.signal)
+    series = np.empty((mixes.shape[1], branches, 2, LANES), np.float32)
+    errors = np.empty((len(series) - known + 1, LANES), np.float32)
+    response = np.empty((len(errors), 2, LANES), np.float32)
+    unknown = np.empty((len(aheads), blocks, LANES), np.float32)
+    out = np.empty((len(aheads), blocks, branches, 2, LANES), np.float32)
     for block in range(blocks):
-        fit = ar.Fit(history.weights[block], history.error[block])
-        signal, present = history.signal[block], history.present[block]
+        fit, signal = ar.Fit(history.weights[block], history.error[block]), signals[block]
         recall(history.past[block], now.length, series[:known])
         ar.extend(series, known, order, fit, signal)
         ar.errors_ahead(order, fit, now.noise, errors, response)
         _shrink(series[max(known - _REACH, 0) : known - 1], signal, now.noise)
-        copy(history.present[block : block + 1], series[known - 1 : known])
-        for index in range(len(aheads)):
+        copy(present[block : block + 1], series[known - 1 : known])
+        for index, ahead in enumerate(aheads):
             _mix(series, mixes[index], out[index, block])
-            _hedge(out[index, block], present, errors, aheads[index], signal, unknown[index])
-    for index in range(len(aheads)):
-        _focus(out[index], history, unknown[index], kept[index])
-    return out
+            _hedge(out[index, block], present[block], errors, ahead, signal, unknown[index, block])
+    return out, unknown, kept
+
+
+@kernel
+def _fade(
+    history: History, correlation: complex, ahead: float, errors: np.ndarray, out: np.ndarray
+) -> np.ndarray:
+    """Predict every cell by the link's correlation ρ alone: |ρ|^(ahead²), turned by ahead · ∠ρ.
+
+    Returns each beam's unknown power, in which the tracked cells count with their own `errors`.
+    """
+    (taps, branches, _, width), signal = out.shape, history.signal
+    size = min(abs(correlation), 1.0) ** (ahead * ahead)
+    factor = size * np.exp(1j * ahead * np.arctan2(correlation.imag, correlation.real))
+    unknown, lost = np.zeros(width, np.float32), 1 - size * size
+    for tap in range(taps):
+        for beam in range(0, width, LANES):
+            store(load(unknown, beam) + load(signal, tap, beam) * lost, unknown, beam)
+            for branch in range(branches):
+                store(load(history.present, tap, branch, beam) * factor, out, tap, branch, beam)
+    for cell, error in enumerate(errors.ravel()[: len(history.cells)]):
+        tap, beam = history.cells[cell]
+        unknown[beam] += error - signal[tap, beam] * lost
+    return unknown
 
 
 @kernel
@@ -131,22 +157,20 @@ def _temper(mixes: np.ndarray, aheads: np.ndarray, now: Moment, known: int) -> n
 @subroutine
 def _shrink(series: np.ndarray, signal: np.ndarray, noise: float) -> None:
     """Give estimates Wiener's gain."""
-    for lane in range(0, len(signal) if noise else 0, LANES):
-        gain = load(signal, lane) / (load(signal, lane) + noise)
-        for time in range(len(series)):
-            for branch in range(series.shape[1]):
-                store(load(series, time, branch, lane) * gain, series, time, branch, lane)
+    gain = load(signal, 0) / (load(signal, 0) + noise)
+    for time in range(len(series) if noise else 0):
+        for branch in range(series.shape[1]):
+            store(load(series, time, branch, 0) * gain, series, time, branch, 0)
 
 
 @subroutine
 def _mix(series: np.ndarray, weights: np.ndarray, out: np.ndarray) -> None:
-    for lane in range(0, out.shape[2], LANES):
-        for branch in range(len(out)):
-            store(spread(0j), out, branch, lane)
-        for time in range(len(weights)):
-            for branch in range(len(out) if weights[time] else 0):
-                term = load(series, time, branch, lane) * weights[time]
-                store(load(out, branch, lane) + term, out, branch, lane)
+    for branch in range(len(out)):
+        store(spread(0j), out, branch, 0)
+    for time in range(len(weights)):
+        for branch in range(len(out) if weights[time] else 0):
+            term = load(series, time, branch, 0) * weights[time]
+            store(load(out, branch, 0) + term, out, branch, 0)
 
 
 @subroutine
@@ -158,41 +182,39 @@ def _hedge(
     signal: np.ndarray,
     unknown: np.ndarray,
 ) -> None:
-    """Add a block's error to `unknown`, and lean on the present where little else is known."""
+    """Put a block's error in `unknown`, and lean on the present where little else is known."""
     whole, late = int(ahead), (ahead % 1) ** 2
-    for lane in range(0, len(signal), LANES):
-        error = load(errors, whole, lane) * (1 - late)
-        if late:
-            error += load(errors, whole + 1, lane) * late
-        own = load(signal, lane)
-        error = min(error, own)
-        store(load(unknown, lane) + error, unknown, lane)
-        held = max(2.0 * error / (own + ar.TINY) - 1.0, 0.0) * _HELD
-        for branch in range(len(predicted)):
-            value = load(predicted, branch, lane) + load(present, branch, lane) * held
-            store(value, predicted, branch, lane)
+    error = load(errors, whole, 0) * (1 - late)
+    if late:
+        error += load(errors, whole + 1, 0) * late
+    own = load(signal, 0)
+    error = min(error, own)
+    store(error, unknown, 0)
+    held = max(2.0 * error / (own + ar.TINY) - 1.0, 0.0) * _HELD
+    for branch in range(len(predicted)):
+        value = load(predicted, branch, 0) + load(present, branch, 0) * held
+        store(value, predicted, branch, 0)
 
 
 @kernel
 def _focus(out: np.ndarray, history: History, errors: np.ndarray, share: float) -> None:
     """Weight the beams so that the eigenvectors near those of E[HᴴH] = ĤᴴĤ + diag(D).
 
-    D is each beam's unknown power: this share of its lanes' `errors`. The first eigenvector is
+    D is each beam's unknown power: this share of its `errors`. The first eigenvector is
     (λ − D)⁻¹ Ĥᴴu, where λ solves Σ q / (λ − D) = 1 for the first layer's power q in each beam. The
     trace is kept.
     """
-    (blocks, branches, _, width), beams = out.shape, history.beams
-    powers, unknown = np.full(beams, ar.TINY), np.zeros(beams)
-    lanes = np.empty(width, np.float32)
-    for lane in range(0, width, LANES):
-        summed = spread(0.0)
-        for block in range(blocks):
+    (taps, branches, _, width), beams = out.shape, history.beams
+    powers, unknown = np.empty(beams), np.empty(beams)
+    lanes = np.zeros(width, np.float32)
+    for tap in range(taps):
+        for beam in range(0, width, LANES):
+            summed = spread(0.0)
             for branch in range(branches):
-                summed += power(load(out, block, branch, lane))
-        store(summed, lanes, lane)
-    for lane in range(width):
-        powers[lane % beams] += lanes[lane] / branches
-        unknown[lane % beams] += errors[lane] * share
+                summed += power(load(out, tap, branch, beam))
+            store(load(lanes, beam) + summed, lanes, beam)
+    for beam in range(beams):
+        powers[beam], unknown[beam] = lanes[beam] / branches + ar.TINY, max(errors[beam], 0) * share
     root = 0.0
     for beam in range(beams):
         root = max(root, unknown[beam] + powers[beam])
@@ -207,29 +229,29 @@ def _focus(out: np.ndarray, history: History, errors: np.ndarray, share: float) 
         energy += powers[beam] + unknown[beam]
         weighted += powers[beam] / (root - unknown[beam]) ** 2
     energy = min(energy, _MOST_GROWTH * history.signal.sum())
-    for lane in range(width):
-        lanes[lane] = np.sqrt(energy / weighted) / (root - unknown[lane % beams])
-    for block in range(blocks):
+    for beam in range(beams):
+        lanes[beam] = np.sqrt(energy / weighted) / (root - unknown[beam])
+    for tap in range(taps):
         for branch in range(branches):
-            for lane in range(0, width, LANES):
-                store(load(out, block, branch, lane) * load(lanes, lane), out, block, branch, lane)
+            for beam in range(0, width, LANES):
+                store(load(out, tap, branch, beam) * load(lanes, beam), out, tap, branch, beam)
 
 
 @subroutine
 def _blend(predicted: np.ndarray, present: np.ndarray, trust: float) -> None:
     """predicted ← trust · predicted + (1 − trust) · present, with the two in phase."""
-    blocks, branches, _, width = present.shape
+    taps, branches, _, width = present.shape
     overlaps = spread(0j)
-    for block in range(blocks if trust else 0):
+    for tap in range(taps):
         for branch in range(branches):
-            for lane in range(0, width, LANES):
-                held = load(present, block, branch, lane)
-                overlaps += held * conj(load(predicted, block, branch, lane))
+            for beam in range(0, width, LANES):
+                held = load(present, tap, branch, beam)
+                overlaps += held * conj(load(predicted, tap, branch, beam))
     overlap = total(overlaps) + ar.TINY
     turn = trust * overlap / abs(overlap)
-    for block in range(blocks):
+    for tap in range(taps):
         for branch in range(branches):
-            for lane in range(0, width, LANES):
-                value = load(present, block, branch, lane) * (1 - trust)
-                value += load(predicted, block, branch, lane) * turn
-                store(value, predicted, block, branch, lane)
+            for beam in range(0, width, LANES):
+                value = load(present, tap, branch, beam) * (1 - trust)
+                value += load(predicted, tap, branch, beam) * turn
+                store(value, predicted, tap, branch, beam)

@@ -1,7 +1,7 @@
-"""What is kept of one UE: its last estimates in its own bases, and the predictor that fits them.
+"""What is kept of one UE: its channel in its own bases, and the past of the strongest cells.
 
-Coefficients are kept in blocks, as grids (block, branch, lane). A block is the beams of one tap,
-or of several if the panel is too small to fill the lanes.
+A cell is one beam at one tap. The tracked ones lie side by side in lanes, in the order of their
+taps, as blocks: planar (block, branch, 2, lane). Each has its past and a predictor that fits it.
 """
 
 from typing import NamedTuple
@@ -11,29 +11,33 @@ import numpy as np
 from csilink.kernels.jit import kernel, subroutine
 from csilink.kernels.lanes import LANES, load, padded, store
 from csilink.tracking import autoregression as ar
-from csilink.tracking.algebra import copy
-from csilink.tracking.klt import Bases, analyse, change, fit_bases, synthesise
+from csilink.tracking.algebra import copy, joined, product
+from csilink.tracking.denoise import measure
+from csilink.tracking.klt import Bases, analyse, fit_bases, synthesise, to_frequencies, to_taps
 
 SLOTS = 32
-# Bases are fitted to so many of them at most.
-_BASIS_SLOTS = 16
+# So many cells are tracked, and this share of the rest. A report holds far fewer.
+_LEAST_TRACKED, _TRACKED_SHARE = 256, 0.06
+# Bases are fitted to so many slots at most, or to as many as have so many taps in all.
+_BASIS_SLOTS, _BASIS_TAPS = 16, 256
 
 
 class History(NamedTuple):
     """At about unit power, in float32.
 
+    cells: uint32 (cell, 2), the tap and the beam of each one that is tracked.
     past: planar (block, slot, branch, 2, lane). Period t is in slot t mod SLOTS.
-    present: planar (block, branch, 2, lane), the newest estimate without its noise.
     weights, error: each block's `Fit`.
-    measured, signal: (block, lane), the recent estimates' powers, and those without the noise.
+    present: a grid (tap, branch, beam), the newest estimate. `learn` takes its noise out.
+    measured, signal: (tap, padded beam), the recent estimates' powers, and those without the noise.
     """
 
-    taps: int
     beams: int
+    cells: np.ndarray
     past: np.ndarray
-    present: np.ndarray
     weights: np.ndarray
     error: np.ndarray
+    present: np.ndarray
     measured: np.ndarray
     signal: np.ndarray
 
@@ -55,43 +59,52 @@ class Moment(NamedTuple):
 
 def shapes(taps: int, branches: int, beams: int) -> list[tuple[int, ...]]:
     """Those of a `History`'s arrays."""
-    width = padded(beams)
-    blocks = -(-taps // (width // beams))
-    past, present = (blocks, SLOTS, branches, 2, width), (blocks, branches, 2, width)
-    return [past, present, (blocks, ar.ORDER, 2, width), *[(blocks, width)] * 3]
+    cells = taps * beams
+    tracked = min(padded(int(_LEAST_TRACKED + _TRACKED_SHARE * (cells - _LEAST_TRACKED))), cells)
+    blocks, width = padded(tracked) // LANES, padded(beams)
+    fits = (blocks, ar.ORDER, 2, LANES), (blocks, LANES)
+    whole = (taps, branches, 2, width), (taps, width), (taps, width)
+    return [(tracked, 2), (blocks, SLOTS, branches, 2, LANES), *fits, *whole]
+
+
+def new_history(taps: int, branches: int, beams: int) -> History:
+    cells, *others = shapes(taps, branches, beams)
+    return History(beams, np.zeros(cells, np.uint32), *(np.zeros(s, np.float32) for s in others))
 
 
 @kernel
-def to_blocks(grid: np.ndarray, beams: int) -> np.ndarray:
-    """From a grid (tap, branch, beam)."""
-    taps, branches, _, width = grid.shape
-    each = width // beams
-    if each == 1:
-        return grid
-    blocks = np.zeros((-(-taps // each), branches, 2, width), np.float32)
-    for tap in range(taps):
-        block, first = tap // each, tap % each * beams
-        for branch in range(branches):
-            for beam in range(beams):
-                blocks[block, branch, 0, first + beam] = grid[tap, branch, 0, beam]
-                blocks[block, branch, 1, first + beam] = grid[tap, branch, 1, beam]
+def gather(cells: np.ndarray, grid: np.ndarray) -> np.ndarray:
+    """The blocks of a grid's tracked cells."""
+    blocks = np.zeros((-(-len(cells) // LANES), grid.shape[1], 2, LANES), np.float32)
+    for cell in range(np.uint64(len(cells))):
+        block, lane = cell // np.uint64(LANES), cell % np.uint64(LANES)
+        for branch in range(np.uint64(grid.shape[1])):
+            for part in range(2):
+                blocks[block, branch, part, lane] = grid[
+                    cells[cell, 0], branch, part, cells[cell, 1]
+                ]
     return blocks
 
 
+@subroutine
+def scatter(cells: np.ndarray, blocks: np.ndarray, grid: np.ndarray) -> None:
+    """The inverse of `gather`, which leaves the other cells as they are."""
+    for cell in range(np.uint64(len(cells))):
+        block, lane = cell // np.uint64(LANES), cell % np.uint64(LANES)
+        for branch in range(np.uint64(grid.shape[1])):
+            for part in range(2):
+                grid[cells[cell, 0], branch, part, cells[cell, 1]] = blocks[
+                    block, branch, part, lane
+                ]
+
+
 @kernel
-def from_blocks(blocks: np.ndarray, taps: int, beams: int) -> np.ndarray:
-    _, branches, _, width = blocks.shape
-    each = width // beams
-    if each == 1:
-        return blocks
-    grid = np.zeros((taps, branches, 2, width), np.float32)
-    for tap in range(taps):
-        block, first = tap // each, tap % each * beams
-        for branch in range(branches):
-            for beam in range(beams):
-                grid[tap, branch, 0, beam] = blocks[block, branch, 0, first + beam]
-                grid[tap, branch, 1, beam] = blocks[block, branch, 1, first + beam]
-    return grid
+def tracked_powers(cells: np.ndarray, powers: np.ndarray) -> np.ndarray:
+    """From (tap, beam) to (block, lane)."""
+    own = np.zeros(-(-len(cells) // LANES) * LANES, np.float32)
+    for cell in range(len(cells)):
+        own[cell] = powers[cells[cell, 0], cells[cell, 1]]
+    return own.reshape(-1, LANES)
 
 
 @subroutine
@@ -105,41 +118,110 @@ def recall(past: np.ndarray, count: int, series: np.ndarray) -> None:
 @kernel
 def begin(history: History, estimate: np.ndarray, rows: int) -> Bases:
     """Make an estimate (frequency, branch, element) the whole past, in bases of its own."""
-    bases = fit_bases(estimate, rows)
-    _keep(history, 0, analyse(bases, estimate), 1.0)
+    bases = _settle(history, estimate, rows)
+    _keep(history, 0, history.present)
     return bases
 
 
 @kernel
 def rebase(history: History, old: Bases, count: int, rows: int) -> tuple[Bases, float]:
-    """Put the past in bases that fit it, and at unit power. Also returns the amplitude it had."""
-    blocks, _, branches, _, width = history.past.shape
-    slots = min(count, SLOTS)
-    some = min(slots, _BASIS_SLOTS)
-    sample = np.empty((blocks, some, branches, 2, width), np.float32)
+    """Put the past in bases and cells that fit it, and at unit power.
+
+    Also returns the amplitude that it had. The cells that had no past stand in with their present.
+    """
+    (taps, branches, _, width), slots = history.present.shape, min(count, SLOTS)
+    some = min(slots, _BASIS_SLOTS, max(_BASIS_TAPS // taps, 2))
+    sample = np.empty((taps, some * branches, 2, width), np.float32)
+    grid, cells = history.present, history.cells.copy()
     for index in range(some):
-        slot = (count - 1 - index * slots // some) % SLOTS
-        for block in range(blocks):
-            copy(history.past[block, slot : slot + 1], sample[block, index : index + 1])
-    grid = from_blocks(sample.reshape(blocks, -1, 2, width), history.taps, history.beams)
-    channels, energy = synthesise(old, grid), ar.TINY
+        scatter(cells, _slot(history, (count - 1 - index * slots // some) % SLOTS), grid)
+        for tap in range(taps):
+            copy(_branches(grid, tap), _branches(sample, tap)[index * branches :])
+    channels, energy = synthesise(old, sample), ar.TINY
     for entry in channels.ravel():
         energy += entry.real * entry.real + entry.imag * entry.imag
-    bases, amplitude = fit_bases(channels, rows), np.sqrt(energy / channels.size)
-    one = np.empty_like(history.present)
+    amplitude = np.sqrt(energy / channels.size)
+    entries = channels.ravel()
+    for entry in range(len(entries)):
+        entries[entry] *= np.float32(1 / amplitude)
+    bases = _settle(history, channels, rows)
+    mixing = product(joined(old.from_beams, history.beams), bases.to_beams)
     for slot in range(slots):
-        for block in range(blocks):
-            copy(history.past[block, slot : slot + 1], one[block : block + 1])
-        grid = change(old, bases, from_blocks(one, history.taps, history.beams))
-        _keep(history, slot, grid, 1 / amplitude)
+        grid = np.zeros_like(grid)
+        _mix_beams(cells, _slot(history, slot), mixing, 1 / amplitude, grid)
+        _keep(
+            history,
+            slot,
+            to_taps(bases, to_frequencies(old, grid, 1)) if len(old.to_taps) else grid,
+        )
     return bases, amplitude
 
 
 @kernel
-def _keep(history: History, slot: int, grid: np.ndarray, gain: float) -> None:
-    blocks = to_blocks(grid, history.beams)
+def _settle(history: History, channels: np.ndarray, rows: int) -> Bases:
+    """Fit bases, powers and cells to the branches of some periods. The first is the present."""
+    bases = fit_bases(channels, rows)
+    grid = analyse(bases, channels)
+    measure(grid, 1.0, history.measured)
+    for tap in range(len(grid)):
+        copy(_branches(grid, tap)[: history.present.shape[1]], _branches(history.present, tap))
+    _choose(history.measured.view(np.int32), history.beams, history.cells)
+    return bases
+
+
+@subroutine
+def _choose(powers: np.ndarray, beams: int, cells: np.ndarray) -> None:
+    """The strongest, by bisection on the bits of their powers. Ties go to the earlier."""
+    least = 0
+    for bit in range(30, -1, -1):
+        least += (_count_from(powers, beams, least + (1 << bit)) >= len(cells)) << bit
+    cell, ties = 0, len(cells) - _count_from(powers, beams, least + 1)
+    for tap in range(len(powers)):
+        for beam in range(beams):
+            ties -= powers[tap, beam] == least
+            if powers[tap, beam] > least or (powers[tap, beam] == least and ties >= 0):
+                cells[cell, 0], cells[cell, 1], cell = tap, beam, cell + 1
+
+
+@subroutine
+def _count_from(powers: np.ndarray, beams: int, least: int) -> int:
+    count = 0
+    for tap in range(len(powers)):
+        for beam in range(beams):
+            count += powers[tap, beam] >= least
+    return count
+
+
+@subroutine
+def _mix_beams(
+    cells: np.ndarray, blocks: np.ndarray, mixing: np.ndarray, gain: float, grid: np.ndarray
+) -> None:
+    """grid[tap] += gain · value · mixing[beam], for each cell."""
+    for cell in range(len(cells)):
+        (block, lane), tap, beam = divmod(cell, LANES), cells[cell, 0], cells[cell, 1]
+        for start in range(0, grid.shape[3], LANES):
+            row = load(mixing, beam, 0, start) * gain
+            for branch in range(grid.shape[1]):
+                value = complex(blocks[block, branch, 0, lane], blocks[block, branch, 1, lane])
+                store(load(grid, tap, branch, start) + row * value, grid, tap, branch, start)
+
+
+@kernel
+def _branches(grid: np.ndarray, tap: int) -> np.ndarray:
+    """A view of one tap, with its branches as rows."""
+    return grid[tap].reshape(grid.shape[1], 1, 2, grid.shape[3])
+
+
+@kernel
+def _slot(history: History, slot: int) -> np.ndarray:
+    blocks = np.empty((len(history.past), *history.past.shape[2:]), np.float32)
     for block in range(len(blocks)):
-        for branch in range(blocks.shape[1]):
-            for lane in range(0, blocks.shape[3], LANES):
-                value = load(blocks, block, branch, lane) * gain
-                store(value, history.past, block, slot, branch, lane)
+        copy(history.past[block, slot : slot + 1], blocks[block : block + 1])
+    return blocks
+
+
+@kernel
+def _keep(history: History, slot: int, grid: np.ndarray) -> None:
+    blocks = gather(history.cells, grid)
+    for block in range(len(blocks)):
+        copy(blocks[block : block + 1], history.past[block, slot : slot + 1])

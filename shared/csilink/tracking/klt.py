@@ -18,6 +18,7 @@ from csilink.tracking.algebra import (
     eigenrows,
     fast_length,
     fourier,
+    join,
     joined,
     product,
     split,
@@ -27,6 +28,7 @@ from csilink.tracking.algebra import (
 LARGEST_KLT = 32
 # A lag that fewer pairs share is less certain, and is weighted by this power of their share.
 _TAPER = 0.5
+_AT_ONCE = 8
 
 
 class Bases(NamedTuple):
@@ -78,16 +80,9 @@ def analyse(bases: Bases, channel: np.ndarray) -> np.ndarray:
 @kernel
 def synthesise(bases: Bases, coefficients: np.ndarray) -> np.ndarray:
     """The inverse of `analyse`."""
-    return to_elements(bases, to_frequencies(bases, coefficients))
-
-
-@kernel
-def change(old: Bases, new: Bases, coefficients: np.ndarray) -> np.ndarray:
-    """From one link's old bases to its new ones."""
-    elements = len(old.from_beams)
-    mixing = product(joined(old.from_beams, elements), new.to_beams)
-    grid = product(joined(coefficients, elements), mixing).reshape(coefficients.shape)
-    return to_taps(new, to_frequencies(old, grid)) if len(old.to_taps) else grid
+    out = np.empty((bases.frequencies, coefficients.shape[1], len(bases.from_beams)), np.complex64)
+    to_elements(bases, to_frequencies(bases, coefficients, 1), 1.0, out)
+    return out
 
 
 @kernel
@@ -99,10 +94,12 @@ def to_beams(bases: Bases, channel: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def to_elements(bases: Bases, grid: np.ndarray) -> np.ndarray:
+def to_elements(bases: Bases, grid: np.ndarray, scale: float, out: np.ndarray) -> None:
+    """The inverse of `to_beams`, times `scale`. It goes a few frequencies at a time, in cache."""
     elements = len(bases.from_beams)
-    mixed = product(joined(grid, elements), bases.from_beams)
-    return joined(mixed, elements).reshape(len(grid), -1, elements)
+    for first in range(0, len(grid), _AT_ONCE):
+        mixed = product(joined(grid[first : first + _AT_ONCE], elements), bases.from_beams)
+        join(mixed, scale, out[first : first + _AT_ONCE].reshape(-1, elements))
 
 
 @kernel
@@ -113,10 +110,17 @@ def to_taps(bases: Bases, grid: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def to_frequencies(bases: Bases, grid: np.ndarray) -> np.ndarray:
-    if len(bases.from_taps):
-        return product(bases.from_taps, grid)
-    return fourier(grid, len(grid), -1)[: bases.frequencies]
+def to_frequencies(bases: Bases, grid: np.ndarray, every: int) -> np.ndarray:
+    """The inverse of `to_taps`, at one frequency in `every`."""
+    taps, own = len(grid), len(bases.from_taps) > 0
+    if every == 1 and not own:
+        return fourier(grid, taps, -1)[: bases.frequencies]
+    matrix = np.empty((-(-bases.frequencies // every), taps), np.complex64)
+    for row in range(len(matrix)):
+        wave, step = taps**-0.5 + 0j, np.exp(-2j * np.pi * row * every / taps)
+        for tap in range(taps):
+            matrix[row, tap], wave = bases.from_taps[row * every, tap] if own else wave, wave * step
+    return product(matrix, grid)
 
 
 @kernel

@@ -11,7 +11,7 @@ from csilink.tracking.align import admit
 from csilink.tracking.autoregression import ORDER
 from csilink.tracking.denoise import noise_share, normalised
 from csilink.tracking.forecast import forecast
-from csilink.tracking.history import SLOTS, History, Moment, begin, rebase, shapes
+from csilink.tracking.history import SLOTS, Moment, begin, new_history, rebase, shapes
 from csilink.tracking.klt import LARGEST_KLT, Bases, tap_count
 from csilink.tracking.learning import learn
 from csilink.tracking.trust import MOST_TRIALS, Trust
@@ -20,6 +20,7 @@ from csilink.tracking.trust import MOST_TRIALS, Trust
 _TRIAL_FREQUENCIES = 8
 # More than Python's own objects take.
 _OBJECT_BYTES = 8192
+_SCRATCH_GRIDS, _MOST_SCRATCH_BYTES = 16, 31 << 20
 
 
 class Tracker:
@@ -37,8 +38,10 @@ class Tracker:
     def __init__(self, shape: tuple[int, ...], panel: Panel) -> None:
         frequencies, rx, _ = self._shape = shape
         self._rows, taps = panel.rows, tap_count(frequencies)
-        arrays = shapes(taps, rx * panel.polarisations, panel.elements)
-        self._history = History(taps, panel.elements, *(np.zeros(s, np.float32) for s in arrays))
+        self._history = new_history(taps, rx * panel.polarisations, panel.elements)
+        # glibc gives freed memory back once it is twice the largest block that was ever freed. To
+        # fault a step's scratch in again would take longer than the step. See mallopt(3).
+        np.empty(min(_SCRATCH_GRIDS * self._history.present.nbytes, _MOST_SCRATCH_BYTES), np.uint8)
         self._bases: Bases
         self._forget()
 
