@@ -8,12 +8,13 @@ from csilink import Decoder, Encoder, Reports
 from csilink.codecs.base import Codec
 from csilink.errors import MalformedReportError
 from csilink.formats import npy
-from csilink.formats.document import ReportsDocument
+from csilink.formats.messages import split_message
 from csilink.formats.per_report import with_layers
 from csilink.link.csi import Csi
 from csilink_bs.frames import FrameDecoder
 from csilink_bs.stream import Receiving
-from csilink_web.bodies import Reply, precoders_reply, write_parts
+from csilink_bs.tdd import DecodeRequest, Sounded, with_fusion
+from csilink_web.bodies import Reply, parse_object, precoders_reply, write_parts
 from csilink_web.calls import Call
 from csilink_web.cost import WarmCodec
 from csilink_web.doors.http import HttpDoor
@@ -33,7 +34,8 @@ class BsService(Service):
     title = "csilink BS"
 
     def operations(self) -> dict[str, Operation]:
-        return {"decode": Operation(self.decode, ReportsDocument, Decoded, gives_npy=True)}
+        decode = Operation(self.decode, DecodeRequest, Decoded, takes_npy=True, gives_npy=True)
+        return {"decode": decode}
 
     def example_body(self, codec: Codec) -> dict[str, Any]:
         return Encoder(codec).encode(noise(codec, rx=1)).to_dict()
@@ -48,7 +50,7 @@ class BsService(Service):
     async def decode(self, call: Call) -> Reply:
         """Reports to precoders: as JSON, or as `.npy` under `Accept: application/x-npy`."""
         claim = call.claim
-        reports = await self.read_json(claim, call.body, Reports.from_json)
+        reports, uplink, options = await self._parse(call)
         claim.reports(count := len(reports))
         stated = reports.pairing_id, reports.panel, reports.subbands
         warm = await self.codecs.get(stated, self._find, reports)
@@ -56,10 +58,15 @@ class BsService(Service):
         request = warm.decoder.reader(reports).request
         longest = max(map(len, reports), default=0) if reports.bits is None else request.longest
         each = warm.decoding(longest, layers := request.layers)
+        fusion = None
+        if uplink is not None or options:
+            fusion = warm.decoder.fusion(reports, uplink, options)
+            each = with_fusion(each, warm, fusion, longest, layers)
         each = warm.with_reply(claim, count, each, layers, as_json=not call.wants_npy)
         job, arrays, written, fields = self.start(claim, count, each), [], [], []
         for span in job.slices:
             csi = await _decode(job, warm, reports, span)
+            csi = await job.run(fusion, csi, span.start) if fusion else csi
             precoders = with_layers(csi.precoders, layers)
             if call.wants_npy:
                 arrays.append(precoders.tobytes())
@@ -72,6 +79,18 @@ class BsService(Service):
             return precoders_reply(written, joined)
         shape = count, codec.subbands, codec.panel.ports, layers
         return Reply([npy.header_bytes(shape, np.dtype(np.complex64)), *arrays], is_binary=True)
+
+    async def _parse(self, call: Call) -> Sounded:
+        line, array = call.body, b""
+        if call.is_npy and b"\n\x93NUMPY" in line:
+            call.claim.memory(len(line))  # There are two copies.
+            line, array = split_message(line)
+        if array or b'"uplink"' in line or b'"options"' in line:
+            return await self.read_json(
+                call.claim, line, lambda text: Sounded.of(parse_object(text), array)
+            )
+        # Reports alone are parsed in one pass.
+        return Sounded(await self.read_json(call.claim, line, Reports.from_json))
 
     def _find(self, reports: Reports) -> Codec:
         return Decoder(self.catalog, None, self.calibrations).reader(reports).codec

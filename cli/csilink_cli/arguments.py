@@ -11,7 +11,7 @@ from typing import Annotated, Any, ClassVar, Literal, dataclass_transform, get_a
 
 from typer import Argument, Exit, Option, Typer
 
-from csilink.options import MAX_EVERY, OPTIONS, Layout
+from csilink.options import MAX_EVERY, OPTIONS, Layout, StreamOptions
 from csilink_cli.options import (
     MODEL,
     Array,
@@ -114,7 +114,9 @@ class Serve(Command, Array):
 class Encode(Command, FileOptions):
     """Turn a file of channels into reports."""
 
-    link_options = tuple(name for name in OPTIONS if name not in Layout.__annotations__)
+    link_options = tuple(
+        name for name in StreamOptions.__annotations__ if name not in Layout.__annotations__
+    )
 
     file: ChannelsFile
     output: Annotated[Path, writes("FILE", "reports.json")]
@@ -130,8 +132,10 @@ class Encode(Command, FileOptions):
     ] = None
 
 
-class Decode(Command, Array):
+class Decode(Command, FileOptions):
     """Turn reports into precoders (report, subband, tx, layer)."""
+
+    link_options = ("uplink_snr_db",)
 
     file: Annotated[Path, Argument(metavar="FILE", help="reports.json")]
     output: Annotated[Path, writes("FILE", ".npy; or .npz or .mat, which hold rank and CQI too")]
@@ -143,6 +147,9 @@ class Decode(Command, Array):
     stream: Annotated[
         bool, Option("--stream", help="a whole stream, to (ue, time, subband, tx, layer)")
     ] = False
+    uplink: Annotated[
+        Path | None, text("FILE", "a TDD BS's own estimates; the options below say how to read it")
+    ] = None
 
 
 class Evaluate(Command, FileOptions, Coding):
@@ -173,6 +180,13 @@ class Evaluate(Command, FileOptions, Coding):
     denoise_snr_db: Annotated[
         Any,
         text("N", "denoise what is encoded, as estimates at this SNR, or auto", parser=snr_or_auto),
+    ] = None
+    uplink_snr_db: Annotated[
+        float | None, number(-100, 100, "add a TDD BS's rows: its SRS at this SNR, alone and fused")
+    ] = None
+    uplink_antennas: Annotated[int | None, number(1, None, "how many the UE sounds")] = None
+    uplink: Annotated[
+        Path | None, text("FILE", "the BS's own estimates (default: the truth, with noise)")
     ] = None
     stream: Stream = False
     ahead: Annotated[float, declared("ahead")] = 0.0

@@ -1,20 +1,21 @@
 """Whole streams from and to files, a group of UEs at a time."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import pairwise
 from typing import Any, BinaryIO
 
 import numpy as np
 
-from csilink import Csi, Decoder, Encoder, Reports
+from csilink import Channels, Csi, Decoder, Encoder, Reports
 from csilink.channel.channels import CHUNK_REPORTS
 from csilink.channel.timeline import Timeline
-from csilink.errors import FileError, OptionError, ReportError, counted
+from csilink.errors import ChannelError, FileError, OptionError, ReportError, counted
 from csilink.formats import npy
-from csilink.formats.per_report import ue_ids, with_layers
+from csilink.formats.per_report import picked, ue_ids, with_layers
 from csilink.formats.slot import Slot
 from csilink.groups import groups
+from csilink.link.request import checked_options
 from csilink.options import Layout, Wholes
 
 Progress = Callable[[int], object]
@@ -62,10 +63,17 @@ class Replay:
     """One stream's steps, as arrays (ue, time, ...) with each step at the place of its number.
 
     The UEs are in the order in which they first appear. Where a UE has no report, since a step is
-    lacking or does not name it, it keeps its last precoder, which is stale.
+    lacking or does not name it, it keeps its last precoder, which is stale. An `uplink` has the
+    same UEs and times, and a list among its `options` has one value for each UE.
     """
 
-    def __init__(self, decoder: Decoder, steps: Sequence[Reports]) -> None:
+    def __init__(
+        self,
+        decoder: Decoder,
+        steps: Sequence[Reports],
+        uplink: Channels | None = None,
+        options: Mapping[str, Any] = {},
+    ) -> None:
         if not steps:
             raise ReportError("This stream has no steps.")
         codec, slots = decoder.stream().check(steps[0]).codec, list(map(_slot, steps))
@@ -91,6 +99,14 @@ class Replay:
         self.has_fields = self._monitored or any(reports.cqi for reports in steps)
         layers = max(reports.layers for reports in steps)
         self.shape = len(self._ues), len(self.times), codec.subbands, codec.panel.ports, layers
+        self._uplink, self._options = uplink, checked_options(options, len(self._ues))
+        if (
+            uplink is not None
+            and (own := (Timeline.of(uplink).ues, uplink.steps)) != self.shape[:2]
+        ):
+            raise ChannelError(
+                f"The stream's (ue, time) is {self.shape[:2]}, and the uplink's {own}."
+            )
 
     def staleness(self) -> str:
         cause = "their reports are not in the file, or rest on one that is not"
@@ -147,13 +163,23 @@ class Replay:
                         where = f", from UE {self._ues[first]} on" if first else ""
                         raise ReportError(f"Step {number}{where}: {error}") from None
                     rows = [places[turn.ue][1] for turn in arrival.turns]
-                    self._enter(known, rows, csi)
+                    sounded = self._sounded([first + row for row in rows], time)
+                    self._enter(known, rows, receiver.fusion(arrival, *sounded)(csi))
                     for row, turn, report in zip(rows, arrival.turns, reports, strict=True):
                         named[row] = True
                         idle[row] = not report if turn.due else idle[row] or not turn.reports
                 self.stale += int((~known["fresh"] & ~(named & idle)).sum())
                 progress(count)
                 yield slice(first, first + count), time, known
+
+    def _sounded(self, places: list[int], time: int) -> tuple[Channels | None, dict[str, Any]]:
+        """The uplink of the UEs at these places, and its options."""
+        own = {name: picked(values, places) for name, values in self._options.items()}
+        if (whole := self._uplink) is None:
+            return None, own
+        starts = np.multiply(places, len(self.times)) + time
+        some = Channels.of(np.concatenate([whole.chunk(start, start + 1) for start in starts]))
+        return some.told(whole.ports, whole.subbands, whole.subband_size), own
 
     def _enter(self, known: dict[str, np.ndarray], rows: list[int], csi: Csi) -> None:
         own = replace(csi, precoders=with_layers(csi.precoders, self.shape[4]))

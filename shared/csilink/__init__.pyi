@@ -28,6 +28,7 @@ from .link.decoder import Decoder as Decoder
 from .link.encoder import Encoder as Encoder
 from .link.receiver import Receiver as Receiver
 from .link.sender import Sender as Sender
+from .link.uplink import uplink_precoders as uplink_precoders
 from .panel import Panel as Panel
 from .reading import read_channels as read_channels
 from .registry import load_codec as load_codec

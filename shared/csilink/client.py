@@ -2,10 +2,10 @@
 
 import os
 import ssl
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Self
+from typing import Any, Self, Unpack
 from urllib.parse import quote, urlencode
 
 import httpx
@@ -21,9 +21,11 @@ from csilink.formats import npy
 from csilink.formats.per_report import each, with_layers
 from csilink.formats.reports import Reports
 from csilink.link.csi import Csi
-from csilink.options import Layout
+from csilink.link.request import checked_options, require_known
+from csilink.link.uplink import UplinkLike, one_for_each
+from csilink.options import Layout, UplinkOptions
 from csilink.panel import Panel
-from csilink.remote import RemoteStream
+from csilink.remote import RemoteStream, with_uplink
 
 # Values for each report stand in the URL, and proxies commonly refuse one over 8 KiB.
 _MOST_LISTED_BYTES = 6000
@@ -98,13 +100,19 @@ class Client:
         joined = _joined(reports)
         return Feedback(joined, _csi(joined, found), np.array(scores, float))
 
-    def read(self, reports: Reports) -> Csi:
+    def read(
+        self, reports: Reports, uplink: UplinkLike = None, **options: Unpack[UplinkOptions]
+    ) -> Csi:
         """As `decode`, with the ranks and CQIs. It comes as JSON, which is slower."""
-        replies = self._decoded(reports, "application/json")
+        replies = self._decoded(reports, uplink, options, "application/json")
         return _csi(reports, [orjson.loads(reply) for reply in replies])
 
-    def decode(self, reports: Reports) -> np.ndarray:
-        return _stacked([npy.loads(reply) for reply in self._decoded(reports, npy.MEDIA_TYPE)])
+    def decode(
+        self, reports: Reports, uplink: UplinkLike = None, **options: Unpack[UplinkOptions]
+    ) -> np.ndarray:
+        """The options are those of `Decoder.decode`."""
+        replies = self._decoded(reports, uplink, options, npy.MEDIA_TYPE)
+        return _stacked([npy.loads(reply) for reply in replies])
 
     def stream(self, **options: Any) -> RemoteStream:
         """A sender on a UE, with the options of `Encoder.stream` too; or a receiver on a BS."""
@@ -115,16 +123,25 @@ class Client:
         check = partial(self._check_step, options)
         return RemoteStream(address, self._headers, self._timeout_s, self._tls, listed, check)
 
-    def _decoded(self, reports: Reports, media_type: str) -> Iterator[bytes]:
+    def _decoded(
+        self, reports: Reports, uplink: UplinkLike, options: Mapping[str, Any], media_type: str
+    ) -> Iterator[bytes]:
         if not isinstance(reports, Reports):
             raise ReportError("Give the `Reports` of an encoder, and not their bitstrings alone.")
-        headers = {"Accept": media_type, "Content-Type": "application/json"}
+        headers, step = {"Accept": media_type, "Content-Type": "application/json"}, self._batch
+        if (channels := None if uplink is None else one_for_each(uplink, reports)) is not None:
+            headers["Content-Type"] = npy.MEDIA_TYPE
+            step = min(step, _CHUNKS_A_REQUEST * channels.chunk_reports)
+        require_known(options, UplinkOptions, "decoding")
+        given = checked_options(options, len(reports))
 
         def post(span: slice) -> httpx.Response:
-            body = orjson.dumps(reports[span].to_dict())
+            own = {name: one[span] if np.ndim(one) else one for name, one in given.items()}
+            some = None if channels is None else _part(channels, span)
+            body = with_uplink(reports[span].to_dict(), some, own)
             return self._http.post("v1/decode", content=body, headers=headers)
 
-        return _batches(post, len(reports), self._batch)
+        return _batches(post, len(reports), step)
 
     def _send(self, path: str, channels: Channels, options: dict[str, Any]) -> Iterator[bytes]:
         told = {name: options.pop(name, None) for name in _OF_CHANNELS}
@@ -168,6 +185,11 @@ class Client:
 
     def _get(self, path: str) -> Any:
         return orjson.loads(_content(self._http.get(path), 0))
+
+
+def _part(channels: Channels, span: slice) -> Channels:
+    some = Channels.of(channels.chunk(span.start, span.stop))
+    return some.told(None, channels.subbands, channels.subband_size)
 
 
 def _tls(verify: Trusted) -> ssl.SSLContext:

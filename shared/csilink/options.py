@@ -42,15 +42,20 @@ def _decibels(summary: str, *words: str) -> Option:
     return Option(summary, float, (-MOST_SNR_DB, MOST_SNR_DB), words, each=True)
 
 
-class Layout(TypedDict, total=False):
+class Grouping(TypedDict, total=False):
+    """How frequencies make subbands."""
+
+    subbands: Annotated[int | None, Option("how many subbands the frequencies make", int)]
+    subband_size: Annotated[int | None, Option("or how many frequencies make one", int)]
+
+
+class Layout(Grouping, total=False):
     """How channels lie on the panel and the band. It holds for a whole stream."""
 
     ports: Annotated[
         str | Sequence[int] | _Array | None,
         Option("the order of the tx axis, as a name or a list; precoders come back in it", str),
     ]
-    subbands: Annotated[int | None, Option("how many subbands the frequencies make", int)]
-    subband_size: Annotated[int | None, Option("or how many frequencies make one", int)]
 
 
 class Keywords(Layout, total=False):
@@ -111,9 +116,18 @@ class StreamOptions(StepOptions, total=False):
     ]
 
 
+class UplinkOptions(Grouping, total=False):
+    """Those of a TDD BS's own estimates."""
+
+    uplink_snr_db: Annotated[
+        Levels | Literal["auto"] | None,
+        _decibels("the SNR in each entry of the uplink; auto (default) finds it", "auto"),
+    ]
+
+
 def declared(options: type) -> dict[str, Option]:
     """Those of one of the classes above, by name."""
     return {name: hint.__metadata__[0] for name, hint in options.__annotations__.items()}
 
 
-OPTIONS = declared(StreamOptions)
+OPTIONS = declared(StreamOptions) | declared(UplinkOptions)

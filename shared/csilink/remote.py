@@ -1,10 +1,10 @@
 """A sender or a receiver that a service holds, for as long as the connection lasts."""
 
 import ssl
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from http import HTTPStatus
-from typing import Any, Self
+from typing import Any, Self, Unpack
 
 import numpy as np
 import orjson
@@ -20,13 +20,16 @@ from csilink.formats.messages import (
     CONTINUED,
     ENDED,
     Message,
+    message_parts,
     split_message,
     write_message,
 )
 from csilink.formats.per_report import ue_ids, ue_mask
 from csilink.formats.reports import Reports
 from csilink.link.csi import Csi
-from csilink.options import Wholes
+from csilink.link.request import checked_options, require_known
+from csilink.link.uplink import UplinkLike
+from csilink.options import Grouping, UplinkOptions, Wholes
 
 # A longer message goes in parts. Ray takes none over 16 MiB, and other proxies take less.
 _PART_BYTES = 1 << 19
@@ -114,18 +117,30 @@ class RemoteStream:
         self._call(write_message({"restart": _mask(mask, "restart")}))
         self._same = None
 
-    def read(self, reports: Reports, lost: ArrayLike | None = None) -> Csi:
+    def read(
+        self,
+        reports: Reports,
+        lost: ArrayLike | None = None,
+        uplink: UplinkLike = None,
+        **options: Unpack[UplinkOptions],
+    ) -> Csi:
         if not isinstance(reports, Reports):
             raise ReportError("Give a stream the `Reports` of its sender.")
         fields = reports.to_dict()
         if any(missing := ue_mask(lost, len(reports), "lost")):
             pairs = zip(missing, reports, strict=True)
             fields |= {"lost": missing, "reports": ["" if gone else bits for gone, bits in pairs]}
-        found, array = self._call(orjson.dumps(fields, option=orjson.OPT_SERIALIZE_NUMPY))
+        found, array = self._call(with_uplink(fields, uplink, options))
         return Csi.of(npy.loads(array).copy(), found)
 
-    def decode(self, reports: Reports, lost: ArrayLike | None = None) -> np.ndarray:
-        return self.read(reports, lost).precoders
+    def decode(
+        self,
+        reports: Reports,
+        lost: ArrayLike | None = None,
+        uplink: UplinkLike = None,
+        **options: Unpack[UplinkOptions],
+    ) -> np.ndarray:
+        return self.read(reports, lost, uplink, **options).precoders
 
     def _call(self, message: Message) -> tuple[dict[str, Any], bytes]:
         """The JSON of the reply, and its array."""
@@ -143,6 +158,18 @@ class RemoteStream:
         if "status" in (fields := orjson.loads(line)):
             raise ServiceError(fields["status"], fields["detail"])
         return fields, array
+
+
+def with_uplink(fields: dict[str, Any], uplink: UplinkLike, options: Mapping[str, Any]) -> bytes:
+    """The JSON of reports; and behind it the BS's own estimates, if there are any."""
+    require_known(options, UplinkOptions, "decoding")
+    own = checked_options(options)
+    if uplink is None:
+        whole = fields | {"options": own} if own else fields
+        return orjson.dumps(whole, option=orjson.OPT_SERIALIZE_NUMPY)
+    channels = Channels.of(uplink).told(None, own.get("subbands"), own.get("subband_size"))
+    own |= {name: getattr(channels, name) for name in Grouping.__annotations__}
+    return b"".join(message_parts(fields | {"options": own}, channels.chunk(0, len(channels))))
 
 
 def _parts(message: Message) -> Iterator[Message]:

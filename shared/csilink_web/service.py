@@ -105,7 +105,9 @@ class Service(ABC):
 
     async def bind(self, asked: Query, channels: Channels) -> WarmCodec:
         """The codec for these channels."""
-        channels = channels.told(*map(asked.options.get, Layout.__annotations__))
+        channels = channels.told(
+            **{name: asked.options.get(name) for name in Layout.__annotations__}
+        )
         key = asked.model, asked.panel, channels.subbands, channels.subband_size, channels.shape[1:]
         return await self.codecs.get(key, self._fitting, asked, channels)
 

@@ -16,7 +16,7 @@ MODELS = ["paper", "urban-8x4", "etype2-c3-8x4", "type1-8x4", "beam-8x4", "auto:
 def test_the_public_names():
     link = ["Encoder", "Decoder", "Sender", "Receiver", "Reports", "Csi", "Client"]
     data = ["Channels", "Panel", "read_channels", "load_stream", "save_stream", "evaluate", "sgcs"]
-    data += ["whiten", "get_include"]
+    data += ["whiten", "get_include", "uplink_precoders"]
     data += ["Calibration", "calibrate"]
     codecs = ["Budget", "Codec", "Library", "Model", "load_codec"]
     errors = [name for name in vars(csilink.errors) if name.endswith("Error")]

@@ -6,13 +6,21 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from csilink import Decoder, Reports, load_stream
-from csilink.errors import FileError
+from csilink import Channels, Decoder, Reports, load_stream
+from csilink.channel.channels import CHUNK_REPORTS
+from csilink.errors import FileError, OptionError
 from csilink.formats import npy
 from csilink.formats.files import atomic_write
 from csilink.registry import Catalog
 from csilink_cli.arguments import Decode
-from csilink_cli.common import check_outputs, model_folders, progress
+from csilink_cli.common import (
+    check_outputs,
+    model_folders,
+    open_channels,
+    progress,
+    refuse_file_options,
+)
+from csilink_cli.lists import numbers
 from csilink_cli.streams import Progress, Replay
 
 # MATLAB reads no larger variable from a v5 file.
@@ -20,15 +28,23 @@ _MAT_BYTES = 1 << 31
 
 
 def run(args: Decode) -> None:
-    check_outputs([args.output], [args.file, *args.calibration, *model_folders([args.model])])
+    inputs = [args.file, args.uplink, *args.calibration, *model_folders([args.model])]
+    check_outputs([args.output], inputs)
     kind = args.output.suffix.lower()
     if kind not in (".npy", ".npz", ".mat"):
         raise FileError(f"Precoders are written as .npy, .npz or .mat, and not as {args.output}.")
     decoder = Decoder(Catalog([args.model] if args.model else []), args.panel, args.calibration)
+    snr_db = numbers(vars(args)["uplink_snr_db"], whole=False)
+    options = {"uplink_snr_db": snr_db}
+    if args.uplink is None:
+        if args.subbands or snr_db is not None:
+            raise OptionError("--subbands and --uplink-snr-db go with --uplink.")
+        refuse_file_options(args, "a file of reports")
+    uplink = None if args.uplink is None else open_channels(args.uplink, args, stream=args.stream)
     source: Replay | _Batch = (
-        Replay(decoder, load_stream(args.file))
+        Replay(decoder, load_stream(args.file), uplink, options)
         if args.stream
-        else _Batch(decoder, Reports.load(args.file))
+        else _Batch(decoder, Reports.load(args.file), uplink, options)
     )
     shape = source.shape
     if kind == ".mat" and 8 * math.prod(shape) >= _MAT_BYTES:
@@ -54,19 +70,22 @@ def run(args: Decode) -> None:
 
 
 class _Batch:
-    def __init__(self, decoder: Decoder, reports: Reports) -> None:
+    def __init__(
+        self, decoder: Decoder, reports: Reports, uplink: Channels | None, options: dict[str, Any]
+    ) -> None:
+        self._fusion = decoder.fusion(reports, uplink, options)
         self._decoder, self._reports = decoder, reports
         codec, self.has_fields = decoder.reader(reports).codec, any(reports.header)
         self.shape = len(reports), codec.subbands, codec.panel.ports, reports.layers
 
     def write_npy(self, file: BinaryIO, progress: Progress) -> None:
         file.write(npy.header_bytes(self.shape, np.dtype(np.complex64)))
-        for csi in self._decoder.read_chunks(self._reports):
-            file.write(csi.precoders.tobytes())
+        for number, csi in enumerate(self._decoder.read_chunks(self._reports)):
+            file.write(self._fusion(csi, number * CHUNK_REPORTS).precoders.tobytes())
             progress(len(csi.rank))
 
     def arrays(self, progress: Progress) -> dict[str, Any]:
-        return self._decoder.read(self._reports).arrays()
+        return self._fusion(self._decoder.read(self._reports)).arrays()
 
 
 def _for_matlab(arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:

@@ -1,8 +1,6 @@
 """`csilink encode`."""
 
-import re
 import sys
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -11,10 +9,9 @@ import numpy as np
 
 from csilink import Channels, Encoder, Reports, save_stream
 from csilink.channel.timeline import Timeline
-from csilink.errors import FileError, OptionError, counted, quote
+from csilink.errors import FileError, OptionError, counted
 from csilink.formats import npy
 from csilink.options import OPTIONS, Options
-from csilink.reading.containers import open_array
 from csilink_cli.arguments import Encode
 from csilink_cli.common import (
     advise_calibration,
@@ -23,9 +20,8 @@ from csilink_cli.common import (
     open_channels,
     progress,
 )
+from csilink_cli.lists import ARRAY_SUFFIXES, numbers
 from csilink_cli.streams import encode_steps
-
-_ARRAY_SUFFIXES = (".npy", ".npz", ".mat", ".h5", ".hdf5")
 
 
 def run(args: Encode) -> None:
@@ -35,7 +31,7 @@ def run(args: Encode) -> None:
     check_outputs(
         [args.output], [args.file, args.calibration, *lists, *model_folders([args.model])]
     )
-    if args.output.suffix.lower() in _ARRAY_SUFFIXES:
+    if args.output.suffix.lower() in ARRAY_SUFFIXES:
         raise FileError(
             f"Reports are written as JSON, and not as {args.output}. `csilink decode` turns them "
             "into an array of precoders."
@@ -44,7 +40,7 @@ def run(args: Encode) -> None:
     args = replace(args, panel=str(encoder.panel) if encoder.panel else None)
     channels = open_channels(args.file, args, [encoder.model], stream=args.stream)
     options = {
-        name: _numbers(value, OPTIONS[name].kind is int)
+        name: numbers(value, OPTIONS[name].kind is int)
         for name, value in given.items()
         if name in OPTIONS
     }
@@ -75,7 +71,7 @@ def _single(args: Encode, encoder: Encoder, channels: Channels, options: dict[st
 
 def _stream(args: Encode, encoder: Encoder, timeline: Timeline, options: dict[str, Any]) -> None:
     missing, dropped = (_mask(file, timeline) for file in (args.missing, args.drop))
-    ues = range(timeline.ues) if args.ues is None else _numbers(args.ues, whole=True)
+    ues = range(timeline.ues) if args.ues is None else numbers(args.ues, whole=True)
     with progress(len(timeline.channels), "Encoding") as bar:
         steps = encode_steps(encoder, timeline, options, ues, missing, dropped, bar.update)
     save_stream(args.output, steps)
@@ -98,30 +94,3 @@ def _mask(file: Path | None, timeline: Timeline) -> np.ndarray:
     if mask.shape != shape or mask.dtype.kind not in "biuf" or not np.isin(mask, (0, 1)).all():
         raise FileError(f"{file} must hold 0 or 1 for each (ue, time) of the shape {shape}.")
     return mask.astype(bool)
-
-
-def _numbers(given: Any, whole: bool) -> Any:
-    if isinstance(given, Path):
-        return [_number(word, given, whole) for word in _words(given)]
-    return given
-
-
-def _words(file: Path) -> list[str]:
-    """The numbers of a text, or of a vector in a file of arrays."""
-    if file.suffix.lower() not in _ARRAY_SUFFIXES:
-        return re.findall(r'[^\s,;"]+', file.read_text("utf-8-sig", errors="replace"))
-    vector = open_array(file, None)
-    if vector.long_axes > 1:
-        raise FileError(f"{file} has the shape {vector.shape}, and not one number for each report.")
-    return list(map(str, vector.read(tuple(slice(None) for _ in vector.shape)).ravel()))
-
-
-def _number(word: str, file: Path, whole: bool) -> float:
-    with suppress(ValueError):
-        if not whole:
-            return float(word)
-        if float(word).is_integer():
-            return int(float(word))
-    raise FileError(
-        f"{file} holds {quote(word)}, which is not a {'whole ' if whole else ''}number."
-    )

@@ -23,7 +23,13 @@ _KEYWORDS = signature(evaluate).parameters.keys() - Layout.__annotations__.keys(
 
 def run(args: Evaluate) -> None:
     own, pairs = _precoders(args.precoders), [_pair(text) for text in args.compare]
-    inputs = [args.file, args.truth, args.calibration, *(file for file, _ in own.values())]
+    inputs = [
+        args.file,
+        args.truth,
+        args.uplink,
+        args.calibration,
+        *(file for file, _ in own.values()),
+    ]
     check_outputs([args.per_sample, args.plot], [*inputs, *model_folders(args.model)])
     models = [load_model(model) for model in args.model]
     channels, truth = open_channels(args.file, args, models, stream=args.stream), None
@@ -38,6 +44,7 @@ def run(args: Evaluate) -> None:
         "baselines": not args.no_baselines,
         "compare": pairs,
         "truth": truth,
+        "uplink": args.uplink and open_channels(args.uplink, args, models, stream=args.stream),
         "nack_delay": None if args.no_nacks else args.nack_delay,
     }
     with progress(len(channels), "Scoring") as bar:

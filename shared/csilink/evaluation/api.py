@@ -21,9 +21,10 @@ from csilink.errors import ChannelError, OptionError, is_whole, quote, require_w
 from csilink.evaluation.lineup import line_up
 from csilink.evaluation.over_time import run_streams
 from csilink.evaluation.per_sample import SampleSpool
-from csilink.evaluation.results import Summary
+from csilink.evaluation.results import SrsSetting, Summary
 from csilink.evaluation.run import Setup, run
 from csilink.evaluation.schemes import Precoders
+from csilink.evaluation.srs import Srs
 from csilink.evaluation.summary import summarise, winners
 from csilink.evaluation.tally import Tally
 from csilink.evaluation.timing import NACK_DELAY, checked_timing
@@ -56,6 +57,9 @@ def evaluate(
     estimation_snr_db: float | None = None,
     denoise_snr_db: EstimationSnr | None = None,
     snr_db: float | None = None,
+    uplink: ArrayLike | Channels | None = None,
+    uplink_snr_db: float | None = None,
+    uplink_antennas: int | None = None,
     stream: bool = False,
     delay: float = 0,
     ahead: float = 0.0,
@@ -84,6 +88,9 @@ def evaluate(
     estimation_snr_db: add white noise to what is encoded.
     denoise_snr_db: denoise what is encoded, for every scheme alike; "auto" finds the SNR.
     snr_db: add the rates at this SNR. `seed` draws the noise, the losses and the groups of users.
+    uplink_snr_db: add rows for a TDD BS: `srs`, its own estimate at this SNR, and each model
+        fused with that. `uplink` gives the estimates, which are otherwise the truth with noise.
+    uplink_antennas: the UE sounds only so many of its antennas, the first.
     stream: the channels are (ue, time, subband, rx, tx), and each model sends them as a stream.
     delay: score each precoder on the true channel so many periods after its estimate.
     ahead, refresh: as for `Encoder.stream`, for every scheme alike.
@@ -100,6 +107,7 @@ def evaluate(
         estimation_snr_db=estimation_snr_db,
         denoise_snr_db=None if denoise_snr_db == "auto" else denoise_snr_db,
         snr_db=snr_db,
+        uplink_snr_db=uplink_snr_db,
     )
     checked_options({"effort": effort})
     if plot is not None:
@@ -118,12 +126,35 @@ def evaluate(
     if not len(batch):
         raise ChannelError("There are no channels to score.")
     if truth is not None:
-        exact = _paired_truth(truth, batch, stream).told(ports, subbands, subband_size)
+        exact = _paired("truth", truth, batch, stream).told(ports, subbands, subband_size)
         true = exact, fit(exact.in_known_order() if array else exact, own_panel, geometry.subbands)
+    srs = None
+    if uplink is not None or uplink_snr_db is not None:
+        sounded = true[0] if true else batch
+        if uplink is not None:
+            sounded = _paired("uplink", uplink, batch, stream).told(
+                batch.ports, subbands, subband_size
+            )
+        lying = fit(sounded.in_known_order(), own_panel, geometry.subbands)
+        antennas = _sounded_antennas(uplink_antennas, sounded.shape[2])
+        setting = SrsSetting(given=uplink is not None, snr_db=uplink_snr_db, antennas=antennas)
+        srs = Srs(sounded, array.on(lying) if array else lying, setting)
+    elif uplink_antennas is not None:
+        raise OptionError("uplink_antennas needs an uplink. Give uplink_snr_db (--uplink-snr-db).")
     auto = isinstance(rank, str)
     cap = min(MAX_RANK, *batch.shape[2:]) if auto else int(rank)
     setup = Setup(
-        batch, geometry, cap, true, estimation_snr_db, snr_db, seed, denoise_snr_db, timing, auto
+        batch,
+        geometry,
+        cap,
+        true,
+        estimation_snr_db,
+        snr_db,
+        seed,
+        denoise_snr_db,
+        timing,
+        auto,
+        srs,
     )
     budgets = np.ravel(np.array(bits, object)).tolist() or [None]
     lineup = line_up(setup, chosen, budgets, effort, precoders or {}, baselines)
@@ -150,17 +181,23 @@ def evaluate(
     return summary
 
 
-def _paired_truth(truth: ArrayLike | Channels, estimates: Channels, stream: bool) -> Channels:
-    exact = Timeline.of(truth).channels if stream else Channels.of(truth)
-    if stream and exact.steps != estimates.steps:
+def _paired(name: str, given: ArrayLike | Channels, estimates: Channels, stream: bool) -> Channels:
+    other = Timeline.of(given).channels if stream else Channels.of(given)
+    if stream and other.steps != estimates.steps:
         raise ChannelError(
-            f"The truth has {exact.steps} steps, and the estimates {estimates.steps}."
+            f"The {name} has {other.steps} steps, and the estimates {estimates.steps}."
         )
-    if len(exact) != len(estimates):
+    if len(other) != len(estimates):
         raise ChannelError(
-            f"The truth has {len(exact)} channels, and the estimates {len(estimates)}."
+            f"The {name} has {len(other)} channels, and the estimates {len(estimates)}."
         )
-    return exact
+    return other
+
+
+def _sounded_antennas(asked: int | None, most: int) -> int:
+    if asked is not None and not (is_whole(asked) and 1 <= asked <= most):
+        raise OptionError(f"uplink_antennas is from 1 to {most} here, not {quote(asked)}.")
+    return int(asked or most)
 
 
 def _loaded(models: ModelLike | Sequence[ModelLike]) -> list[Model]:

@@ -9,7 +9,7 @@ from csilink.codecs.codebooks.names import codebooks
 from csilink.errors import OptionError, is_whole, quote
 from csilink.evaluation.candidates import SchemeMaker
 from csilink.evaluation.run import Setup
-from csilink.evaluation.schemes import CodecScheme, Precoders, Scheme, StoredScheme
+from csilink.evaluation.schemes import AnyScheme, CodecScheme, Precoders, SrsScheme, StoredScheme
 from csilink.groups import groups
 from csilink.panel import Panel
 from csilink.registry import load_model, shipped_names
@@ -35,20 +35,20 @@ class Lineup:
     """
 
     def __init__(self) -> None:
-        self.schemes: list[Scheme] = []
+        self.schemes: list[AnyScheme] = []
         self.rows: list[Row] = []
         self.asked, self.standard = 0, tuple[int, ...]()
         self.equal: dict[float, tuple[int, ...]] = {}
         self._places: dict[object, int] = {}
 
-    def enter(self, schemes: Sequence[Scheme]) -> tuple[int, ...]:
+    def enter(self, schemes: Sequence[AnyScheme]) -> tuple[int, ...]:
         """Their places among those to run."""
         for scheme in schemes:
             if self._places.setdefault(scheme.key, len(self.schemes)) == len(self.schemes):
                 self.schemes.append(scheme)
         return tuple(self._places[scheme.key] for scheme in schemes)
 
-    def add(self, name: str, budget: float, tried: Sequence[Scheme]) -> None:
+    def add(self, name: str, budget: float, tried: Sequence[AnyScheme]) -> None:
         """A row, unless there is the same one already."""
         row = Row(name, budget, self.enter(tried))
         if tried and row not in self.rows:
@@ -94,7 +94,9 @@ def line_up(
     ]
     etype2, lineup = [book for book in usual if book.combination], Lineup()
 
-    asked: list[Sequence[Scheme]] = [*coded, *own]
+    asked: list[Sequence[AnyScheme]] = [*coded, *own]
+    if setup.srs:
+        asked += [[SrsScheme()], *(list(map(SrsScheme, tried)) for tried in coded)]
     for tried in asked:
         lineup.add(tried[0].name, _budget(tried), tried)
     lineup.asked = len(lineup.rows)
@@ -123,7 +125,7 @@ def line_up(
     return lineup
 
 
-def _budget(tried: Sequence[Scheme]) -> float:
+def _budget(tried: Sequence[AnyScheme]) -> float:
     return max(scheme.budget for scheme in tried)
 
 

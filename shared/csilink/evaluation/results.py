@@ -191,6 +191,25 @@ class Timing(BaseModel):
         return notes
 
 
+class SrsSetting(BaseModel):
+    """A TDD BS's own estimates, from so many of the UE's `antennas`, at this SNR in an entry.
+
+    They were `given`, or else are the true channels with noise. An SNR of None was found in each.
+    """
+
+    given: bool
+    snr_db: float | None
+    antennas: int
+
+    def __str__(self) -> str:
+        level = "the SNR that each shows" if self.snr_db is None else f"{self.snr_db:g} dB"
+        source = "the given uplink" if self.given else "an exactly reciprocal uplink"
+        return (
+            f"srs is {source} from {counted(self.antennas, 'antenna')}, denoised for {level}. "
+            "It costs no bits here."
+        )
+
+
 class Summary(BaseModel):
     """`results` are the schemes asked for, and `baselines` those added to compare them with.
 
@@ -215,6 +234,7 @@ class Summary(BaseModel):
     etype2_curve: list[CurvePoint] = []
     auto_rank: bool = False
     perfect_adaptation: Adaptation | None = None
+    srs: SrsSetting | None = None
 
     @property
     def _merit(self) -> str:
@@ -275,6 +295,8 @@ class Summary(BaseModel):
             notes[0] += " Intervals are paired by UE."
             chosen = [*([] if self.stream.every else self.results), *self.baselines]
             notes += self.stream.notes(max((one.every or 0 for one in chosen), default=0))
+        if self.srs:
+            notes.append(str(self.srs))
         if any(result.versus_etype2 for result in [*self.results, *self.baselines]):
             notes += [
                 f"gain is in {self._merit}, with its paired 95% interval, over the eType II named "

@@ -1,7 +1,7 @@
 """Send channels through every scheme, a chunk at a time."""
 
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,13 +11,18 @@ from csilink.channel.observation import Geometry, Observation, observe, observe_
 from csilink.cores import in_order
 from csilink.evaluation import rates
 from csilink.evaluation.results import Timing
-from csilink.evaluation.schemes import Scheme
+from csilink.evaluation.schemes import AnyScheme, SrsScheme
+from csilink.evaluation.srs import Srs, srs_alone
 from csilink.link.csi import Csi
 from csilink.link.exact import exact_csi
+from csilink.link.sounding import Sounding
 from csilink.metrics import layer_sgcs
 from csilink.options import EstimationSnr
 from csilink.tracking.denoise import denoise
 from csilink.tracking.noise_floor import estimation_snr_db
+
+# What a scheme tells the BS, in the user's port order, and each report's bits.
+Answer = tuple[Csi, np.ndarray]
 
 
 class Setup(NamedTuple):
@@ -36,6 +41,7 @@ class Setup(NamedTuple):
     denoise_snr_db: EstimationSnr | None = None
     timing: Timing | None = None
     auto: bool = False
+    srs: Srs | None = None
 
     @property
     def snr(self) -> float:
@@ -66,11 +72,13 @@ class _Chunk(NamedTuple):
     estimates: np.ndarray | None
     noise: np.ndarray | None
     groups: np.ndarray
+    uplink: np.ndarray | None
 
 
-def run(setup: Setup, schemes: Sequence[Scheme]) -> Iterator[Scores]:
+def run(setup: Setup, schemes: Sequence[AnyScheme]) -> Iterator[Scores]:
     truth, true_geometry = setup.truth or (setup.channels, setup.geometry)
-    noise_rng, group_rng = np.random.default_rng(setup.seed).spawn(2)
+    noise_rng, group_rng, srs_rng = np.random.default_rng(setup.seed).spawn(3)
+    srs, senders = setup.srs, [one for one in schemes if not isinstance(one, SrsScheme)]
     # Whole groups of users, even where channels are so large that a chunk would be one.
     step = (
         max(1, min(setup.channels.chunk_reports, truth.chunk_reports) // rates.USERS) * rates.USERS
@@ -85,7 +93,8 @@ def run(setup: Setup, schemes: Sequence[Scheme]) -> Iterator[Scores]:
                 # The estimates come at unit power, and the noise is in their units.
                 noise = None if noise is None else noise / mean_power(estimates)
                 estimates = estimate(estimates, setup.estimation_snr_db, noise_rng)
-        return _Chunk(first, exact, estimates, noise, draw_groups(setup, exact, group_rng))
+        uplink = srs.estimates(srs.channels.chunk(first, first + step), srs_rng) if srs else None
+        return _Chunk(first, exact, estimates, noise, draw_groups(setup, exact, group_rng), uplink)
 
     def send(chunk: _Chunk) -> Scores:
         seen = true = observe(chunk.exact, true_geometry, setup.rank)
@@ -97,11 +106,34 @@ def run(setup: Setup, schemes: Sequence[Scheme]) -> Iterator[Scores]:
                 estimates = denoise(estimates, panel, levels)
             seen = observe_levelled(estimates, setup.geometry, setup.rank)
         order = setup.geometry.order
-        results = [scheme.run(seen, chunk.first, order, chunk.noise) for scheme in schemes]
+        sent = {one.key: one.run(seen, chunk.first, order, chunk.noise) for one in senders}
+        sounding = srs.sounding(chunk.uplink) if srs and chunk.uplink is not None else None
+        results = answers(setup, schemes, sent, sounding)
         return score(setup, true, results, chunk.first, chunk.groups)
 
     firsts, thread_safe = range(0, len(truth), step), all(one.thread_safe for one in schemes)
     return in_order(send, map(draw, firsts), len(firsts), thread_safe)
+
+
+def answers(
+    setup: Setup,
+    schemes: Sequence[AnyScheme],
+    sent: Mapping[Any, Answer],
+    sounding: Sounding | None,
+) -> list[Answer]:
+    """Those of all schemes, from what was `sent` under each key and from the BS's own sounding."""
+
+    def answer(scheme: AnyScheme) -> Answer:
+        if not isinstance(scheme, SrsScheme):
+            return sent[scheme.key]
+        assert sounding
+        if scheme.beside:
+            csi, bits = sent[scheme.beside.key]
+            return sounding.fuse(csi, scheme.beside.origin), bits
+        alone = srs_alone(sounding, setup.rank, setup.snr if setup.auto else None)
+        return alone, np.zeros(len(alone.rank))
+
+    return list(map(answer, schemes))
 
 
 def draw_groups(setup: Setup, channels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -116,11 +148,10 @@ def draw_groups(setup: Setup, channels: np.ndarray, rng: np.random.Generator) ->
 def score(
     setup: Setup,
     true: Observation,
-    results: Sequence[tuple[Csi, np.ndarray]],
+    results: Sequence[Answer],
     first: int,
     groups: np.ndarray,
 ) -> Scores:
-    """From what each scheme tells the BS, in the user's port order, and its bits."""
     told, bits = [csi for csi, _ in results], np.stack([some for _, some in results])
     columns = [setup.geometry.ordered(csi.precoders.transpose(0, 3, 1, 2)) for csi in told]
     sgcs = np.full((len(told), len(true.vectors), setup.rank), np.nan)

@@ -17,6 +17,7 @@ from csilink.link.csi import Csi, as_precoders
 from csilink.link.loopback import Loopback, Outlook
 from csilink.link.read import Reader
 from csilink.link.request import Request
+from csilink.link.sounding import Origin
 from csilink.link.write import write
 from csilink.metrics import unit_columns
 from csilink.reading.axes import arranged
@@ -36,12 +37,15 @@ class CodecScheme:
 
     def __init__(self, codec: Codec, options: Mapping[str, Any], memory: bool = True) -> None:
         self.codec, self.memory, self.thread_safe = codec, memory, codec.thread_safe
-        self.bits: int = Request.checked(codec, 1, options).pairs[0][0]
+        request = Request.checked(codec, 1, options)
+        self.bits: int = request.pairs[0][0]
         self.every: int = options.get("every") or codec.periods
         self.options = {**options, "bits": self.bits}
         self.name = codec.name if memory else f"{codec.name}-single"
         self.family = codec.family if memory else self.name
         self.budget: float = self.bits / self.every
+        # Only a stream has the option `ahead`, and only a stream has a memory.
+        self.origin = Origin.of(codec, request, self.every, memory and "ahead" in options)
         # Schemes of one key score the same.
         self.key = self.name, codec.pairing_id, self.bits, self.every
 
@@ -134,4 +138,16 @@ class StoredScheme:
         return Csi(unit_columns(precoders), sent.sum(axis=1)), np.full(len(precoders), self.budget)
 
 
+class SrsScheme:
+    """A TDD BS's own estimate: alone, or fused with the reports of the scheme `beside` it."""
+
+    def __init__(self, beside: CodecScheme | None = None) -> None:
+        self.beside, self.key = beside, ("srs", beside and beside.key)
+        self.name = f"{beside.name}+srs" if beside else "srs"
+        self.family = f"{beside.family}+srs" if beside else "srs"
+        self.budget, self.every = (beside.budget, beside.every) if beside else (0.0, 1)
+        self.thread_safe = beside is None or beside.thread_safe
+
+
 Scheme = CodecScheme | StoredScheme
+AnyScheme = Scheme | SrsScheme

@@ -20,7 +20,7 @@ from csilink.evaluation.results import (
     Summary,
 )
 from csilink.evaluation.run import Setup
-from csilink.evaluation.schemes import CodecScheme
+from csilink.evaluation.schemes import CodecScheme, SrsScheme
 from csilink.evaluation.tally import Tally
 
 
@@ -52,12 +52,14 @@ def summarise(
 
     def over_time(row: Row, index: int) -> dict[str, Any]:
         found: dict[str, Any] = {"sgcs_over_time": tally.over_time[index].tolist()}
-        if isinstance(scheme := schemes[index], CodecScheme):
+        scheme = schemes[index]
+        coded = scheme.beside if isinstance(scheme, SrsScheme) else scheme
+        if isinstance(coded, CodecScheme):
             rising = sorted(row.tried, key=lambda one: (schemes[one].every, merit[one]))
             found["sgcs_by_every"] = {schemes[one].every: sgcs[one, -1] for one in rising}
             if setup.auto:
                 found["gets_by_every"] = {schemes[one].every: merit[one] for one in rising}
-            found |= {"every": scheme.every, "report_bits": scheme.bits}
+            found |= {"every": coded.every, "report_bits": coded.bits}
         return found
 
     results = [
@@ -90,6 +92,7 @@ def summarise(
         denoise_snr_db=setup.denoise_snr_db,
         calibration=setup.geometry.correction.id if setup.geometry.correction else None,
         stream=setup.timing,
+        srs=setup.srs.setting if setup.srs else None,
         snr_db=setup.snr_db,
         perfect_feedback=rates(-1),
         perfect_adaptation=adaptation(-1),
@@ -119,9 +122,11 @@ def summarise(
 def _compare(
     lineup: Lineup, tally: Tally, row: Row, index: int, over_time: bool
 ) -> Comparison | None:
-    """A row's scheme against eType II, unless it is that itself. `Comparison` has the rule."""
+    """A row's scheme against eType II, unless it is that or has an SRS. See `Comparison`."""
     equal = lineup.equal.get(row.budget, ())
     if not lineup.standard or index in (*lineup.standard, *equal):
+        return None
+    if isinstance(lineup.schemes[index], SrsScheme):
         return None
     merit, bits = tally.merit, tally.mean_bits
     standard = sorted(lineup.standard, key=bits.__getitem__)

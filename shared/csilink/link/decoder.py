@@ -1,7 +1,7 @@
 """The BS's end of the link."""
 
-from collections.abc import Iterator, Sequence
-from typing import Self
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, Self, Unpack
 
 import numpy as np
 
@@ -16,6 +16,8 @@ from csilink.formats.reports import Reports
 from csilink.link.csi import Csi, as_precoders
 from csilink.link.read import Reader
 from csilink.link.receiver import Receiver
+from csilink.link.uplink import Fusion, UplinkLike
+from csilink.options import UplinkOptions
 from csilink.panel import Panel
 from csilink.registry import Catalog, ModelLike, load_codec, load_model
 
@@ -67,8 +69,12 @@ class Decoder:
         """That of the single reports that it reads, if they can have only one."""
         return only_pairing_id(self.model, self.panel)
 
-    def read(self, reports: Reports) -> Csi:
-        """All that the reports say."""
+    def read(
+        self, reports: Reports, uplink: UplinkLike = None, **options: Unpack[UplinkOptions]
+    ) -> Csi:
+        """All that the reports say. A TDD BS's own estimates, the `uplink`, refine precoders."""
+        if uplink is not None or options:
+            return self.fusion(reports, uplink, options)(self.read(reports))
         if len(reports) <= CHUNK_REPORTS:
             return _read(self.reader(reports), reports, reports.bitstrings)
         chunks = self.read_chunks(reports)
@@ -80,9 +86,14 @@ class Decoder:
                 whole[name][start : start + CHUNK_REPORTS] = values
         return Csi(**whole)
 
-    def decode(self, reports: Reports) -> np.ndarray:
+    def decode(
+        self, reports: Reports, uplink: UplinkLike = None, **options: Unpack[UplinkOptions]
+    ) -> np.ndarray:
         """The precoders of `read`: complex64 (report, subband, tx, layer)."""
-        return self.read(reports).precoders
+        return self.read(reports, uplink, **options).precoders
+
+    def fusion(self, reports: Reports, uplink: UplinkLike, options: Mapping[str, Any]) -> Fusion:
+        return Fusion(reports, self.reader(reports).codec, self._calibrations, uplink, options)
 
     def read_chunks(self, reports: Reports) -> Iterator[Csi]:
         """As `read`, a few hundred at a time."""

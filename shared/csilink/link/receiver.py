@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import repeat
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Unpack
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -20,7 +20,8 @@ from csilink.formats.slot import Slot, Turn
 from csilink.link.csi import Csi, as_precoders
 from csilink.link.past import Outcome, Recall, State
 from csilink.link.read import Reader
-from csilink.options import Wholes
+from csilink.link.uplink import Fusion, UplinkLike
+from csilink.options import UplinkOptions, Wholes
 
 # What Python takes for one UE, beside its arrays, with its last report.
 _UE_BYTES = 4000
@@ -80,16 +81,35 @@ class Receiver:
         """About what it holds."""
         return _bytes(self._last.codec, len(self._ues), self._layers) if self._last else 0
 
-    def decode(self, reports: Reports, lost: ArrayLike | None = None) -> np.ndarray:
+    def decode(
+        self,
+        reports: Reports,
+        lost: ArrayLike | None = None,
+        uplink: UplinkLike = None,
+        **options: Unpack[UplinkOptions],
+    ) -> np.ndarray:
         """The precoders of `read`: complex64 (ue, subband, tx, layer)."""
-        return self.read(reports, lost).precoders
+        return self.read(reports, lost, uplink, **options).precoders
 
-    def read(self, reports: Reports, lost: ArrayLike | None = None) -> Csi:
+    def read(
+        self,
+        reports: Reports,
+        lost: ArrayLike | None = None,
+        uplink: UplinkLike = None,
+        **options: Unpack[UplinkOptions],
+    ) -> Csi:
         """What the BS knows of these UEs after this step. The bits of `lost` ones are not read.
 
         A UE whose report is lost, or rests on one that was, keeps its last precoder, rank and CQI.
+        `uplink` is as for `Decoder.read`, and holds for this step alone.
         """
-        return self.receive(self.check(reports), lost)
+        arrival = self.check(reports)
+        if uplink is not None or options:
+            return self.fusion(arrival, uplink, options)(self.receive(arrival, lost))
+        return self.receive(arrival, lost)
+
+    def fusion(self, arrival: Arrival, uplink: UplinkLike, options: Mapping[str, Any]) -> Fusion:
+        return Fusion(arrival.reports, arrival.codec, self._calibrations, uplink, options)
 
     def drop(self, ues: Wholes) -> None:
         """Forget these UEs, which frees what is held of them."""
