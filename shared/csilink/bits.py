@@ -26,7 +26,9 @@ class Bits(NamedTuple):
     @classmethod
     def of(cls, reports: Sequence[str]) -> Self:
         """From text. Any other character than 0 and 1 is refused."""
-        if _NOT_A_BIT.search("".join(reports)):
+        whole = "".join(reports)
+        # This is several times quicker than a search.
+        if not whole.isascii() or whole.encode().translate(None, b"01"):
             for row, report in enumerate(reports):
                 if stray := _NOT_A_BIT.search(report):
                     where = f"has the character {quote(stray[0])} at {stray.start()}"
@@ -41,6 +43,13 @@ class Bits(NamedTuple):
         if min(self.lengths) == self.values.shape[1]:
             return texts
         return [text[:length] for text, length in zip(texts, self.lengths, strict=True)]
+
+    def of_length(self, length: int) -> np.ndarray:
+        """The values, unless a report has another length."""
+        if self.lengths.count(length) < len(self.lengths):
+            row, own = next(one for one in enumerate(self.lengths) if one[1] != length)
+            raise MalformedReportError(row, f"has the wrong length: {own} bits, not {length}")
+        return self.values
 
     def take(self, rows: Sequence[int]) -> "Bits":
         """Some of them, in rising order."""

@@ -4,6 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from csilink import CsilinkError, Decoder, Encoder, Reports, sgcs
+from csilink.bits import Bits
 from csilink.codecs.codebooks import etype2_fields as fields
 from csilink.codecs.codebooks.doppler import PERIODS, doppler_names
 from csilink.codecs.codebooks.names import PANELS
@@ -68,8 +69,8 @@ def test_every_legal_report_reads_back_and_the_search_writes_legal_ones(rank, se
     span = load_codec(name).span
     layout = span.layouts[min(rank, span.max_rank)]
     indices = legal_indices(layout, np.random.default_rng(seed))
-    reports = fields.write(layout, indices)
-    np.testing.assert_equal(fields.read(layout, reports), indices)
+    reports = fields.write(layout, indices).text()
+    np.testing.assert_equal(fields.read(layout, Bits.of(reports)), indices)
     again = span.encode(span.decode(reports, layout.rank), len(reports[0]), seed % 2)
     assert len(again[0]) <= len(reports[0])
     np.testing.assert_allclose(np.linalg.norm(span.decode(again, layout.rank), axis=3), 1, 1e-5)
@@ -78,7 +79,7 @@ def test_every_legal_report_reads_back_and_the_search_writes_legal_ones(rank, se
 def test_the_search_recovers_the_codebooks_own_precoders(rng):
     span = load_codec(f"doppler8-c3-{PANEL}").span
     reports = [fields.write(span.layouts[1], legal_indices(span.layouts[1], rng)) for _ in range(8)]
-    own = np.concatenate([span.decode(report, 1) for report in reports])
+    own = np.concatenate([span.columns(report, 1) for report in reports])
     found = np.concatenate([span.decode([one], 1) for one in span.encode(own, 999, 2)])
     assert layer_sgcs(own, found).mean() > 0.98
 

@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from csilink import Decoder, Reports
+from csilink.bits import Bits
 from csilink.codecs.codebooks import etype2_fields as fields
 from csilink.codecs.codebooks.names import PANELS, codebook_names
 from csilink.codecs.codebooks.subsets import subset_index, subset_members
@@ -147,7 +148,7 @@ def test_large_sets_of_beams_are_numbered_exactly(rng, n, k):
 def test_the_search_recovers_the_codebooks_own_precoders_on_large_panels(panel, rng):
     name = f"etype2-c3-{panel}-dualpol-sb18"
     layout = load_codec(name).layouts[1]
-    reports = [fields.write(layout, legal_indices(layout, rng))[0] for _ in range(8)]
+    reports = [fields.write(layout, legal_indices(layout, rng)).text()[0] for _ in range(8)]
     channels = np.stack([decode(report, name=name).conj().mT for report in reports])
     quick_scores, best = (scores(name, channels, effort=effort) for effort in (0, 2))
     assert best.mean() > 0.99
@@ -161,7 +162,8 @@ def test_reports_of_many_lengths_are_read_together_as_each_is_alone(rank, rng):
     layout = codec.layouts[rank]
     each = [legal_indices(layout, rng) for _ in range(12)]
     reports = fields.write(layout, fields.Indices(*map(np.concatenate, zip(*each, strict=True))))
-    assert reports == [fields.write(layout, one)[0] for one in each]
+    reports = reports.text()
+    assert reports == [fields.write(layout, one).text()[0] for one in each]
     assert len(set(map(len, reports))) > 3
 
     def together(some):
@@ -188,8 +190,8 @@ def test_every_legal_report_reads_back_and_decodes_to_unit_columns(rank, seed, n
     codec = load_codec(name)
     layout = codec.layouts[min(rank, codec.max_rank)]
     indices = legal_indices(layout, np.random.default_rng(seed))
-    reports = fields.write(layout, indices)
-    np.testing.assert_equal(fields.read(layout, reports), indices)
+    reports = fields.write(layout, indices).text()
+    np.testing.assert_equal(fields.read(layout, Bits.of(reports)), indices)
     norms = np.linalg.norm(decode(reports[0], layout.rank, name), axis=1)
     np.testing.assert_allclose(norms, 1, atol=1e-5)
 
@@ -218,9 +220,9 @@ def test_of_beam_sets_with_equal_energy_the_sparsest_is_taken(scale):
     grid = BeamGrid(Panel(8, 2, 2)).beams.reshape(32, 8, 16)
     channel = np.tile(grid[4, 3] + 0.5 * grid[16, 3], (13, 1, 2)).conj() * scale
     reports = through("etype2-c3-8x2-dualpol", channel)[0]
-    assert fields.read(load_codec("etype2-c3-8x2-dualpol").layouts[1], list(reports)).rotation == [
-        3
-    ]
+    assert fields.read(
+        load_codec("etype2-c3-8x2-dualpol").layouts[1], Bits.of(list(reports))
+    ).rotation == [3]
 
 
 def test_the_single_polarised_panel_is_the_standard_one_with_its_rows_halved():

@@ -73,6 +73,8 @@ def store_what_is_missing():
     for model, bits, rank in CASES:
         if not stem(model, bits, rank).with_suffix(".json").exists():
             some = (channels.macro() if "dualpol" in model else channels.city())[:40:10]
+            if (panel := Encoder.load(model).panel).ports > 32:
+                some = moving(1, ues=4, panel=panel)[:, 0]
             reports = Encoder.load(model).encode(some, bits, rank)
             reports.save(f"{stem(model, bits, rank)}.json")
             np.save(stem(model, bits, rank), Decoder.load(model).decode(reports)[:, SUBBANDS])

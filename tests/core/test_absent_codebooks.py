@@ -5,8 +5,8 @@ from csilink.errors import CsilinkError, UnknownModelError
 from csilink.registry import Catalog
 
 CAUSES = {
-    "type1-8x4-dualpol": "8x4-dualpol has 64 ports, and type1 takes 4, 8, 12, 16, 24 or 32.",
-    "auto:type1-8x4-dualpol": "8x4-dualpol has 64 ports",
+    "type1b-8x2-dualpol": "8x2-dualpol has 32 ports, and type1b takes 48, 64 or 128.",
+    "auto:type1-16x8-dualpol": "16x8-dualpol has 256 ports",
     "type1-2x4-dualpol": "16 ports, type1 takes 4x2-dualpol, 8x1-dualpol, 4x4 or 8x2.",
     "type1-c1-8x4": "Write type1-8x4.",
     "type1-16x16-dualpol": "2 to 256 ports, and 16x16-dualpol has 512",

@@ -67,7 +67,7 @@ def test_everything_shipped_is_found_by_a_pairing_id_of_its_own():
         "etype2-c7-4x2-dualpol",
         "etype2-c1-8x4-sb20",
         "type1-5x1-dualpol",
-        "type1-8x4-dualpol",
+        "type1-16x8-dualpol",
         "auto:beam-8x4",
     ],
 )

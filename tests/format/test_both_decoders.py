@@ -52,7 +52,7 @@ def loads(name):
 
 
 def test_they_have_the_same_codebooks():
-    families = ["beam", "type1"] + [
+    families = ["beam", "type1", "type1b"] + [
         f"{family}-c{c}"
         for family in ("etype2", "adapted-etype2", "doppler4")
         for c in range(1, 10)

@@ -20,6 +20,9 @@ CASES = [
         for case in [(21, 1), (23, 1), (73, 1), (125, 2), (400, 4), (1024, 1)]
     ),
     ("type1-8x2-dualpol", 22, 3),
+    ("type1-8x8-dualpol", 25, 2),
+    ("type1-8x3-dualpol", 24, 4),
+    ("type1b-16x4-dualpol", 100, 3),
     ("etype2-c3-8x2-dualpol", 211, 4),
     ("etype2-c6-8x4", 284, 1),
     ("adapted-etype2-c4-8x4", 99, 1),

@@ -12,6 +12,7 @@ from threadpoolctl import threadpool_limits
 from csilink import Encoder
 from csilink.panel import Panel
 from csilink.tracking.denoise import denoise
+from tests.channels import macro, through
 from tests.moving import PANEL, moving
 
 TASKS = Path("/proc/self/task")
@@ -27,6 +28,17 @@ def sleeps(threads):
         time.sleep(0.01)
 
 
+def assert_no_blas_thread_wakes(work):
+    work()
+    square = np.ones((400, 400))
+    with threadpool_limits(2, "blas"):
+        pythons = {str(thread.native_id) for thread in threading.enumerate()}
+        others = [task.name for task in TASKS.iterdir() if task.name not in pythons]
+        workers = woken(others, lambda: square @ square)
+        assert workers
+        assert not woken(workers, work)
+
+
 def woken(threads, work):
     before = sleeps(threads)
     work()
@@ -35,7 +47,7 @@ def woken(threads, work):
 
 @pytest.mark.parametrize("subbands", [13, 52])
 def test_no_blas_thread_wakes_for_a_predicted_step_or_for_denoising(subbands):
-    channels, square = moving(9, 30, ues=2, subbands=subbands), np.ones((400, 400))
+    channels = moving(9, 30, ues=2, subbands=subbands)
     sender = Encoder.load(panel=PANEL).stream(
         bits=128, rank="auto", snr_db=10, ahead=1, denoise_snr_db=10, subband_size=subbands // 13
     )
@@ -45,10 +57,9 @@ def test_no_blas_thread_wakes_for_a_predicted_step_or_for_denoising(subbands):
             sender.encode(step)
             denoise(step, Panel.of(PANEL), 10)
 
-    work()
-    with threadpool_limits(2, "blas"):
-        pythons = {str(thread.native_id) for thread in threading.enumerate()}
-        others = [task.name for task in TASKS.iterdir() if task.name not in pythons]
-        workers = woken(others, lambda: square @ square)
-        assert workers
-        assert not woken(workers, work)
+    assert_no_blas_thread_wakes(work)
+
+
+@pytest.mark.parametrize("model", [f"type1-{PANEL}", f"etype2-c6-{PANEL}", f"macro-{PANEL}"])
+def test_no_blas_thread_wakes_for_a_codebook_or_a_model_of_one_panel(model):
+    assert_no_blas_thread_wakes(lambda: through(model, macro(), rank=2))

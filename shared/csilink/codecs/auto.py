@@ -155,5 +155,5 @@ class AutoCodec(ArrayCodec):
 
     @cached_property
     def _codebooks(self) -> list[Codebook]:
-        found = codebooks(self.panel, self.subbands, self._release)
+        found = [one for one in codebooks(self.panel, self.subbands, self._release) if one.fallback]
         return sorted(found, key=lambda book: book.merit, reverse=True)

@@ -15,6 +15,7 @@ class Auto:
         else:
             self.pairing_id = pairing.of_auto(model.pairing_id)
             left_out = ("doppler", "etype2") if self.panel.ports > 32 else ("doppler",)
+        left_out += ("type1",) * (self.panel.ports > 32)
         every = codebooks(self.panel, self.subbands)
         self.codebooks = [each for each in every if not each.name.startswith(left_out)]
 

@@ -6,7 +6,7 @@ from . import pairing
 from .etype2 import ETypeII
 from .fields import lg
 from .panel import Panel
-from .type1 import TypeI
+from .type1 import ModeB, TypeI
 
 # (N₁, N₂) of TS 38.214 table 5.2.2.2.1-2, and those that Rel-19 adds.
 REL15 = [(2, 1), (2, 2), (4, 1), (3, 2), (6, 1), (4, 2), (8, 1), (4, 3), (6, 2), (12, 1)]
@@ -64,8 +64,9 @@ def codebooks(panel, subbands):
         for c in combinations(ports, 8):
             found[f"adapted-etype2-c{c}"] = ETypeII(panel, subbands, c)
     if is_standard:
-        if dual[1:] in REL15:
-            found["type1"] = TypeI(dual, subbands)
+        found["type1"] = TypeI(dual, subbands)
+        if dual[1:] in REL19:
+            found["type1b"] = ModeB(dual, subbands)
         for c in combinations(ports, 8):
             found[f"etype2-c{c}"] = ETypeII(dual, subbands, c)
         for c in combinations(ports, 9):

@@ -1,4 +1,4 @@
-"""Type I, single-panel, mode 1: TS 38.214 5.2.2.2.1."""
+"""Type I, single-panel, mode 1 and Rel-19's modes A and B: TS 38.214 5.2.2.2.1 and 1a."""
 
 import numpy as np
 
@@ -7,10 +7,12 @@ from .panel import Panel, turn
 
 
 def second_beams(panel, rank):
-    """(k₁, k₂) for each i1,3, in steps of O: table 5.2.2.2.1-3."""
+    """(k₁, k₂) for each i1,3, in steps of O: tables 5.2.2.2.1-3 and 1a-3."""
     _, n1, n2 = panel
     if rank == 1:
         return [(0, 0)]
+    if panel.ports > 32:
+        return [(0, 0), (1, 0), (0, 1), (2, 0)] if rank == 2 else [(1, 0), (0, 1), (1, 1), (2, 0)]
     if n2 == 1:
         return [(k, 0) for k in range(min(n1, 4))]
     return [(0, 0), (1, 0), (0, 1), (1, 1) if n1 == n2 else (2, 0)]
@@ -26,7 +28,7 @@ class TypeI:
     def widths(self, rank):
         """Of i1,1, i1,2, i1,3 and each i2."""
         across, up = self.panel.grid()
-        if rank > 2:
+        if rank > 2 and self.panel.ports <= 32:
             return lg(across // 2), lg(up), 2, 1
         return lg(across), lg(up), lg(len(second_beams(self.panel, rank))), 2 if rank == 1 else 1
 
@@ -40,7 +42,7 @@ class TypeI:
         i2 = np.zeros(self.subbands)
         for first in (0, 1):
             i2[first::2] = fields.several(len(i2[first::2]), each)
-        if rank > 2:
+        if rank > 2 and self.panel.ports <= 32:
             half = Panel(2, panel.columns // 2, panel.rows).beam(m1, m2)
             pair = [np.concatenate([half, sign * turn(i13 / 8) * half]) for sign in (1, -1)]
         else:
@@ -50,3 +52,24 @@ class TypeI:
         signs = [1, -1] if rank == 2 else [1, 1, -1, -1][:rank]
         lower = upper * signs * turn(i2 / 4)[:, None, None]
         return np.concatenate([upper, lower], 1) / np.sqrt(panel.ports)
+
+
+class ModeB:
+    def __init__(self, panel, subbands):
+        self.panel, self.subbands = panel, subbands
+
+    def longest(self, rank):
+        return 4 + rank * (lg(self.panel.ports // 2) + 2 * self.subbands)
+
+    def read(self, bits, rank):
+        panel, fields = self.panel, Fields(bits)
+        q1, q2 = divmod(fields.take(4), 4)
+        beams = []
+        for _ in range(rank):
+            n2, n1 = divmod(panel.ports // 2 - 1 - fields.take(lg(panel.ports // 2)), panel.columns)
+            beams.append(panel.beam(4 * n1 + q1, 4 * n2 + q2))
+        precoder = np.zeros((self.subbands, panel.ports, rank), complex)
+        for subband in [*range(0, self.subbands, 2), *range(1, self.subbands, 2)]:
+            for layer, beam in enumerate(beams):
+                precoder[subband, :, layer] = np.append(beam, turn(fields.take(2) / 4) * beam)
+        return precoder / np.sqrt(panel.ports)

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from csilink.codecs.coding.delays import Delays
+from csilink.kernels.lanes import planar
 
 
 class Basis(NamedTuple):
@@ -26,9 +27,6 @@ class Basis(NamedTuple):
     def delays(self) -> Delays:
         return Delays.of(self.delay.transpose(2, 0, 1), self.rows, self.taps)
 
-    def to_beams(self, vectors: np.ndarray) -> np.ndarray:
-        """(..., tx) to (..., beam)."""
-        return (vectors.reshape(-1, len(self.spatial)) @ self.spatial).reshape(vectors.shape)
-
-    def to_ports(self, beams: np.ndarray) -> np.ndarray:
-        return (beams.reshape(-1, len(self.spatial)) @ self.spatial.conj().T).reshape(beams.shape)
+    def transforms(self) -> tuple[np.ndarray, np.ndarray]:
+        """From ports to beams, and back, as `products.times` takes them."""
+        return planar(self.spatial), planar(self.spatial.conj().T)

@@ -19,6 +19,7 @@ from csilink.codecs.coding.search import Round, rounds
 from csilink.codecs.columns import orthonormal
 from csilink.codecs.learned import LearnedCodec
 from csilink.codecs.manifest import Manifest
+from csilink.codecs.products import times
 from csilink.errors import MalformedReportError
 from csilink.poses.beams import BeamPose
 
@@ -37,8 +38,9 @@ class AlignedCodec(LearnedCodec):
         check_tables(self.tables, parameters, self.panel.ports, self.subbands)
         self.max_rank = min(MAX_RANK, self.panel.ports)
         self._pose = BeamPose(self.panel)
-        self._basis = self.tables_as(Basis)
-        coder = Coder(stored_context(self.tables), self._basis.delays())
+        basis = self.tables_as(Basis)
+        self._to_beams, self._to_ports = basis.transforms()
+        coder = Coder(stored_context(self.tables), basis.delays())
         count, lengths = parameters.coefficients, parameters.latent_lengths
         parts, latent = (2 * count,), (max(lengths),)
         encoder = self.network("encoder.onnx", parts, latent, limit=1)
@@ -86,7 +88,7 @@ class AlignedCodec(LearnedCodec):
         poses = self._pose.choose(vectors, search.candidates)
         form = self._form(length, vectors.shape[1])
         posed = self._pose.apply(vectors.repeat(poses.shape[1], axis=0), poses.ravel())
-        beams = self._basis.to_beams(posed).reshape(*poses.shape, *vectors.shape[1:])
+        beams = times(posed, self._to_beams).reshape(*poses.shape, *vectors.shape[1:])
         body, scores = form.encode(beams, length - self._pose.bits, search)
         control = pack(poses.reshape(-1, 1), [self._pose.bits]).reshape(*poses.shape, -1)
         return np.concatenate([body, control], axis=2), scores
@@ -99,4 +101,4 @@ class AlignedCodec(LearnedCodec):
             lambda row: f"has control bits out of range: pose {poses[row]} of {self._pose.count}",
         )
         beams = self._form(bits.shape[1], rank).decode(bits[:, :body], rank)
-        return orthonormal(self._pose.undo(self._basis.to_ports(beams), poses))
+        return orthonormal(self._pose.undo(times(beams, self._to_ports), poses))

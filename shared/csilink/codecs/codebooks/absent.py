@@ -10,7 +10,8 @@ from csilink.errors import OptionError, quote
 from csilink.panel import Panel
 
 _NAME = re.compile(
-    r"(?P<family>beam|type1|(adapted-)?etype2|doppler(?P<periods>\d{1,4}))(-c(?P<number>\d{1,4}))?"
+    r"(?P<family>beam|type1b?|(adapted-)?etype2|doppler(?P<periods>\d{1,4}))"
+    r"(-c(?P<number>\d{1,4}))?"
     r"-(?P<panel>\d{1,4}x\d{1,4}(-dualpol)?)(-sb(?P<subbands>\d{1,4}))?",
     re.ASCII,
 )

@@ -1,10 +1,8 @@
 """The floor beside every result: one oversampled wideband beam, and nothing else."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
-from csilink.bits import field_width, from_text, pack, refuse, require_length, to_text, unpack
+from csilink.bits import Bits, field_width, pack, refuse, unpack
 from csilink.codecs.base import Budget
 from csilink.codecs.codebooks.base import Codebook
 from csilink.panel import Panel
@@ -23,12 +21,11 @@ class OneBeam(Codebook):
     def budget(self, rank: int) -> Budget:
         return Budget(self._bits, self._bits, self._bits)
 
-    def encode(self, vectors: np.ndarray, bits: int, effort: int) -> list[str]:
-        return to_text(pack(self._grid.power(vectors).argmax(axis=1)[:, None], [self._bits]))
+    def choose(self, vectors: np.ndarray, bits: int, effort: int) -> Bits:
+        return Bits.filling(pack(self._grid.power(vectors).argmax(axis=1)[:, None], [self._bits]))
 
-    def decode(self, reports: Sequence[str], rank: int) -> np.ndarray:
-        require_length(reports, self._bits)
-        beams = unpack(from_text(reports), [self._bits])[:, 0]
+    def columns(self, bits: Bits, rank: int) -> np.ndarray:
+        beams = unpack(bits.of_length(self._bits), [self._bits])[:, 0]
         refuse(beams >= len(self._grid), lambda row: f"names beam {beams[row]}, which is reserved")
         columns = self._grid.beams[beams] * self.panel.ports**-0.5
         return columns[:, None, None].repeat(self.subbands, axis=2)

@@ -1,12 +1,13 @@
 """The Rel-18 Doppler codebook: eType II for predicted PMI (TS 38.214, 5.2.2.2.10)."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from functools import lru_cache
 from itertools import product
 
 import numpy as np
 
+from csilink.bits import Bits
 from csilink.channel.subbands import DEFAULT_SUBBANDS
 from csilink.codecs.base import Budget, Entry, Library
 from csilink.codecs.codebooks.base import (
@@ -58,11 +59,11 @@ class Doppler(Codebook):
     def report_length(self, padded: str, rank: int) -> int:
         return self._span.report_length(padded, rank)
 
-    def encode(self, vectors: np.ndarray, bits: int, effort: int) -> list[str]:
-        return self._span.encode(np.tile(vectors, (self.periods, 1)), bits, effort)
+    def choose(self, vectors: np.ndarray, bits: int, effort: int) -> Bits:
+        return self._span.choose(np.tile(vectors, (self.periods, 1)), bits, effort)
 
-    def decode(self, reports: Sequence[str], rank: int) -> np.ndarray:
-        return self._span.decode(reports, rank)[:, :, : self.subbands]
+    def columns(self, bits: Bits, rank: int) -> np.ndarray:
+        return self._span.columns(bits, rank)[:, :, : self.subbands]
 
 
 class DopplerCodebooks(Library):

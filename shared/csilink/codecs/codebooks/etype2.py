@@ -1,11 +1,11 @@
 """eType II (TS 38.214, 5.2.2.2.5 and 5a), and a form of it adapted to one polarisation."""
 
 import math
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from csilink.bits import Bits
 from csilink.codecs.base import Budget
 from csilink.codecs.codebooks import etype2_fields as fields
 from csilink.codecs.codebooks.base import Codebook, codebook_name, standard_panel, standard_ports
@@ -111,7 +111,7 @@ class BeamsAndTaps(Codebook):
     def report_length(self, padded: str, rank: int) -> int:
         return self.layouts[rank].bits(self.layouts[rank].count(padded))
 
-    def encode(self, vectors: np.ndarray, bits: int, effort: int) -> list[str]:
+    def choose(self, vectors: np.ndarray, bits: int, effort: int) -> Bits:
         layout, plan = self.layouts[vectors.shape[1]], EFFORTS[effort]
         count = next(k for k in range(layout.limit, 0, -1) if layout.bits(k) <= bits)
         vectors = np.ascontiguousarray(vectors[..., self._ports])
@@ -134,18 +134,18 @@ class BeamsAndTaps(Codebook):
                 kept[better] = new[better]
         return fields.write(layout, best)
 
-    def decode(self, reports: Sequence[str], rank: int) -> np.ndarray:
-        layout = self.layouts[rank]
-        indices, count = fields.read(layout, reports), len(reports) * rank
+    def columns(self, bits: Bits, rank: int) -> np.ndarray:
+        layout, reports = self.layouts[rank], len(bits.lengths)
+        indices, count = fields.read(layout, bits), reports * rank
         own = (getattr(indices, name) for name in Layers._fields)
         layers = Layers._make(np.ascontiguousarray(f).reshape(count, *f.shape[2:]) for f in own)
         grid = np.empty((count, layout.rows, 2, padded(self.subbands)), np.float32)
         reconstruct_all(layers, self._waves, layout.beams, grid)
         weights = interleaved(grid, self.subbands).mT
         beams = self._beams(indices.rotation, indices.beams)
-        columns = weights.reshape(len(reports), -1, layout.beams) @ beams
-        columns = columns.reshape(len(reports), rank, self.subbands, -1)
-        return unit(columns[..., self._ports.argsort()])
+        columns = weights.reshape(reports, -1, layout.beams) @ beams
+        columns = columns.reshape(reports, rank, self.subbands, -1)
+        return unit(columns.take(self._ports.argsort(), axis=3))
 
     def _beams(self, rotation: np.ndarray, beams: np.ndarray) -> np.ndarray:
         """Unit vectors (report, L, element)."""

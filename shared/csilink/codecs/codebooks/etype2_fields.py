@@ -4,14 +4,13 @@ The K indicator, which the standard sends in CSI part 1, leads, so that a report
 """
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
-from csilink.bits import field_width, from_text, pack, refuse, to_text, unpack
+from csilink.bits import Bits, field_width, pack, refuse, unpack
 from csilink.codecs.codebooks.subsets import subset_index, subset_members
 
 ABSENT = -1
@@ -109,7 +108,7 @@ def _widths(layout: FieldLayout) -> tuple[np.ndarray, np.ndarray]:
     return np.hstack(whole).astype(np.uint8), np.cumsum([one.shape[1] for one in whole[:-1]])
 
 
-def write(layout: FieldLayout, indices: Indices) -> list[str]:
+def write(layout: FieldLayout, indices: Indices) -> Bits:
     present, order = indices.amplitude != ABSENT, _priority_order(layout, indices.taps)
     counts = present.sum(axis=(1, 2, 3))
     listed = _gather(_listed(layout, present, indices.strongest), order)
@@ -132,14 +131,12 @@ def write(layout: FieldLayout, indices: Indices) -> list[str]:
         *(amplitudes, phases, _gather(present, order)) * 2,
     ])  # fmt: skip
     widths = _widths(layout)[0][counts]
-    lengths = widths.sum(axis=1).tolist()
-    return [text[:end] for text, end in zip(to_text(pack(fields, widths)), lengths, strict=True)]
+    return Bits(pack(fields, widths), widths.sum(axis=1).tolist())
 
 
-def read(layout: FieldLayout, reports: Sequence[str]) -> Indices:
-    rank, longest = layout.rank, max(map(len, reports))
-    counts = np.array([layout.count(report) for report in reports])
-    (table, starts), lengths = _widths(layout), np.array([len(report) for report in reports])
+def read(layout: FieldLayout, bits: Bits) -> Indices:
+    rank, (table, starts), lengths = layout.rank, _widths(layout), np.array(bits.lengths)
+    counts = unpack(bits.values, [field_width(layout.limit)])[:, 0] + 1
     reserved, widths = (counts < rank) | (counts > layout.limit), table[counts]
     refuse(reserved, lambda row: f"counts {counts[row]} coefficients, which is reserved")
     refuse(
@@ -149,7 +146,7 @@ def read(layout: FieldLayout, reports: Sequence[str]) -> Indices:
             f"take {widths[row].sum()}"
         ),
     )
-    fields = unpack(from_text([report.ljust(longest, "0") for report in reports]), widths)
+    fields = unpack(bits.values, widths)
     _, rotation, beam_set, pointer, reference, tap_sets, doppler, *lists = np.split(
         fields, starts, axis=1
     )
@@ -163,7 +160,7 @@ def read(layout: FieldLayout, reports: Sequence[str]) -> Indices:
     later_taps = subset_members(tap_sets, layout.subbands - 1, layout.taps - 1) + 1
     taps = np.pad(later_taps, [(0, 0), (0, 0), (1, 0)])
     order = _priority_order(layout, taps)
-    shape = len(reports), rank, layout.rows, layout.slots
+    shape = len(counts), rank, layout.rows, layout.slots
     present = _scatter(bitmap, order).reshape(shape).astype(bool)
     _require(present.sum(axis=(2, 3)) <= layout.layer_limit, "a layer of too many coefficients")
     # At rank 1, i1,8 counts only the rows whose tap 0 is set.

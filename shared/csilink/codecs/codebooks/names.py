@@ -1,7 +1,7 @@
 """Which codebooks there are, by name and by pairing ID."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import lru_cache
 
 from csilink.channel.subbands import DEFAULT_SUBBANDS
@@ -16,12 +16,17 @@ from csilink.codecs.codebooks.base import (
 )
 from csilink.codecs.codebooks.beam import OneBeam
 from csilink.codecs.codebooks.etype2 import ETypeII, combinations
-from csilink.codecs.codebooks.type1 import TypeI
+from csilink.codecs.codebooks.type1 import TypeI, TypeIModeB
 from csilink.panel import LARGE_SIDES, STANDARD_SIDES, Panel
 
 LATEST_RELEASE = 19
 _POWERS_OF_TWO = [Panel(2**c, 2**r) for c in range(1, 7) for r in range(6) if 2 <= c + r <= 6]
 _LISTED = [(Panel(8, 4), DEFAULT_SUBBANDS), (Panel(8, 2, 2), DEFAULT_SUBBANDS)]
+_KINDS: dict[str, Callable[[Panel, int], Codebook]] = {
+    "beam": OneBeam,
+    "type1": TypeI,
+    "type1b": TypeIModeB,
+}
 
 
 def _panels(sides: tuple[tuple[int, int], ...]) -> tuple[Panel, ...]:
@@ -58,7 +63,7 @@ def codebook_names(
     if standard and (standard.columns, standard.rows) in STANDARD_SIDES:
         families = ["type1", *etype2]
     else:
-        families = etype2 if standard and large else []
+        families = ["type1", "type1b", *etype2] if standard and large else []
     if panel.polarisations == 1:
         families = ["beam", *families, *(f"adapted-{family}" for family in etype2)]
     return [codebook_name(family, panel, subbands) for family in families]
@@ -71,7 +76,7 @@ def codebooks(panel: Panel, subbands: int, release: int = LATEST_RELEASE) -> lis
 @lru_cache(maxsize=64)
 def find_codebook(name: str) -> Codebook | None:
     match = re.fullmatch(
-        rf"(beam|type1|(adapted-)?etype2-c([1-8]))-{GEOMETRY_PATTERN}", name, re.ASCII
+        rf"(beam|type1b?|(adapted-)?etype2-c([1-8]))-{GEOMETRY_PATTERN}", name, re.ASCII
     )
     if not match:
         return None
@@ -80,4 +85,4 @@ def find_codebook(name: str) -> Codebook | None:
         return None
     if match[3]:
         return ETypeII(int(match[3]), panel, subbands, adapted=bool(match[2]))
-    return OneBeam(panel, subbands) if match[1] == "beam" else TypeI(panel, subbands)
+    return _KINDS[match[1]](panel, subbands)

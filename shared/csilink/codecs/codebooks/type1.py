@@ -1,106 +1,131 @@
-"""Type I single-panel, codebook mode 1 (TS 38.214, 5.2.2.2.1), searched exhaustively."""
+"""Type I single-panel (TS 38.214, 5.2.2.2.1 and 1a), searched exhaustively."""
 
-from collections.abc import Sequence
-from functools import cache
+from abc import abstractmethod
+from functools import cached_property
 
 import numpy as np
 
-from csilink.bits import field_width, from_text, pack, refuse, require_length, to_text, unpack
+from csilink.bits import Bits, field_width, pack, refuse, unpack
 from csilink.codecs.base import Budget
-from csilink.codecs.codebooks.base import Codebook, standard_panel, standard_ports
-from csilink.panel import Panel
-from csilink.poses.beams import OVERSAMPLING, BeamGrid
-
-# Reports searched at a time, so that their overlaps with every codeword stay in the cache.
-_SEARCHED = 8
+from csilink.codecs.codebooks.base import Codebook, standard_panel
+from csilink.codecs.codebooks.type1_words import codewords
+from csilink.panel import LARGE_SIDES, Panel
+from csilink.poses.beams import OVERSAMPLING
 
 
-class TypeI(Codebook):
-    """A report is i1,1, i1,2 and i1,3, then i2 of the even subbands and of the odd ones."""
+class _TypeI(Codebook):
+    """A report is the wideband fields, then i2 of the even subbands and of the odd ones."""
+
+    def __init__(self, kind: str, panel: Panel, subbands: int) -> None:
+        super().__init__(kind, panel, subbands)
+        standard = standard_panel(panel)
+        assert standard is not None
+        self._sides = standard.columns, standard.rows
+        # On Rel-19's panels, nothing else of the standard is as short.
+        self.baseline = self._sides in LARGE_SIDES
+        self.fallback, self.max_rank = not self.baseline, 4 if panel.ports >= 16 else 2
+        self._sent_order = np.argsort(np.arange(subbands) % 2, kind="stable")
+
+    @abstractmethod
+    def _ranges(self, rank: int) -> tuple[list[int], list[int]]:
+        """How many values each wideband field has, and each field of a subband."""
+
+    @abstractmethod
+    def _search(self, vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The wideband fields (report, field), and the others (report, subband, field)."""
+
+    @abstractmethod
+    def _columns(self, wideband: np.ndarray, phases: np.ndarray, rank: int) -> np.ndarray: ...
+
+    def budget(self, rank: int) -> Budget:
+        return Budget(*[sum(self._layouts[rank][1])] * 3)
+
+    def choose(self, vectors: np.ndarray, bits: int, effort: int) -> Bits:
+        wideband, phases = self._search(vectors)
+        fields = np.hstack([wideband, phases[:, self._sent_order].reshape(len(vectors), -1)])
+        return Bits.filling(pack(fields, self._layouts[vectors.shape[1]][1]))
+
+    def columns(self, bits: Bits, rank: int) -> np.ndarray:
+        ranges, widths = self._layouts[rank]
+        fields = unpack(bits.of_length(sum(widths)), widths)
+        wideband, phases = fields[:, : len(ranges)], fields[:, len(ranges) :]
+        refuse(
+            wideband >= ranges,
+            lambda row: f"has a reserved value among i1 = {wideband[row].tolist()}",
+        )
+        phases = phases.reshape(len(phases), self.subbands, -1)
+        return self._columns(wideband, phases.take(self._sent_order.argsort(), axis=1), rank)
+
+    @cached_property
+    def _layouts(self) -> dict[int, tuple[np.ndarray, list[int]]]:
+        """By rank, the ranges of the wideband fields and the widths of all."""
+        ranges = {rank: self._ranges(rank) for rank in range(1, self.max_rank + 1)}
+        return {
+            rank: (np.array(wideband), list(map(field_width, wideband + each * self.subbands)))
+            for rank, (wideband, each) in ranges.items()
+        }
+
+
+class TypeI(_TypeI):
+    """Codebook mode 1, or Rel-19's mode A. The wideband fields are i1,1, i1,2 and i1,3."""
 
     thread_safe = True
     nested = False
 
     def __init__(self, panel: Panel, subbands: int) -> None:
         super().__init__("type1", panel, subbands)
-        self.max_rank = 4 if panel.ports >= 16 else 2
-        self._sent_order = np.argsort(np.arange(subbands) % 2, kind="stable")
 
-    def budget(self, rank: int) -> Budget:
-        return Budget(*[sum(self._widths(rank))] * 3)
+    def _ranges(self, rank: int) -> tuple[list[int], list[int]]:
+        words = codewords(self.panel, rank)
+        return [*words.grid, len(words.patterns)], [words.patterns.shape[1]]
 
-    def encode(self, vectors: np.ndarray, bits: int, effort: int) -> list[str]:
-        rank = vectors.shape[1]
-        starts = range(0, len(vectors), _SEARCHED)
-        fields = np.vstack([self._search(vectors[start : start + _SEARCHED]) for start in starts])
-        return to_text(pack(fields, self._widths(rank)))
+    def _search(self, vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        words = codewords(self.panel, vectors.shape[1])
+        best = words.gains(vectors).reshape(len(vectors), -1).argmax(axis=1)
+        shifts, beams = np.divmod(best, len(words.beams))
+        wideband = np.column_stack([*np.divmod(beams, words.grid[1]), shifts])
+        return wideband, words.phases(vectors, beams, shifts)[..., None]
 
-    def decode(self, reports: Sequence[str], rank: int) -> np.ndarray:
-        require_length(reports, sum(self._widths(rank)))
-        table, fields = codewords(self.panel, rank), unpack(from_text(reports), self._widths(rank))
-        wideband, phases = fields[:, :3], fields[:, 3:][:, self._sent_order.argsort()]
-        refuse(
-            wideband >= table.shape[:3],
-            lambda row: f"has a reserved value among i1 = {wideband[row].tolist()}",
-        )
-        columns: np.ndarray = table[*wideband.T[..., None], phases]
-        return columns.swapaxes(1, 2)
-
-    def _widths(self, rank: int) -> list[int]:
-        *wideband, phases = map(field_width, codewords(self.panel, rank).shape[:4])
-        return wideband + [phases] * self.subbands
-
-    def _search(self, vectors: np.ndarray) -> np.ndarray:
-        reports, rank, subbands, ports = vectors.shape
-        table = codewords(self.panel, rank)
-        columns = np.moveaxis(table, 3, 0).reshape(-1, rank, ports).transpose(1, 2, 0)
-        overlaps = vectors.conj().swapaxes(0, 1).reshape(rank, -1, ports) @ columns
-        gains = (overlaps.real**2 + overlaps.imag**2).sum(axis=0)
-        gains = gains.reshape(reports, subbands, table.shape[3], -1)
-        best = gains.max(axis=2).sum(axis=1).argmax(axis=1)
-        phases = gains[np.arange(reports), :, :, best].argmax(axis=2)
-        return np.column_stack(
-            [*np.unravel_index(best, table.shape[:3]), phases[:, self._sent_order]]
-        )
+    def _columns(self, wideband: np.ndarray, phases: np.ndarray, rank: int) -> np.ndarray:
+        words, (across, up, shifts) = codewords(self.panel, rank), wideband.T
+        return words.columns(across * words.grid[1] + up, shifts, phases[..., 0])
 
 
-@cache
-def codewords(panel: Panel, rank: int) -> np.ndarray:
-    """Unit columns in the panel's port order: (i1,1; i1,2; i1,3; i2; layer; tx)."""
-    standard = standard_panel(panel)
-    assert standard is not None
-    if rank <= 2:
-        first = _whole_beams(standard, rank)
-        signs = np.array([1, -1][:rank])
-    else:
-        first = _split_beams(standard, rank)
-        signs = np.array([1, 1, -1, -1][:rank])
-    phases = 1j ** np.arange(4 if rank == 1 else 2)
-    first, second = np.broadcast_arrays(
-        first[:, :, :, None], first[:, :, :, None] * (phases[:, None] * signs)[..., None]
-    )
-    table = np.concatenate([first, second], axis=-1) / np.sqrt(panel.ports)
-    return table[..., standard_ports(panel).argsort()].astype(np.complex64)
+class TypeIModeB(_TypeI):
+    """Rel-19's mode B: each layer is a codeword of rank 1, on a beam of one rotation of the grid.
 
+    The wideband fields are i1,1, as O2·q1 + q2, and each layer's i1,2. A subband has each one's i2.
+    """
 
-def _whole_beams(panel: Panel, rank: int) -> np.ndarray:
-    """The first polarisation at ranks 1 and 2: (i1,1; i1,2; i1,3; layer; element)."""
-    grid = BeamGrid(panel)
-    beams = grid.beams.reshape(*grid.shape, -1)
-    if rank == 1:
-        return beams[:, :, None, None]
-    # Table 5.2.2.2.1-3, in orthogonal beams.
-    if panel.rows == 1:
-        offsets = [(step, 0) for step in range(2 if panel.columns == 2 else 4)]
-    else:
-        offsets = [(0, 0), (1, 0), (0, 1), (1, 1) if panel.columns == panel.rows else (2, 0)]
-    others = [np.roll(beams, -OVERSAMPLING * np.array(offset), (0, 1)) for offset in offsets]
-    return np.stack([np.stack([beams, other], axis=2) for other in others], axis=2)
+    thread_safe = True
 
+    def __init__(self, panel: Panel, subbands: int) -> None:
+        super().__init__("type1b", panel, subbands)
+        columns, rows = self._sides
+        # The grid's number of each i1,1 and i1,2, which is N1·N2 − 1 − (N1·n2 + n1).
+        shape = columns, OVERSAMPLING, rows, OVERSAMPLING
+        numbers = np.arange(np.prod(shape)).reshape(shape).transpose(1, 3, 2, 0)
+        self._numbers = numbers.reshape(OVERSAMPLING**2, -1)[:, ::-1]
 
-def _split_beams(panel: Panel, rank: int) -> np.ndarray:
-    """The same at ranks 3 and 4, where each half of the columns has a beam twice as wide."""
-    grid = BeamGrid(panel)
-    half = grid.beams.reshape(*grid.shape, -1)[::2, :, None, None, : panel.elements // 2]
-    turns = np.exp(1j * np.pi * np.arange(4) / 4)[:, None] * np.array([1, -1, 1, -1][:rank])
-    return np.concatenate(np.broadcast_arrays(half, half * turns[..., None]), axis=-1)
+    def _ranges(self, rank: int) -> tuple[list[int], list[int]]:
+        rotations, beams = self._numbers.shape
+        return [rotations, *[beams] * rank], [4] * rank
+
+    def _search(self, vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        words, (reports, rank, subbands, ports) = codewords(self.panel, 1), vectors.shape
+        layers = vectors.reshape(-1, 1, subbands, ports)
+        gains = words.gains(layers).reshape(reports, rank, -1)[..., self._numbers]
+        rotations = gains.max(axis=3).sum(axis=1).argmax(axis=1)
+        wideband = np.column_stack([rotations, gains[np.arange(reports), :, rotations].argmax(2)])
+        phases = words.phases(layers, *self._beams(wideband))
+        return wideband, phases.reshape(reports, rank, subbands).mT
+
+    def _columns(self, wideband: np.ndarray, phases: np.ndarray, rank: int) -> np.ndarray:
+        each = phases.mT.reshape(-1, self.subbands)
+        layers = codewords(self.panel, 1).columns(*self._beams(wideband), each)
+        return layers.reshape(len(wideband), rank, self.subbands, -1)
+
+    def _beams(self, wideband: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The beam of every report's every layer, and the one i1,3 that rank 1 has."""
+        beams = self._numbers[wideband[:, :1], wideband[:, 1:]].ravel()
+        return beams, np.zeros_like(beams)
