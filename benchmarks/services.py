@@ -18,7 +18,7 @@ import httpx
 import numpy as np
 import orjson
 
-from benchmarks.load import Load, hammer, pin, resident_mb
+from benchmarks.load import Load, Traffic, frames, hammer, pin, posts, resident_mb
 from benchmarks.timing import (
     CORES,
     channels,
@@ -34,6 +34,7 @@ from csilink.client import Client
 from csilink.formats import npy
 from csilink.panel import Panel
 from csilink_cli.processes import Running, free_port, service
+from csilink_web.frames import CALL, OPENING, FramedReport, Kind
 
 CONNECTIONS, SECONDS = 32, 2.5
 PANEL = "8x4"
@@ -51,8 +52,9 @@ LARGE_SUBBANDS = range(14, 20)
 def run(peers_python: Path | None) -> None:
     some, encoder = channels(256), Encoder.load(panel=PANEL)
     with (
-        service("bs", settings=SETTINGS) as bs,
-        service("ue", "--bs-url", bs.url, settings=SETTINGS) as ue,
+        tempfile.TemporaryDirectory() as folder,
+        service("bs", "--socket", f"{folder}/bs", settings=SETTINGS) as bs,
+        service("ue", "--socket", f"{folder}/ue", "--bs-url", bs.url, settings=SETTINGS) as ue,
     ):
         ue.wait_for()
         bs.wait_for()
@@ -61,13 +63,15 @@ def run(peers_python: Path | None) -> None:
         for end, running in (("ue", ue), ("bs", bs)):
             route, headers = ROUTES[end]
             bodies = partial(_bodies, end, encoder, some)
-            ours = _loaded(running, route, bodies(1), headers)
+            ours = _loaded(running, posts(running.url + route, bodies(1), headers))
             rows.append(_row(f"{end.upper()}: csilink", ours))
+            framed = _loaded(running, _frames(folder, end, encoder, some))
+            rows.append(_row(f"{end.upper()}: csilink's socket", framed))
             for peer in PEERS if peers_python else ():
                 loads = {n: _peer(str(peers_python), peer, end, n, bodies(1)) for n in PEER_BATCHES}
                 batch, best = max(loads.items(), key=lambda pair: pair[1].per_second)
-                rows.append(_row(f"{end.upper()}: {peer}, batches of {batch}", best, ours))
-            batched = _loaded(running, route, bodies(32), headers)
+                rows.append(_row(f"{end.upper()}: {peer}, batches of {batch}", best, ours, framed))
+            batched = _loaded(running, posts(running.url + route, bodies(32), headers))
             rows.append(_row(f"{end.upper()}: csilink, 32 reports a request", batched))
         markdown(rows)
         _memory(ue, bs)
@@ -80,7 +84,18 @@ def _bodies(end: str, encoder: Encoder, some: np.ndarray, size: int) -> list[byt
     return [orjson.dumps(encoder.encode(part).to_dict()) for part in parts]
 
 
-def _row(name: str, load: Load, ours: Load | None = None) -> dict[str, str]:
+def _frames(folder: str, end: str, encoder: Encoder, some: np.ndarray) -> Traffic:
+    if end == "ue":
+        kind, bodies = Kind.ENCODE, [CALL.pack(0, 1, 0) + channel.tobytes() for channel in some]
+    else:
+        reports = (FramedReport(bits, 0).to_bytes() for bits in encoder.encode(some))
+        kind, bodies = Kind.DECODE, [CALL.pack(0, 0, 0) + report for report in reports]
+    return frames(f"{folder}/{end}", OPENING.pack(0, *some.shape[1:]), kind, bodies)
+
+
+def _row(name: str, load: Load, *ours: Load) -> dict[str, str]:
+    """`ours` are csilink's over HTTP and on its socket."""
+    leads = [times(own.per_second / load.per_second) for own in ours] or ["", ""]
     p50, p99 = 1e3 * np.percentile(load.seconds, [50, 99])
     return {
         "Server": name,
@@ -88,16 +103,15 @@ def _row(name: str, load: Load, ours: Load | None = None) -> dict[str, str]:
         "p50 ms": figure(p50),
         "p99 ms": figure(p99),
         "CPU µs a request": figure(1e6 * load.cpu_seconds_each),
-        "csilink's lead": times(ours.per_second / load.per_second) if ours else "",
+        "The socket's lead": leads[1],
+        "HTTP's lead": leads[0],
     }
 
 
-def _loaded(running: Running, route: str, bodies: list[bytes], headers: dict[str, str]) -> Load:
+def _loaded(running: Running, traffic: Traffic) -> Load:
     pin(running.process.pid, CORES[0])
     with pinned(CORES[1]):
-        return hammer(
-            running.process.pid, running.url + route, bodies, headers, CONNECTIONS, SECONDS
-        )
+        return hammer(running.process.pid, traffic, CONNECTIONS, SECONDS)
 
 
 def _peer(python: str, peer: str, end: str, batch: int, bodies: list[bytes]) -> Load:
@@ -112,7 +126,7 @@ def _peer(python: str, peer: str, end: str, batch: int, bodies: list[bytes]) -> 
     port, module = free_port(), f"benchmarks.peers.on_{peer.lower()}"
     with _started([python, "-m", module, end, str(port), str(batch)], port) as running:
         running.wait_for(ready)
-        return _loaded(running, route, bodies, headers)
+        return _loaded(running, posts(running.url + route, bodies, headers))
 
 
 def _one_at_a_time(ue: Running, bs: Running, some: np.ndarray) -> None:
