@@ -44,8 +44,9 @@ double decode(void)
 {
     csilink_csi csi;
     const int64_t started = csilink_now();
-    return since(started, csilink_decode(&bs, 0, &report, NULL, &csi, started + 9 * CSILINK_S) ||
-                              !csi.fresh);
+    return since(started,
+                 csilink_decode(&bs, 0, &report, NULL, NULL, &csi, started + 9 * CSILINK_S) ||
+                     !csi.fresh);
 }
 
 /* A bare socket's two ends. A request begins with its own size and its reply's. */

@@ -56,7 +56,8 @@ int main(int argc, char **argv)
         if (up.is_fallback) {
             use_beam(up.beam);
             fallbacks++;
-        } else if (csilink_decode(&link, UE_ID, &up.report, NULL, &csi, deadline) == CSILINK_OK &&
+        } else if (csilink_decode(&link, UE_ID, &up.report, NULL, NULL, &csi, deadline) ==
+                       CSILINK_OK &&
                    csi.fresh) {
             use_first_layer(&csi);
             decoded++;

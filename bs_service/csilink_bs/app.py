@@ -45,7 +45,7 @@ class BsService(Service):
         return Receiving(self)
 
     def frame_end(self, opening: Opening) -> FrameDecoder:
-        return FrameDecoder(self, opening, _decode)
+        return FrameDecoder(self, opening)
 
     async def decode(self, call: Call) -> Reply:
         """Reports to precoders: as JSON, or as `.npy` under `Accept: application/x-npy`."""

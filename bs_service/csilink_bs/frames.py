@@ -1,64 +1,118 @@
 """The BS's end of a connection to its Unix socket."""
 
-from collections.abc import Awaitable, Callable
-
+import numpy as np
 from pydantic import ValidationError
 
 from csilink import Csi, Reports
-from csilink.errors import OptionError, PairingError, ReportError, explain
+from csilink.errors import PairingError, ReportError, explain
 from csilink.formats.slot import Turn
+from csilink.options import Layout, UplinkOptions
 from csilink_bs.stream import Receiving
+from csilink_bs.tdd import with_fusion
 from csilink_web import frames
-from csilink_web.cost import WarmCodec
-from csilink_web.frame_end import FrameCall, FrameEnd, Opening
+from csilink_web.frame_end import FrameCall, FrameEnd, Opening, Rehearsal
 from csilink_web.frames import FramedReport, Kind
+from csilink_web.metrics import count_read
+from csilink_web.queries import call_query
+from csilink_web.quotas import Claim
 from csilink_web.service import Service
-from csilink_web.work import Job
-
-Decode = Callable[[Job, WarmCodec, Reports, slice], Awaitable[Csi]]
 
 
 class FrameDecoder(FrameEnd):
     expects = "This is a BS, which takes DECODE and DROP. Estimates and NACKs go to a UE."
 
-    def __init__(self, service: Service, opening: Opening, decode: Decode) -> None:
-        self._service, self._receiving, self._decode = service, Receiving(service), decode
-        self._receiving.bound = opening.warm.decoder.stream(), opening.warm
+    def __init__(self, service: Service, opening: Opening) -> None:
+        self._service, self._receiving = service, Receiving(service)
+        self._receiver = opening.warm.decoder.stream()
+        self._receiving.bound = self._receiver, opening.warm
         super().__init__(opening, self._receiving)
         read = self._step if opening.streamed else self._single
         self.kinds = {Kind.DECODE: read, Kind.DROP: self.drop}
 
+    def rehearsal(self) -> Rehearsal | None:
+        """The warm-up has read reports. An uplink is expected if OPEN has one of its options."""
+        asked, _, _, warm, encoder = self.opening
+        if self._uplink_options.keys() <= Layout.__optional_keys__:
+            return None
+
+        def fuse(noise: np.ndarray) -> None:
+            reports = encoder.encode(noise, **asked.among(Layout))
+            warm.decoder.read(reports, noise, **self._uplink_options)
+
+        request, shape = self.plan.request, self.opening.blank.shape[1:]
+        return Rehearsal(fuse, warm.encoding(shape, request.longest, request.layers, tracked=True))
+
     async def _single(self, call: FrameCall) -> bytes:
-        report, claim, warm = self._arrived(call), call.claim, self.opening.warm
+        report, uplink = self._arrived(call)
         if report.joined or report.step or report.lost:
             raise ReportError("This report is a stream's, and this connection is not one.")
-        request = self.plan.request
-        claim.reports(1)
-        each = warm.decoding(request.longest, request.layers)
-        job = self._service.start(claim, 1, warm.with_reply(claim, 1, each, request.layers, False))
-        csi = await self._decode(job, warm, self.plan.reports([report.bits]), job.slices[0])
-        return frames.csi_bytes(csi, 0, bool(report.bits))
+        traits = (self.query,)
+        if uplink is None and self.is_routine(call, traits):
+            return self._read_together([report.bits])[0]
+        call.claim.reports(1)
+        call.claim.precoders(self._precoder_bytes, 0)
+        if uplink is not None:
+            return await self._fused(call.claim, report.bits, uplink)
+        job = self._service.start(call.claim, 1, self._cost)
+        reply = await job.run_together(self._kind, self._read_together, report.bits)
+        self.note(call, traits, job)
+        return reply
+
+    def _read_together(self, bitstrings: list[str]) -> list[bytes]:
+        csi = self._read(self.plan.reports(bitstrings))
+        return [frames.csi_bytes(csi, row, bool(bits)) for row, bits in enumerate(bitstrings)]
+
+    async def _fused(self, claim: Claim, bits: str, uplink: np.ndarray) -> bytes:
+        warm, request, reports = self.opening.warm, self.plan.request, self.plan.reports([bits])
+        fusion = warm.decoder.fusion(reports, uplink, self._uplink_options)
+        cost = with_fusion(self._cost, warm, fusion, request.longest, request.layers)
+        csi = await self._service.start(claim, 1, cost).run(lambda: fusion(self._read(reports)))
+        return frames.csi_bytes(csi, 0, bool(bits))
+
+    def _read(self, reports: Reports) -> Csi:
+        count_read(self.plan.codec, reports, csi := self.opening.warm.decoder.read(reports))
+        return csi
 
     async def _step(self, call: FrameCall) -> bytes:
-        report = self._arrived(call)
+        report, uplink = self._arrived(call)
+        turn, lost = self._turn(call.ue, report), True if report.lost else None
         try:
-            reports = self.stated(report.bits, self._turn(call.ue, report))
+            reports = self.stated(report.bits, turn)
         except ValidationError as error:
             raise ReportError(f"The report's turn is wrong: {explain(error)}.") from None
-        csi, _ = await self._receiving.step(call.claim, reports, True if report.lost else None)
+        if uplink is not None:
+            csi, _ = await self._receiving.step(
+                call.claim, reports, lost, False, uplink, self._uplink_options
+            )
+        elif self.is_routine(call, traits := (self.query, turn.layers)):
+            count_read(self.plan.codec, reports, csi := self._receiver.read(reports, lost))
+        else:
+            csi, job = await self._receiving.step(call.claim, reports, lost)
+            self.note(call, traits, job)
         return frames.csi_bytes(csi, 0)
 
-    def _arrived(self, call: FrameCall) -> FramedReport:
+    def _prepare(self, query: bytes) -> None:
+        super()._prepare(query)
+        warm, request = self.opening.warm, self.plan.request
+        own = call_query(query, self.opening.streamed)
+        self._uplink_options = self.opening.asked.among(UplinkOptions) | own.among(UplinkOptions)
+        self._cost = warm.decoding(request.longest, request.layers)
+        self._precoder_bytes = warm.precoder_bytes(request.layers)
+        self._kind = id(warm), frames.stated(self.plan.reports([""]))
+
+    def _arrived(self, call: FrameCall) -> tuple[FramedReport, np.ndarray | None]:
+        """The report, and the BS's own estimate if there is one."""
+        uplink, rest = None, call.rest
         if call.flag:
-            raise OptionError("DECODE has no flag.")
-        report, rest = FramedReport.read(call.rest)
+            uplink, rest = frames.estimate(self.opening.blank.shape, rest)
+        report, rest = FramedReport.read(rest)
         self.take_options(rest)
         if report.pairing not in (0, self.pairing):
             raise PairingError(
                 "This report was written with another model, geometry, calibration or options. "
                 "Open both ends alike, and give both the same options of a call."
             )
-        return report
+        return report, uplink
 
     def _turn(self, ue: int, report: FramedReport) -> Turn:
         """One that states no period is that of a UE which has kept these options from its start."""

@@ -7,7 +7,7 @@ of the next.
 
 import math
 from collections.abc import Hashable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from csilink import Calibration, Decoder, Encoder
 from csilink.codecs.base import Codec
@@ -25,6 +25,7 @@ _TRACKED, _REMEMBERED = 12, 3
 # and with those two.
 _CHANNEL_COPIES, _PRECODER_COPIES = (2, 6), (8, 10)
 _ENTRY_BYTES, _JSON_ENTRY_BYTES = 8, 2 * len("-0.000012345678,")
+_MOST_KNOWN = 32
 
 
 class Cost(NamedTuple):
@@ -44,8 +45,13 @@ class WarmCodec:
         self.codec, self.pass_s = codec, pass_s
         self.encoder = Encoder(codec, calibration=next(iter(calibrations), None))
         self.decoder = Decoder(codec, calibration=list(calibrations))
-        # The options and shapes with which it has been run, so that their kernels are loaded.
-        self.rehearsed: set[Hashable] = set()
+        # What the service has worked out for the last options and shapes that it met.
+        self.known: dict[Hashable, Any] = {}
+
+    def keep(self, key: Hashable, value: object) -> None:
+        self.known[key] = value
+        if len(self.known) > _MOST_KNOWN:
+            del self.known[next(iter(self.known))]
 
     def encoding(
         self,
@@ -77,8 +83,11 @@ class WarmCodec:
         """Claim the precoders of a reply, and add the writing of one to its cost."""
         entries = self._entries * rank
         json_bytes = _JSON_ENTRY_BYTES * entries if as_json else 0
-        claim.precoders(reports * _ENTRY_BYTES * entries, reports * json_bytes)
+        claim.precoders(reports * self.precoder_bytes(rank), reports * json_bytes)
         return Cost(each.seconds + json_s(json_bytes), each.working_bytes, self.codec)
+
+    def precoder_bytes(self, rank: int) -> int:
+        return _ENTRY_BYTES * self._entries * rank
 
     @property
     def _entries(self) -> int:

@@ -1,6 +1,7 @@
 """A service's end of a connection to its Unix socket. Both ends are opened with the same frame."""
 
 import math
+from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Mapping
 from typing import NamedTuple
 
@@ -13,10 +14,11 @@ from csilink.formats.slot import Slot, Turn
 from csilink.link.plan import Plan
 from csilink_web import frames
 from csilink_web.calls import StreamEnd
-from csilink_web.cost import WarmCodec
+from csilink_web.cost import Cost, WarmCodec
 from csilink_web.frames import Kind
-from csilink_web.queries import Query, call_options
+from csilink_web.queries import Query, call_query
 from csilink_web.quotas import Claim
+from csilink_web.work import BRIEF_S, QUICK_S, Job
 
 
 class Opening(NamedTuple):
@@ -30,19 +32,32 @@ class Opening(NamedTuple):
 
 
 class FrameCall(NamedTuple):
-    """A frame after OPEN: the fields with which each begins, and the rest of its body."""
+    """A frame after OPEN: the fields with which each begins, and the rest of its body.
+
+    It is `alone` if no other request is in flight or waiting.
+    """
 
     claim: Claim
+    alone: bool
     ue: int
     flag: int
     ago: int
     rest: memoryview
 
 
-class FrameEnd:
+class Rehearsal(NamedTuple):
+    """Work on an estimate of noise, which loads the kernels that the first calls will need."""
+
+    work: Callable[[np.ndarray], object]
+    cost: Cost
+    steps: int = 1
+    state_bytes: int = 0
+
+
+class FrameEnd(ABC):
     """`kinds` answers each kind of frame, and `expects` says what any other should have been.
 
-    `plan`, of the blank estimate, and its reports' `pairing` are for the last options taken.
+    `query` has the last options taken. For those are `plan`, of the blank estimate, and `pairing`.
     """
 
     kinds: Mapping[int, Callable[[FrameCall], Awaitable[bytes]]]
@@ -50,18 +65,43 @@ class FrameEnd:
 
     def __init__(self, opening: Opening, stream: StreamEnd) -> None:
         self.opening, self._stream = opening, stream if opening.streamed else None
+        self._routines: dict[int, object] = {}
         self._prepare(b"")
 
-    async def rehearse(self, claim: Claim) -> None:
-        """Make ready for a first call that has no time to spare."""
+    @abstractmethod
+    def rehearsal(self) -> Rehearsal | None: ...
+
+    async def rehearse(self, claim: Claim, start: Callable[[Claim, int, Cost], Job]) -> None:
+        """Make ready for a first call that has no time to spare; never on the event loop."""
+        asked, zeros, streamed, warm, _ = self.opening
+        if (key := (repr(asked), zeros.shape, streamed)) in warm.known:
+            return
+        if own := self.rehearsal():
+            claim.memory(estimate_bytes(zeros) + own.state_bytes)
+            job = start(claim, own.steps, own.cost._replace(seconds=own.cost.seconds + 2 * QUICK_S))
+            for step in range(own.steps):
+                await job.run(own.work, await job.run(_noise, zeros.shape, step))
+        warm.keep(key, "rehearsed")
 
     def held(self) -> tuple[int, Codec]:
         """The bytes of its state, and its codec."""
         return self._stream.held()[0] if self._stream else 0, self.opening.warm.codec
 
+    def is_routine(self, call: FrameCall, traits: object) -> bool:
+        """Whether a call may be answered at once, with no claim beyond that of a request.
+
+        So it may if nobody waits, and its UE's last call was brief and had the same `traits`,
+        which stand for all that decides a call's work and its state. That one kept to the limits.
+        """
+        return call.alone and self._routines.get(call.ue if self._stream else 0) == traits
+
+    def note(self, call: FrameCall, traits: object, job: Job) -> None:
+        """A call that has been answered within its claims."""
+        self._routines[call.ue if self._stream else 0] = job.seconds <= BRIEF_S and traits
+
     def take_options(self, rest: memoryview) -> None:
         """Those with which a call ends. Most often they are the last call's."""
-        if rest != self._query:
+        if rest != self.query:
             self._prepare(frames.options(rest))
 
     def stated(self, bits: str, turn: Turn) -> Reports:
@@ -87,6 +127,7 @@ class FrameEnd:
     async def drop(self, call: FrameCall) -> bytes:
         if bound := self.require_stream(Kind.DROP).bound:
             bound[0].drop(call.ue)
+        self._routines.pop(call.ue, None)
         return b""
 
     def require_stream(self, kind: Kind) -> StreamEnd:
@@ -95,24 +136,25 @@ class FrameEnd:
         return self._stream
 
     def _prepare(self, query: bytes) -> None:
-        asked, blank, streamed, _, encoder = self.opening
-        own = call_options(query, streamed)
+        asked, zeros, streamed, _, encoder = self.opening
+        own = call_query(query, streamed).options
         if streamed:
-            plan = encoder.stream(**asked.options).plan(blank, options=own).plan
+            plan = encoder.stream(**asked.options).plan(zeros, options=own).plan
         else:
-            plan = encoder.plan(blank, **asked.options | own)
+            plan = encoder.plan(zeros, **asked.options | own)
         check_budget(plan)
-        self._query, self.plan = query, plan
+        self.query, self.plan = query, plan
         first = Turn(0, 0, 0, 1, True, 1, 1)
         self.pairing = frames.pairing(self.stated("", first) if streamed else plan.reports([""]))
 
 
-def blank_estimate(*shape: int) -> Channels:
-    return Channels((1, *shape), lambda *_: np.zeros((1, *shape), np.complex64))
+def blank(shape: tuple[int, ...]) -> Channels:
+    """All-zero channels, which take no memory."""
+    return Channels(shape, lambda start, stop: np.zeros((stop - start, *shape[1:]), np.complex64))
 
 
-def estimate_bytes(blank: Channels) -> int:
-    return 8 * math.prod(blank.shape)
+def estimate_bytes(estimate: Channels) -> int:
+    return 8 * math.prod(estimate.shape)
 
 
 def check_budget(plan: Plan) -> None:
@@ -120,3 +162,8 @@ def check_budget(plan: Plan) -> None:
         raise OptionError(
             f"A frame holds a report of up to {frames.MAX_BITS:,} bits, not {bits:,}."
         )
+
+
+def _noise(shape: tuple[int, ...], seed: int) -> np.ndarray:
+    parts = np.random.default_rng(seed).standard_normal((*shape, 2), np.float32)
+    return parts.view(np.complex64)[..., 0]

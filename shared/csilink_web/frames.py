@@ -73,7 +73,7 @@ def head(status: int, number: int, size: int) -> bytes:
     return HEAD.pack(MAGIC, VERSION, status, number, size)
 
 
-def fields(layout: struct.Struct, body: memoryview) -> tuple[tuple[int, ...], memoryview]:
+def fields(layout: struct.Struct, body: memoryview) -> tuple[Any, memoryview]:
     """Those at the start of a body, and what follows them."""
     _require(body, layout.size)
     return layout.unpack_from(body), body[layout.size :]
@@ -106,9 +106,9 @@ def csi_bytes(csi: Csi, row: int, has_precoder: bool = True) -> bytes:
     return indicators + csi.precoders[row, :, :, :rank].tobytes() + by_subband
 
 
-def pairing(reports: Reports) -> int:
-    """A check of all that both ends must agree on for one report. It is never 0."""
-    stated: tuple[Any, ...] = (
+def stated(reports: Reports) -> tuple[Any, ...]:
+    """All that both ends must agree on for one report."""
+    return (
         reports.pairing_id,
         reports.bits,
         reports.rank,
@@ -119,7 +119,11 @@ def pairing(reports: Reports) -> int:
         reports.stream and reports.stream.refresh,
         *(reports.ports or ()),
     )
-    return _check(stated)
+
+
+def pairing(reports: Reports) -> int:
+    """A check of that, which is never 0."""
+    return _check(stated(reports))
 
 
 def malformed(cause: str) -> ServiceError:
@@ -127,8 +131,8 @@ def malformed(cause: str) -> ServiceError:
 
 
 @lru_cache(maxsize=1024)
-def _check(stated: tuple[Any, ...]) -> int:
-    return zlib.crc32(" ".join(map(str, stated)).encode()) or 1
+def _check(values: tuple[Any, ...]) -> int:
+    return zlib.crc32(" ".join(map(str, values)).encode()) or 1
 
 
 def _require(body: memoryview, size: int) -> None:

@@ -1,7 +1,9 @@
 """Prometheus metrics. Workers share theirs through the folder PROMETHEUS_MULTIPROC_DIR."""
 
+import asyncio
 import math
 import os
+from bisect import bisect_left
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import cache
@@ -20,11 +22,12 @@ from csilink.link.csi import Csi
 SHARED_FOLDER = "PROMETHEUS_MULTIPROC_DIR"
 _REGISTRY = CollectorRegistry()
 _REQUESTS = Counter("csilink_requests", "Requests.", ["route", "status"], registry=_REGISTRY)
+_SECONDS = 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5, 30
 _LATENCY = Histogram(
     "csilink_request_seconds",
     "Time to answer a request.",
     ["route"],
-    buckets=(0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5, 30),
+    buckets=_SECONDS,
     registry=_REGISTRY,
 )
 _REPORTS = Counter("csilink_reports", "Reports encoded or decoded.", ["model"], registry=_REGISTRY)
@@ -68,23 +71,69 @@ _MOST_MODELS = 64
 _labelled: set[str] = set()
 
 
+class _Tally:
+    """Requests and reports are counted when the event loop's turn is over, and so delay no reply.
+
+    The requests of one turn are counted together, since each count is a write to a shared file.
+    """
+
+    def __init__(self) -> None:
+        self.requests: list[tuple[str, int, float]] = []
+        self.reports: list[tuple[Codec, Reports, Csi | None]] = []
+        self._loop: asyncio.AbstractEventLoop | None = None
+
+    def count_soon(self) -> None:
+        if self._loop is not (loop := asyncio.get_running_loop()):
+            self._loop = loop
+            loop.call_soon(self._count)
+
+    def _count(self) -> None:
+        requests, reports = self.requests, self.reports
+        self.requests, self.reports, self._loop = [], [], None
+        alike: dict[tuple[str, int, int], list[float]] = {}
+        for route, status, seconds in requests:
+            alike.setdefault((route, status, bisect_left(_SECONDS, seconds)), []).append(seconds)
+        for (route, status, bucket), times in alike.items():
+            _requests(route, status).inc(len(times))
+            # `observe` takes one value at a time.
+            (histogram := _latency(route))._sum.inc(sum(times))
+            histogram._buckets[bucket].inc(len(times))
+        for some in reports:
+            _count_reports(*some)
+
+
+_tally = _Tally()
+
+
 def count_request(route: str, status: int, seconds: float) -> None:
-    _requests(route, status).inc()
-    _latency(route).observe(seconds)
+    _tally.requests.append((route, status, seconds))
+    _tally.count_soon()
 
 
-def count_reports(codec: Codec, reports: Reports) -> None:
+def count_reports(codec: Codec, reports: Reports, csi: Csi | None = None) -> None:
+    """At the BS, with what they were read as."""
+    try:
+        _tally.count_soon()
+    except RuntimeError:  # This is a thread beside the event loop.
+        _count_reports(codec, reports, csi)
+    else:
+        _tally.reports.append((codec, reports, csi))
+
+
+def count_read(codec: Codec, reports: Reports, csi: Csi) -> None:
+    count_reports(codec, reports, csi)
+
+
+def _count_reports(codec: Codec, reports: Reports, csi: Csi | None) -> None:
+    """A precoder that is held from an earlier step has its quality counted only then."""
     due = reports.stream.due if reports.stream else None
     sent = len(reports) if due is None else sum(each(due, len(reports)))
     counts = sent, sum(map(len, reports)), codec.fallbacks(reports)
     for counter, count in zip(_counters(_label(codec)), counts, strict=True):
         if count:
             counter.inc(count)
-
-
-def count_read(codec: Codec, reports: Reports, csi: Csi) -> None:
-    """At the BS. A precoder that is held from an earlier step has its quality counted only then."""
-    count_reports(codec, reports)
+    if csi is None:
+        return
     if csi.fresh is not None and (stale := np.count_nonzero((csi.rank > 0) & ~csi.fresh)):
         _STALE.labels(_label(codec)).inc(int(stale))
     if csi.quality is not None:

@@ -16,11 +16,21 @@ from pydantic import (
 )
 
 from csilink.errors import OptionError, explain, quote
-from csilink.options import OPTIONS, Layout, Option, Options, StepOptions, StreamOptions, declared
+from csilink.options import (
+    Grouping,
+    Layout,
+    Option,
+    Options,
+    StepOptions,
+    StreamOptions,
+    UplinkOptions,
+    declared,
+)
 
 _PATTERNS = {int: "[0-9]+(,[0-9]+)*", float: "-?[0-9][0-9.,eE+-]*"}
 # The options that may change from call to call.
 FOR_A_STEP = StepOptions.__optional_keys__ - Layout.__optional_keys__
+_FOR_A_CALL = FOR_A_STEP | (UplinkOptions.__optional_keys__ - Layout.__optional_keys__)
 
 
 class Query(BaseModel):
@@ -32,7 +42,17 @@ class Query(BaseModel):
     @cached_property
     def options(self) -> dict[str, Any]:
         """Those that were given for the link."""
-        return {name: getattr(self, name) for name in self.model_fields_set & OPTIONS.keys()}
+        return self.among(StreamOptions)
+
+    @cached_property
+    def picks_codec(self) -> tuple[object, ...]:
+        """All of it that does."""
+        return self.model, self.panel, *sorted(self.among(Grouping).items())
+
+    def among(self, options: Any) -> dict[str, Any]:
+        """Those that were given, of a class of `csilink.options`."""
+        given = self.model_fields_set & options.__optional_keys__
+        return {name: getattr(self, name) for name in given}
 
 
 class SocketQuery(Query):
@@ -66,8 +86,9 @@ def _query(name: str, options: type, base: type[Query] = Query) -> type[Query]:
 
 
 EncodeQuery, StreamQuery = _query("EncodeQuery", Options), _query("StreamQuery", StreamOptions)
-# By whether the connection is a stream.
-OPEN_QUERIES = _query("Single", Options, SocketQuery), _query("Steps", StreamOptions, SocketQuery)
+# By whether the connection is a stream. A UE passes over the uplink's, so both ends take the same.
+_Sounded = _query("Sounded", UplinkOptions, SocketQuery)
+OPEN_QUERIES = _query("Single", Options, _Sounded), _query("Steps", StreamOptions, _Sounded)
 
 
 @lru_cache(maxsize=256)
@@ -80,11 +101,9 @@ def parse_query(query: bytes, kind: type[Query]) -> Query:
         raise OptionError(f"The query is wrong: {explain(error)}.") from None
 
 
-def call_options(query: bytes, streamed: bool) -> dict[str, Any]:
-    """Those of one call on the socket."""
-    if not query:
-        return {}
+def call_query(query: bytes, streamed: bool) -> Query:
+    """The options of one call on the socket."""
     asked = parse_query(query, OPEN_QUERIES[streamed])
-    if whole := asked.model_fields_set - FOR_A_STEP:
+    if whole := asked.model_fields_set - _FOR_A_CALL:
         raise OptionError(f"{quote(min(whole))} holds for a whole connection, and goes in OPEN.")
-    return asked.options
+    return asked

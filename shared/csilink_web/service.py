@@ -103,13 +103,10 @@ class Service(ABC):
         model.check_geometry(found := Panel.of(panel) if panel else None, None)
         return found
 
-    async def bind(self, asked: Query, channels: Channels) -> WarmCodec:
+    def bind(self, asked: Query, channels: Channels) -> Awaitable[WarmCodec]:
         """The codec for these channels."""
-        channels = channels.told(
-            **{name: asked.options.get(name) for name in Layout.__annotations__}
-        )
-        key = asked.model, asked.panel, channels.subbands, channels.subband_size, channels.shape[1:]
-        return await self.codecs.get(key, self._fitting, asked, channels)
+        key = asked.picks_codec, channels.shape[1:]
+        return self.codecs.get(key, self._fitting, asked, channels)
 
     def encoder_for(self, warm: WarmCodec, calibration: str | None) -> Encoder:
         """With the calibration of that ID, or "none"; by default with the service's first."""
@@ -154,7 +151,8 @@ class Service(ABC):
 
     def _fitting(self, asked: Query, channels: Channels) -> Codec:
         model = self.catalog.by_name(asked.model)
-        geometry = fit(channels, self.panel_for(model, asked.panel), model.subbands)
+        told = channels.told(**asked.among(Layout))
+        geometry = fit(told, self.panel_for(model, asked.panel), model.subbands)
         return model.codec_for(geometry.panel, geometry.subbands)
 
     async def _warm_up(self) -> None:

@@ -15,7 +15,7 @@ from csilink.formats.messages import split_message
 from csilink_web import frames
 from csilink_web.bodies import Reply, parse_object
 from csilink_web.calls import StreamEnd, StreamMessage
-from csilink_web.frame_end import FrameCall, FrameEnd, Opening, blank_estimate, estimate_bytes
+from csilink_web.frame_end import FrameCall, FrameEnd, Opening, blank, estimate_bytes
 from csilink_web.problems import HungUpError
 from csilink_web.queries import OPEN_QUERIES, parse_query
 from csilink_web.quotas import Claim, StreamClaim
@@ -24,7 +24,7 @@ from csilink_web.service import Service
 # Most requests are answered sooner, and so never pay for a task that watches their caller.
 _WATCH_AFTER_S = 0.05
 # A server buffers all that it is given, so a longer reply is given to it a piece at a time.
-_PIECE_BYTES, _SHORT_BYTES = 4 << 20, 1 << 14
+_PIECE_BYTES, SHORT_BYTES = 4 << 20, 1 << 14
 
 
 class Session:
@@ -77,33 +77,30 @@ class Session:
         (streamed, *shape), rest = frames.fields(frames.OPENING, body)
         if streamed > 1:
             raise frames.malformed(f"OPEN's first field is 0 or 1, and not {streamed}")
-        asked, blank = (
-            parse_query(frames.options(rest), OPEN_QUERIES[streamed]),
-            blank_estimate(*shape),
-        )
-        claim.check_body(estimate_bytes(blank))
+        asked = parse_query(frames.options(rest), OPEN_QUERIES[streamed])
+        claim.check_body(size := estimate_bytes(zeros := blank((1, *shape))))
         await service.warm.wait()
-        warm = await service.bind(asked, blank)
+        warm = await service.bind(asked, zeros)
         encoder = service.encoder_for(warm, getattr(asked, "calibration", None))
-        end = self._frame_end = service.frame_end(
-            Opening(asked, blank, bool(streamed), warm, encoder)
-        )
-        self._held.buffer_bytes = frames.SPARE_BYTES + estimate_bytes(blank)
+        opening = Opening(asked, zeros, bool(streamed), warm, encoder)
+        end = self._frame_end = service.frame_end(opening)
+        self._held.buffer_bytes = frames.SPARE_BYTES + size
         claim.state(*end.held())
-        await end.rehearse(claim)
+        await end.rehearse(claim, service.start)
         reply = frames.OPENED.pack(warm.codec.subbands, end.plan.request.longest, end.pairing)
         return reply, self._held.buffer_bytes
 
-    async def answer_frame(self, claim: Claim, kind: int, body: memoryview) -> bytes:
-        end = self._frame_end
-        if not (answer := end.kinds.get(kind)):
-            raise OptionError(end.expects)
+    def answer_frame(
+        self, claim: Claim, kind: int, body: memoryview, alone: bool
+    ) -> Awaitable[bytes]:
+        """`settle_frames` must follow, and can wait until the reply has left."""
+        if not (answer := self._frame_end.kinds.get(kind)):
+            raise OptionError(self._frame_end.expects)
         (ue, flag, ago), rest = frames.fields(frames.CALL, body)
-        try:
-            return await answer(FrameCall(claim, ue, flag, ago, rest))
-        finally:
-            if end.opening.streamed:
-                self._held.settle(*end.held())
+        return answer(FrameCall(claim, alone, ue, flag, ago, rest))
+
+    def settle_frames(self) -> None:
+        self._held.settle(*self._frame_end.held())
 
 
 async def read_body(claim: Claim, read: Callable[[], Awaitable[tuple[bytes, bool]]]) -> bytes:
@@ -153,7 +150,7 @@ def pieces(claim: Claim, reply: Reply) -> Iterator[tuple[bytes, bool]]:
 
     Of a reply that may have to wait for its caller, the claim keeps it and the copy of one piece.
     """
-    if (left := reply.size) > _SHORT_BYTES:
+    if (left := reply.size) > SHORT_BYTES:
         claim.keep(left + min(left, _PIECE_BYTES))
     for part in reply.parts if left > _PIECE_BYTES else [b"".join(reply.parts)]:
         for start in range(0, len(part), _PIECE_BYTES):

@@ -22,8 +22,9 @@ Result = TypeVar("Result")
 QUICK_S = 0.0025
 # Long enough to keep a batch's speed, and short enough that a hang-up is soon noticed.
 SLICE_S, SLICE_BYTES = 0.05, 32 << 20
-# The most work that quick items do in one call.
-_TOGETHER_S = 0.02
+# The most work on the event loop in one call: of quick items together, or of a routine frame.
+BRIEF_S = 0.02
+ONE_REPORT = [slice(0, 1)]
 
 
 class WorkThread:
@@ -85,23 +86,23 @@ class Dispatcher:
             return work(*arguments)
         return await self._threads[_decade(seconds)].run(partial(work, *arguments))
 
-    async def run_together(
+    def run_together(
         self, seconds: float, kind: Hashable, work: Callable[[list[Item]], list[Result]], item: Item
-    ) -> Result:
+    ) -> Awaitable[Result]:
         """As `run`, but quick items of one kind that arrive in one turn of the loop share a call.
 
         None waits for others to come. All of one kind must come with the same `work`.
         """
         if seconds > QUICK_S:
-            return (await self.run(seconds, work, [item]))[0]
+            return self.run(seconds, lambda: work([item])[0])
         loop = asyncio.get_running_loop()
-        if (waiting := self._waiting.get(kind)) is None or waiting.seconds > _TOGETHER_S:
+        if (waiting := self._waiting.get(kind)) is None or waiting.seconds > BRIEF_S:
             waiting = self._waiting[kind] = _Waiting()
             loop.call_soon(self._flush, kind, waiting, work)
         future: asyncio.Future[Result] = loop.create_future()
         waiting.items.append((item, future))
         waiting.seconds += seconds
-        return await future
+        return future
 
     async def drain(self) -> None:
         """Wait for the slices that have begun."""
@@ -125,8 +126,10 @@ class Job:
         self, dispatcher: Dispatcher, claim: Claim, reports: int, each: Cost, whole: bool = False
     ) -> None:
         self._dispatcher, self.seconds = dispatcher, reports * each.seconds
-        step = max(1, int(min(SLICE_S / each.seconds, SLICE_BYTES / each.working_bytes)))
-        self.slices = [slice(at, min(at + step, reports)) for at in range(0, reports, step)]
+        step, self.slices = 1, ONE_REPORT
+        if reports != 1:
+            step = max(1, int(min(SLICE_S / each.seconds, SLICE_BYTES / each.working_bytes)))
+            self.slices = [slice(at, min(at + step, reports)) for at in range(0, reports, step)]
         claim.work(self.seconds)
         if self.seconds > QUICK_S:
             if not whole:

@@ -84,7 +84,9 @@ int main(void)
             result = csilink_encode(&link, ue, data ? &estimate : NULL, options, &report, deadline);
         } else if (call == 'd') {
             memcpy(&report, data, sizeof report);
-            result = csilink_decode(&link, ue, &report, options, &csi, deadline);
+            const csilink_estimate uplink = {.samples = data + sizeof report};
+            result =
+                csilink_decode(&link, ue, &report, n[2] ? &uplink : NULL, options, &csi, deadline);
         } else if (call == 'l') {
             result = csilink_lost(&link, ue, (int)n[2], (uint32_t)n[3], deadline);
         } else if (call == 'x') {

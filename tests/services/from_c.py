@@ -90,8 +90,9 @@ class CLink:
         report = np.frombuffer(bytes.fromhex(answer.value[0]), REPORT).reshape(()).copy()
         return answer._replace(value=report)
 
-    def decode(self, report, ue=0, options=None, within_s=_PATIENT_S):
-        answer = self._call("d", report.tobytes(), options, within_s, ue)
+    def decode(self, report, ue=0, options=None, within_s=_PATIENT_S, uplink=b""):
+        data = report.tobytes() + bytes(uplink)
+        answer = self._call("d", data, options, within_s, ue, len(uplink))
         rank, cqi, fresh, quality, subbands, weights, by_subband = answer.value
         precoder = np.frombuffer(bytes.fromhex(weights[1:]), np.complex64)
         precoder = precoder.reshape(int(subbands), self._ports, int(rank))

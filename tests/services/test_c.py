@@ -190,6 +190,20 @@ def test_a_stream_is_pythons(whole_turns, ends, link, walk):
     assert bs.decode(report, ue_id).ok().rank == 0
 
 
+@pytest.mark.parametrize("stream", [False, True])
+def test_a_bs_may_add_its_own_estimate(stream, ends, link, walk):
+    (ue, bs), channel, uplink = ends, walk[0, 0], walk[1, 0].copy()
+    open_both(ends, link, stream, bits=20, uplink_snr_db=20)
+    encoder, decoder = Encoder.load(panel=PANEL), Decoder.load()
+    sender, receiver = (encoder.stream(), decoder.stream()) if stream else (encoder, decoder)
+    for level in (20, 20, -5):
+        expected = receiver.read(
+            sender.encode(channel, bits=20), uplink=uplink, uplink_snr_db=level
+        )
+        own = "uplink_snr_db=-5" if level < 0 else None
+        assert_same(bs.decode(ue.encode(channel).ok(), 0, own, uplink=uplink.data).ok(), expected)
+
+
 def test_a_refusal_names_its_cause_and_the_link_goes_on(ends, link, walk, http):
     (ue, bs), channel = ends, walk[0, 0]
     counted = partial(total, http, link[0], "csilink_requests_total", route="socket/encode")

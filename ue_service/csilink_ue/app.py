@@ -17,8 +17,7 @@ from csilink.formats.per_report import with_layers
 from csilink.link.plan import Plan
 from csilink.link.request import checked_options
 from csilink.metrics import layer_sgcs, mean_present
-from csilink_ue.batch import Encoded, encode_slice
-from csilink_ue.cost import plan_cost
+from csilink_ue.batch import Encoded, Prepared
 from csilink_ue.frames import FrameEncoder
 from csilink_ue.stream import Sending
 from csilink_ue.uplink import Uplink
@@ -40,6 +39,9 @@ from csilink_web.schemas import ChannelParts, Indicators, PrecoderParts
 from csilink_web.service import Operation, Service
 from csilink_web.settings import ServiceSettings
 from csilink_web.warm import warm_predictor
+
+# For so few, checking the options again would be much of the work, and what is kept is small.
+_FEW_REPORTS = 16
 
 
 class FeedbackReply(ReportsDocument, PrecoderParts):
@@ -99,26 +101,26 @@ class UeService(Service):
 
     async def encode(self, call: Call) -> Reply:
         """Channels to reports. The reply is what the BS's `/v1/decode` takes."""
-        plan, warm = await self._plan(call)
-        job = self.start(call.claim, len(plan.channels), plan_cost(warm, plan))
+        channels, prepared, _ = await self._prepare(call)
+        job = self.start(call.claim, channels.shape[0], prepared.cost)
         bitstrings = []
         for span in job.slices:
-            bitstrings += (await encode_slice(job, plan, span)).bitstrings
-        return json_reply(plan.reports(bitstrings).to_dict())
+            bitstrings += (await prepared.encode(job, channels, span)).bitstrings
+        return json_reply(prepared.plan.reports(bitstrings).to_dict())
 
     async def feedback(self, call: Call) -> Reply:
         """The whole link: the reports, the precoders that the BS made of them, and their SGCS."""
         if not self._uplink:
             detail = "This UE was given no BS to decode its reports. Start it with --bs-url."
             raise ServiceError(HTTPStatus.NOT_IMPLEMENTED, detail)
-        plan, warm = await self._plan(call)
-        count, layers = len(plan.channels), plan.request.layers
-        each = warm.with_reply(call.claim, count, plan_cost(warm, plan), layers, as_json=True)
+        channels, prepared, warm = await self._prepare(call)
+        plan, count, layers = prepared.plan, len(channels), prepared.plan.request.layers
+        each = warm.with_reply(call.claim, count, prepared.cost, layers, as_json=True)
         call.claim.codec(warm.codec)  # Even a quick job may wait long for the BS.
         job = self.start(call.claim, count, each)
         bitstrings, written, scores = [], [], []
         for span in job.slices:
-            encoded = await encode_slice(job, plan, span)
+            encoded = await prepared.encode(job, channels, span)
             part = plan.part(span.start, span.stop)
             precoders = await self._uplink.decode(warm.decoder, part.reports(encoded.bitstrings))
             bitstrings += encoded.bitstrings
@@ -131,7 +133,7 @@ class UeService(Service):
             fields["csi"] = found.indicators()
         return precoders_reply(written, fields | {"sgcs": scores})
 
-    async def _plan(self, call: Call) -> tuple[Plan, WarmCodec]:
+    async def _prepare(self, call: Call) -> tuple[Channels, Prepared, WarmCodec]:
         """Check all that can be checked without doing the work."""
         asked = parse_query(call.query, EncodeQuery)
         self.check_effort(asked.options.get("effort", 0))
@@ -139,9 +141,13 @@ class UeService(Service):
             channels = Channels.of(npy.loads(call.body))
         else:
             channels = await self.read_json(call.claim, call.body, parse_channels)
-        call.claim.reports(len(channels))
+        call.claim.reports(count := channels.shape[0])
         warm = await self.bind(asked, channels)
-        return warm.encoder.plan(channels, **asked.options), warm
+        if not (prepared := warm.known.get(key := (call.query, channels.shape))):
+            prepared = Prepared.of(warm, warm.encoder.plan(channels, **asked.options))
+            if count <= _FEW_REPORTS:
+                warm.keep(key, prepared)
+        return channels, prepared, warm
 
 
 def _score(plan: Plan, encoded: Encoded, precoders: np.ndarray) -> list[float]:

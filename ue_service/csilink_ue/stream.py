@@ -16,6 +16,7 @@ from csilink_web.metrics import count_reports
 from csilink_web.queries import FOR_A_STEP, Query
 from csilink_web.quotas import Claim
 from csilink_web.service import Service
+from csilink_web.work import Job
 
 _FOR_THE_WHOLE_STREAM = {*Query.model_fields, *StreamOptions.__optional_keys__} - FOR_A_STEP
 
@@ -44,9 +45,12 @@ class Sending(StreamEnd):
         sender, warm = self.bound or await self._start(channels)
         options = _overrides(fields.get("options", {}))
         step = sender.plan(channels, fields.get("ues"), fields.get("missing"), options)
-        return json_reply((await self.send(claim, sender, warm, step)).to_dict())
+        reports, _ = await self.send(claim, sender, warm, step)
+        return json_reply(reports.to_dict())
 
-    async def send(self, claim: Claim, sender: Sender, warm: WarmCodec, step: Step) -> Reports:
+    async def send(
+        self, claim: Claim, sender: Sender, warm: WarmCodec, step: Step
+    ) -> tuple[Reports, Job]:
         self._service.check_effort(step.plan.request.effort)
         predicts = any(step.predicts()) or any(step.missing)
         each = plan_cost(warm, step.plan, streamed=True, predicts=predicts)
@@ -55,7 +59,7 @@ class Sending(StreamEnd):
         reports = await job.run(sender.send, step)
         self.bound = sender, warm
         count_reports(warm.codec, reports)
-        return reports
+        return reports, job
 
     async def _start(self, channels: Channels) -> tuple[Sender, WarmCodec]:
         warm = await self._service.bind(self._asked, channels)

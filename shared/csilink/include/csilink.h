@@ -144,9 +144,11 @@ static inline csilink_result csilink_encode(csilink_link *link, uint64_t ue,
                                             const csilink_estimate *estimate, const char *options,
                                             csilink_report *report, int64_t deadline);
 
-/* At the BS. Give it those `options` of the UE's call that change bits, rank or fields. */
+/* At the BS. Give it those `options` of the UE's call that change bits, rank or fields.
+ * `uplink` is NULL, or a TDD BS's own estimate of the channel, which refines the weights. */
 static inline csilink_result csilink_decode(csilink_link *link, uint64_t ue,
-                                            const csilink_report *report, const char *options,
+                                            const csilink_report *report,
+                                            const csilink_estimate *uplink, const char *options,
                                             csilink_csi *csi, int64_t deadline);
 
 /* At a stream's UE: the BS's NACK, or with `lost` 0 its ACK, for the step `ago` before the last. */
@@ -387,39 +389,6 @@ static inline csilink_result csilink_impl_ready(csilink_link *link, int64_t dead
     return CSILINK_OK;
 }
 
-/* Begin a call's frame. `*end` is then where its body goes on. */
-static inline csilink_result csilink_impl_begin(csilink_link *link, uint64_t ue, int flag,
-                                                uint32_t ago, const char *options,
-                                                unsigned char **end, int64_t deadline)
-{
-    csilink_impl_call call;
-    csilink_result result;
-    if (options && strlen(options) > CSILINK_MAX_OPTIONS)
-        return csilink_impl_fail(link, CSILINK_INVALID,
-                                 "The options are over CSILINK_MAX_OPTIONS.");
-    if ((result = csilink_impl_ready(link, deadline)))
-        return result;
-    call.ue = ue;
-    call.flag = flag != 0;
-    call.ago = ago;
-    *end = csilink_impl_put(link->frame + CSILINK_IMPL_HEAD, &call, sizeof call);
-    return CSILINK_OK;
-}
-
-/* End it with the options, send it, and receive its reply. */
-static inline csilink_result csilink_impl_finish(csilink_link *link, int kind, unsigned char *end,
-                                                 const char *options, size_t *size,
-                                                 int64_t deadline)
-{
-    csilink_result result;
-    if (options)
-        end = csilink_impl_put(end, options, strlen(options));
-    result = csilink_impl_send(link, kind, end, deadline);
-    if (!result && (result = csilink_impl_receive(link, size, deadline)) == CSILINK_LATE)
-        csilink_impl_hang_up(link);
-    return result;
-}
-
 /* Write an estimate as float32 [frequency][rx][port][I, Q]. */
 static inline unsigned char *csilink_impl_gather(const csilink_link *link,
                                                  const csilink_estimate *from, unsigned char *to)
@@ -460,10 +429,42 @@ static inline unsigned char *csilink_impl_gather(const csilink_link *link,
     return (unsigned char *)out;
 }
 
-static inline int csilink_impl_is_estimate(const csilink_estimate *estimate)
+/* Begin a call's frame, with its estimate if it has one. `*end` is then where its body goes on. */
+static inline csilink_result csilink_impl_begin(csilink_link *link, uint64_t ue,
+                                                const csilink_estimate *estimate, int flag,
+                                                uint32_t ago, const char *options,
+                                                unsigned char **end, int64_t deadline)
 {
-    return estimate->samples &&
-           (estimate->type == CSILINK_FLOAT32 || estimate->type == CSILINK_INT16);
+    csilink_impl_call call;
+    csilink_result result;
+    if (options && strlen(options) > CSILINK_MAX_OPTIONS)
+        return csilink_impl_fail(link, CSILINK_INVALID,
+                                 "The options are over CSILINK_MAX_OPTIONS.");
+    if (estimate && (!estimate->samples || (unsigned)estimate->type > CSILINK_INT16))
+        return csilink_impl_fail(link, CSILINK_INVALID, "The estimate has no samples, or no type.");
+    if ((result = csilink_impl_ready(link, deadline)))
+        return result;
+    call.ue = ue;
+    call.flag = flag || estimate;
+    call.ago = ago;
+    *end = csilink_impl_put(link->frame + CSILINK_IMPL_HEAD, &call, sizeof call);
+    if (estimate)
+        *end = csilink_impl_gather(link, estimate, *end);
+    return CSILINK_OK;
+}
+
+/* End it with the options, send it, and receive its reply. */
+static inline csilink_result csilink_impl_finish(csilink_link *link, int kind, unsigned char *end,
+                                                 const char *options, size_t *size,
+                                                 int64_t deadline)
+{
+    csilink_result result;
+    if (options)
+        end = csilink_impl_put(end, options, strlen(options));
+    result = csilink_impl_send(link, kind, end, deadline);
+    if (!result && (result = csilink_impl_receive(link, size, deadline)) == CSILINK_LATE)
+        csilink_impl_hang_up(link);
+    return result;
 }
 
 /* Between the frames' order of bits and the caller's, either way. */
@@ -535,12 +536,8 @@ static inline csilink_result csilink_encode(csilink_link *link, uint64_t ue,
     uint32_t length;
     csilink_result result;
     memset(report, 0, sizeof *report);
-    if (estimate && !csilink_impl_is_estimate(estimate))
-        return csilink_impl_fail(link, CSILINK_INVALID, "The estimate has no samples, or no type.");
-    if ((result = csilink_impl_begin(link, ue, estimate != NULL, 0, options, &end, deadline)))
+    if ((result = csilink_impl_begin(link, ue, estimate, 0, 0, options, &end, deadline)))
         return result;
-    if (estimate)
-        end = csilink_impl_gather(link, estimate, end);
     if ((result = csilink_impl_finish(link, CSILINK_IMPL_ENCODE, end, options, &size, deadline)))
         return result;
     body = link->frame + CSILINK_IMPL_HEAD;
@@ -553,7 +550,8 @@ static inline csilink_result csilink_encode(csilink_link *link, uint64_t ue,
 }
 
 static inline csilink_result csilink_decode(csilink_link *link, uint64_t ue,
-                                            const csilink_report *report, const char *options,
+                                            const csilink_report *report,
+                                            const csilink_estimate *uplink, const char *options,
                                             csilink_csi *csi, int64_t deadline)
 {
     const size_t bytes = ((size_t)report->length + 7) / 8;
@@ -566,7 +564,7 @@ static inline csilink_result csilink_decode(csilink_link *link, uint64_t ue,
     csi->cqi = -1;
     if (report->length > CSILINK_MAX_BITS)
         return csilink_impl_fail(link, CSILINK_INVALID, "The report is over CSILINK_MAX_BITS.");
-    if ((result = csilink_impl_begin(link, ue, 0, 0, options, &end, deadline)))
+    if ((result = csilink_impl_begin(link, ue, uplink, 0, 0, options, &end, deadline)))
         return result;
     end = csilink_impl_put(end, report, CSILINK_IMPL_REPORT);
     csilink_impl_copy_bits(link, end, report->bits, bytes);
@@ -596,7 +594,7 @@ static inline csilink_result csilink_impl_tell(csilink_link *link, int kind, uin
 {
     unsigned char *end = NULL;
     size_t size = 0;
-    csilink_result result = csilink_impl_begin(link, ue, flag, ago, NULL, &end, deadline);
+    csilink_result result = csilink_impl_begin(link, ue, NULL, flag, ago, NULL, &end, deadline);
     if (result || (result = csilink_impl_finish(link, kind, end, NULL, &size, deadline)))
         return result;
     return size ? csilink_impl_garbled(link) : CSILINK_OK;

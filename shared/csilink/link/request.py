@@ -77,7 +77,7 @@ class Request:
         each = {name: values[rows] for name, values in self.each.items()}
         return Request(self.header, self.effort, each)
 
-    @property
+    @cached_property
     def kind(self) -> Hashable:
         """Requests of one kind can be joined, whatever their values."""
         return self.header, self.effort, frozenset(self.each)

@@ -8,6 +8,7 @@ import struct
 from collections.abc import Awaitable
 from typing import Any, cast
 
+from starlette.types import Scope
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 from uvicorn.protocols.websockets.websockets_sansio_impl import WebSocketsSansIOProtocol
 from websockets.frames import Frame, Opcode
@@ -15,6 +16,7 @@ from websockets.frames import Frame, Opcode
 from csilink_web.problems import HungUpError
 
 CONNECTION = "csilink.connection"
+_WHOLE_REPLY = b"HTTP/1.1 200 OK\r\n%scontent-length: %d\r\ncontent-type: %s\r\n\r\n%s"
 # RFC 6455, 5.2: bits of a frame's first two bytes, and the widths of a length that follows them.
 _FINAL, _CONTROL, _MASKED = 0x80, 0x08, 0x80
 _LENGTH_BYTES, _MASK_BYTES, _LONGEST_CONTROL = {126: 2, 127: 8}, 4, 125
@@ -28,6 +30,23 @@ class HttpConnection(HttpToolsProtocol):
     @property
     def has_whole_body(self) -> bool:
         return not self.cycle.more_body
+
+    def send_whole(self, scope: Scope, media_type: bytes, body: bytes) -> bool:
+        """Send a short reply in one write, where ASGI takes two; unless anything is unusual."""
+        cycle = self.cycle
+        if (
+            cycle.scope is not scope
+            or cycle.disconnected
+            or not cycle.keep_alive
+            or self.flow.write_paused
+        ):
+            return False
+        usual = b"".join([b"%s: %s\r\n" % header for header in cycle.default_headers])
+        self.transport.write(_WHOLE_REPLY % (usual, len(body), media_type, body))
+        cycle.response_started = cycle.response_complete = True
+        cycle.message_event.set()
+        cycle.on_response()
+        return True
 
     async def drain(self, timeout_s: float) -> None:
         if self.flow.write_paused:

@@ -20,9 +20,10 @@ from csilink_web.metrics import count_request
 from csilink_web.problems import HUNG_UP, HungUpError, unavailable
 from csilink_web.quotas import Claim
 from csilink_web.service import Operation, Service
-from csilink_web.session import Session, pieces, read_body, unless_hung_up
+from csilink_web.session import SHORT_BYTES, Session, pieces, read_body, unless_hung_up
 
 _NPY, _JSON = npy.MEDIA_TYPE.encode(), JSON.encode()
+_OK = HTTPStatus.OK.value
 
 
 class HttpDoor:
@@ -46,7 +47,8 @@ class HttpDoor:
             await send(message)
 
         try:
-            await self._answer(self._operations.get(path), scope, receive, watched_send)
+            if await self._answer(self._operations.get(path), scope, receive, watched_send):
+                status = _OK
         except HungUpError:
             status = HUNG_UP
         except (Exception, asyncio.CancelledError) as error:
@@ -63,7 +65,8 @@ class HttpDoor:
 
     async def _answer(
         self, operation: Operation | None, scope: Scope, receive: Receive, send: Send
-    ) -> None:
+    ) -> bool:
+        """True if it was the service's own reply, and no page."""
         self._access.check(scope, headers := dict(scope["headers"]))
         claim = Claim(self.service.quotas)
         claim.check_body(int(headers.get(b"content-length", 0)))
@@ -74,7 +77,8 @@ class HttpDoor:
 
         with claim:
             if operation is None or scope["method"] != "POST":
-                return await self._pages(scope, receive, send)
+                await self._pages(scope, receive, send)
+                return False
             is_npy = _NPY in headers.get(b"content-type", b"").lower()
             wants_npy = _NPY in headers.get(b"accept", b"").lower()
             connection: HttpConnection | None = scope.get("state", {}).get(CONNECTION)
@@ -83,12 +87,16 @@ class HttpDoor:
             reply = await unless_hung_up(operation.answer(call), hang_up)
             del body, call
             media_type = _NPY if reply.is_binary else _JSON
-            head = [(b"content-length", b"%d" % reply.size), (b"content-type", media_type)]
+            short = (size := reply.size) <= SHORT_BYTES and b"".join(reply.parts)
+            if short and connection and connection.send_whole(scope, media_type, short):
+                return True
+            head = [(b"content-length", b"%d" % size), (b"content-type", media_type)]
             await send({"type": "http.response.start", "status": 200, "headers": head})
             for piece, more in pieces(claim, reply):
                 await send({"type": "http.response.body", "body": piece, "more_body": more})
                 if connection:
                     await connection.drain(self._settings.body_timeout_s)
+        return True
 
     async def _read(self, claim: Claim, receive: Receive, has_arrived: bool) -> bytes:
         async def read() -> tuple[bytes, bool]:

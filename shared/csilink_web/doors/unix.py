@@ -19,7 +19,9 @@ from csilink_web.service import Service
 from csilink_web.session import Session
 
 _ROUTES = {kind.value: f"socket/{kind.name.lower()}" for kind in Kind}
-_OK = HTTPStatus.OK.value
+_OK, _FAILED = HTTPStatus.OK.value, HTTPStatus.INTERNAL_SERVER_ERROR.value
+# Those whose frames have arrived in this turn of the event loop, and have not been taken up.
+_waiting: set["FrameConnection"] = set()
 
 
 class AnyConnection(HttpConnection):
@@ -40,7 +42,7 @@ class FrameConnection(asyncio.BufferedProtocol):
     """
 
     def __init__(self, service: Service, server: ServerState) -> None:
-        self._session, self._server = Session(service), server
+        self._session, self._quotas, self._server = Session(service), service.quotas, server
         self._loop, self._idle_s = asyncio.get_running_loop(), service.settings.stream_idle_s
         self._buffer, self._filled = _buffer(frames.SPARE_BYTES), 0
         # The frame in hand: its kind, its number, and where it ends once its head has come.
@@ -59,6 +61,7 @@ class FrameConnection(asyncio.BufferedProtocol):
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._server.connections.discard(cast(Any, self))
+        _waiting.discard(self)
         self._timer.cancel()
         self._task.cancel()
 
@@ -82,6 +85,7 @@ class FrameConnection(asyncio.BufferedProtocol):
             count_request(self._route, self._refuse(error), 0.0)
             return self._transport.close()
         if self._filled == self._end:
+            _waiting.add(self)
             self._arrived.set_result(None)
 
     def _read_head(self) -> None:
@@ -110,12 +114,14 @@ class FrameConnection(asyncio.BufferedProtocol):
     async def _exchange(self) -> bool:
         """Answer the next frame, and say whether the connection can go on."""
         await self._arrived
+        _waiting.discard(self)
+        alone = not (_waiting or self._quotas.requests)
         started, status, session = time.perf_counter(), HUNG_UP, self._session
         try:
             with session.claim() as claim:
                 body = self._buffer[HEAD.size : self._end]
                 if self._is_open:
-                    reply = await session.answer_frame(claim, self._kind, body)
+                    reply = await session.answer_frame(claim, self._kind, body, alone)
                 elif self._kind == Kind.OPEN:
                     reply, longest = await session.open_frames(claim, body)
                     self._buffer, self._is_open = _buffer(longest), True
@@ -130,10 +136,12 @@ class FrameConnection(asyncio.BufferedProtocol):
         finally:
             self._replied_at = time.perf_counter()
             count_request(self._route, status, self._replied_at - started)
+        if self._is_open:
+            session.settle_frames()
         self._filled = self._end = 0
         self._arrived = self._loop.create_future()
         # After a failure, nothing says how far the step had come.
-        return self._is_open and status != HTTPStatus.INTERNAL_SERVER_ERROR
+        return self._is_open and status != _FAILED
 
     def _reply(self, status: int, body: bytes) -> int:
         if not self._transport.is_closing():
