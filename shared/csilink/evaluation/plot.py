@@ -1,10 +1,12 @@
 """An evaluation as a picture: SGCS against bits, and how it is distributed or moves."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from itertools import cycle
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.colors import to_hex, to_rgb
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter, ScalarFormatter
 
@@ -13,6 +15,22 @@ from csilink.evaluation.results import CurvePoint, Result, Summary
 from csilink.evaluation.tally import Tally
 
 _CURVE_POINTS = 1000
+# A stream is drawn with so many points at most.
+_TIME_POINTS = 100
+# By the start of a family's name. The first that fits counts.
+_COLOURS = {
+    "universal": "tab:blue",
+    "etype2": "tab:orange",
+    "doppler": "tab:red",
+    "type1b": "tab:cyan",
+    "type1": "tab:green",
+    "adapted-etype2": "tab:brown",
+    "beam": "tab:gray",
+    "paper": "tab:purple",
+    "urban": "tab:pink",
+    "srs": "black",
+}
+_SPARE_COLOURS = "tab:olive", "teal", "magenta", "gold", "darkgreen", "maroon", "indigo"
 
 
 def draw(summary: Summary, tally: Tally, shown: Sequence[int]) -> Figure:
@@ -24,22 +42,25 @@ def draw(summary: Summary, tally: Tally, shown: Sequence[int]) -> Figure:
     for index, result in enumerate(results):
         families[result.family].append(index)
     figure = Figure(figsize=(11, 4.2), layout="constrained")
-    by_bits, spread = figure.subplots(1, 2)
+    (by_bits, spread), colour = figure.subplots(1, 2), colours(families)
     for family, members in families.items():
         own: list[Result | CurvePoint] = [results[index] for index in members]
         if summary.stream and family.startswith("etype2-"):
             own += summary.etype2_curve
         points = sorted((one.mean_bits, one.sgcs if one.gets is None else one.gets) for one in own)
-        (line,) = by_bits.plot(*zip(*points, strict=True), "o-", markersize=4, label=family)
+        by_bits.plot(
+            *zip(*points, strict=True), "o-", color=colour[family], markersize=4, label=family
+        )
         nearest = min(
             members, key=lambda index: abs(results[index].mean_bits - results[0].mean_bits)
         )
         label = f"{results[nearest].model}, {results[nearest].mean_bits:.0f} bits"
-        spread.plot(
-            *_curve(tally, shown[nearest], bool(summary.stream)),
-            color=line.get_color(),
-            label=label,
+        curve = (
+            over_time(tally.over_time[shown[nearest]], results[nearest].every or 1)
+            if summary.stream
+            else _distribution(tally, shown[nearest])
         )
+        spread.plot(*curve, color=colour[family], label=label)
     label_bits_and_sgcs(by_bits)
     if summary.auto_rank:
         by_bits.set(ylabel="Mean rate that is got, bit/s/Hz")
@@ -58,12 +79,31 @@ def draw(summary: Summary, tally: Tally, shown: Sequence[int]) -> Figure:
     return figure
 
 
-def _curve(tally: Tally, scheme: int, over_time: bool) -> tuple[np.ndarray, np.ndarray]:
-    """Mean SGCS at each step, or else the share of channels below each SGCS."""
-    if over_time:
-        return np.arange(tally.over_time.shape[1]), tally.over_time[scheme]
+def over_time(scores: np.ndarray, every: int) -> tuple[np.ndarray, np.ndarray]:
+    """Steps and their SGCS, as means over whole reporting periods, which leave no sawtooth."""
+    width = min(every * -(-len(scores) // (every * _TIME_POINTS)), len(scores))
+    steps = np.arange(len(scores) // width * width).reshape(-1, width)
+    return steps.mean(axis=1), scores[steps].mean(axis=1)
+
+
+def _distribution(tally: Tally, scheme: int) -> tuple[np.ndarray, np.ndarray]:
+    """The share of channels below each SGCS."""
     below = tally.histograms[scheme, -1].reshape(_CURVE_POINTS, -1).sum(axis=1).cumsum()
     return np.arange(1, _CURVE_POINTS + 1) / _CURVE_POINTS, below / tally.scored
+
+
+def colours(families: Iterable[str]) -> dict[str, str]:
+    """Each family's, by its kind: the same in every plot, on any panel. Others take spare ones.
+
+    Single reports are paler than their stream, and reports that are fused with the SRS are darker.
+    """
+    spare, found = cycle(_SPARE_COLOURS), {}
+    for family in sorted(families):
+        kinds = (own for kind, own in _COLOURS.items() if family.startswith(kind))
+        rgb = np.array(to_rgb(next(kinds, None) or next(spare)))
+        rgb = (1 + rgb) / 2 if family.endswith("-single") else rgb
+        found[family] = to_hex(tuple(rgb / 2 if family.endswith("+srs") else rgb))
+    return found
 
 
 def finish(axes: Axes) -> None:
