@@ -7,6 +7,7 @@ import numpy as np
 from sionna.phy import config
 from sionna.phy.channel import gen_single_sector_topology
 from sionna.phy.channel.tr38901 import PanelArray, RMa, UMa, UMi
+from sionna.sys import gen_tr38901_multicell_topology
 from tqdm import tqdm
 
 from csilink_data.band import DRAWN_HZ
@@ -21,12 +22,16 @@ _BATCH = 256
 
 
 class Scenario(NamedTuple):
-    """`version` picks the report's tables. Those of 19.2 have far narrower departure angles."""
+    """`version` picks the report's tables. Those of 19.2 have far narrower departure angles.
+
+    `walls` lose "low" or "high", from 6 GHz up. Under that, Sionna gives every wall 20 dB.
+    """
 
     name: str
     site_distance_m: float
     carrier_hz: float = DRAWN_HZ
     version: str = "16.1"
+    walls: str = "low"
 
 
 def drop(scenario: Scenario, links: int, seed: int) -> Rays:
@@ -42,6 +47,30 @@ def drop(scenario: Scenario, links: int, seed: int) -> Rays:
     rays = Rays.concatenate(parts)[:links]
     rays.site[:] = np.arange(links)
     return rays
+
+
+def drop_network(
+    scenario: Scenario, rings: int, per_sector: int, seed: int
+) -> tuple[Rays, np.ndarray]:
+    """The links of each UE to every sector in turn, and whether each UE is indoors.
+
+    So many `rings` of sites lie around the first, and a UE sees the nearest image of each site.
+    """
+    config.seed = seed
+    model, rng = _model(scenario), np.random.default_rng(seed)
+    topology = gen_tr38901_multicell_topology(
+        scenario.name, 1, per_sector, scenario.carrier_hz, rings, isd=scenario.site_distance_m
+    )
+    model.set_topology(*topology)
+    indoors = topology[5][0].cpu().numpy()
+    rays = sample_rays(model, rng)
+    rays = rays[np.arange(len(rays)).reshape(-1, len(indoors)).T.ravel()]
+    # Sionna's UEs all face one way.
+    bearing = rng.uniform(-np.pi, np.pi, len(indoors)).repeat(len(rays) // len(indoors))
+    rays.aoa[:] = (rays.aoa - bearing[:, None, None].astype(np.float32) + np.pi) % (
+        2 * np.pi
+    ) - np.pi
+    return rays, indoors
 
 
 def drop_outdoors(links: int, seed: int) -> Rays:
@@ -68,7 +97,7 @@ def drop_outdoors(links: int, seed: int) -> Rays:
 
 
 def sample_rays(model: Any, rng: np.random.Generator) -> Rays:
-    """Steps 4 to 10 of clause 7.5, for a Sionna model whose topology has one link a batch entry.
+    """Steps 4 to 10 of clause 7.5, for every link (batch, BS, UE) of a Sionna model's topology.
 
     Sionna's own call would go on to sum the rays for one array, which takes far longer.
     """
@@ -76,7 +105,7 @@ def sample_rays(model: Any, rng: np.random.Generator) -> Rays:
     found = model._ray_sampler(large_scale)
 
     def each(tensor: Any) -> np.ndarray:
-        return tensor.cpu().numpy()[:, 0, 0]
+        return tensor.flatten(0, 2).cpu().numpy()
 
     power, delay_ns = each(found.powers), each(found.delays) * 1e9
     links, count = power.shape
@@ -91,7 +120,7 @@ def sample_rays(model: Any, rng: np.random.Generator) -> Rays:
     table[4, :, 0, 0] = np.sqrt(rician / (1 + rician))
     table[4, :, diffuse] = np.sqrt(power / (1 + rician[:, None]) / RAYS)[..., None]
     table[5, :, diffuse] = each(found.xpr) ** -0.5
-    table[0] -= scenario.bs_orientations.cpu().numpy()[:, :1, :1]
+    table[0] -= each(scenario.bs_orientations[..., :1].expand_as(scenario.los))[:, None, None]
     table[0] = (table[0] + np.pi) % (2 * np.pi) - np.pi
     delays = np.zeros((links, CLUSTERS))
     delays[:, diffuse] = np.where(power > 0, delay_ns, 0)
@@ -128,7 +157,7 @@ def _model(scenario: Scenario) -> Any:
     element = PanelArray(1, 1, "single", "V", "omni", scenario.carrier_hz)
     kind = {"uma": UMa, "umi": UMi, "rma": RMa}[scenario.name]
     # Rural buildings have one model of their walls' loss, and so no choice.
-    walls = [] if kind is RMa else ["low"]
+    walls = [] if kind is RMa else [scenario.walls]
     return kind(
         scenario.carrier_hz, *walls, element, element, "downlink", spec_version=scenario.version
     )

@@ -17,11 +17,11 @@ from csilink_data.rays import Rays
 _SECTORS, _UES_PER_SECTOR = 36, 7
 
 
-def drop(links: int, seed: int) -> Rays:
+def drop(links: int, seed: int, carrier_hz: float = DRAWN_HZ) -> Rays:
     """Drop UEs all over the office. Each is served by the sector of its nearest site."""
     config.seed = seed
-    element = PanelArray(1, 1, "single", "V", "omni", DRAWN_HZ)
-    model = InH(DRAWN_HZ, element, element, "downlink", "open", spec_version="16.1")
+    element = PanelArray(1, 1, "single", "V", "omni", carrier_hz)
+    model = InH(carrier_hz, element, element, "downlink", "open", spec_version="16.1")
     rng, parts, batch = np.random.default_rng(seed), [], _SECTORS * _UES_PER_SECTOR
     for _ in tqdm(range(0, links, batch), desc="indoor", unit_scale=batch, leave=False):
         model.set_topology(*_served_links())

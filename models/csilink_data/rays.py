@@ -122,6 +122,12 @@ class Rays(ByLink):
         shape = links, len(frequencies), -1, ue.ports, antennas.panel.ports
         return np.ascontiguousarray(channels.reshape(shape).swapaxes(1, 2))
 
+    def mean_power(self, antennas: Antennas) -> np.ndarray:
+        """Of an entry of each link's channel, over its fading, and with `gain_db`: (link,)."""
+        ports = _port_gain(antennas, self.aod.astype(np.float32), self.zod.astype(np.float32))
+        rays = np.square(abs(self._polarised(antennas))).mean(axis=(3, 4))
+        return (rays * ports**2).sum(axis=(1, 2)) * 10 ** (self.gain_db.astype(float) / 10)
+
     def augmented(self, rng: np.random.Generator) -> Self:
         """Other drops of the same geometry: fresh phases and headings, mirrored at random."""
         links = len(self)
@@ -145,7 +151,9 @@ class Rays(ByLink):
         return slanted.reshape(*matrix.shape[:-1], -1)
 
 
-def wavelengths(kmh: float | np.ndarray, seconds: np.ndarray, carrier_hz: float) -> np.ndarray:
+def wavelengths(
+    kmh: float | np.ndarray, seconds: float | np.ndarray, carrier_hz: float
+) -> np.ndarray:
     """How far a UE moves in these times; `kmh` may be one for each link."""
     return np.multiply.outer(np.asarray(kmh) / 3.6, seconds) * (carrier_hz / LIGHT_M_PER_S)
 

@@ -10,6 +10,7 @@ from csilink.channel.noise import unit_power
 from csilink.errors import OptionError
 from csilink.panel import Panel
 from csilink_data import clusters
+from csilink_data.band import DRAWN_HZ
 from csilink_data.clusters import Clusters
 from csilink_data.paths import Paths
 from csilink_data.rays import Antennas, Rays
@@ -97,10 +98,23 @@ def make(
         from csilink_data import macro
 
         return macro.drop(links, seed, DROPPED[name][2])
-    return _rays(name, links, seed, delay_spread_ns or DELAY_SPREAD_NS)
+    return draw(name, links, seed, delay_spread_ns or DELAY_SPREAD_NS)
 
 
-def _rays(name: str, links: int, seed: int, delay_spread_ns: float) -> Rays:
+def check_carrier(carrier_hz: float) -> None:
+    if not 0.5e9 <= carrier_hz <= 100e9:
+        raise OptionError(f"TR 38.901 holds from 0.5 to 100 GHz, and not at {carrier_hz / 1e9:g}.")
+
+
+def draw(
+    name: str,
+    links: int,
+    seed: int,
+    delay_spread_ns: float = DELAY_SPREAD_NS,
+    carrier_hz: float = DRAWN_HZ,
+) -> Rays:
+    """One of the `RAY_SCENES`."""
+    check_carrier(carrier_hz)
     # Mixed with the name, so that no set repeats the drops of another, or of a training run.
     seed = int(np.random.default_rng([seed, *name.encode()]).integers(2**31))
     if name in DELAY_LINES:
@@ -110,11 +124,11 @@ def _rays(name: str, links: int, seed: int, delay_spread_ns: float) -> Rays:
     if name == "indoor":
         from csilink_data import indoor
 
-        return indoor.drop(links, seed)
+        return indoor.drop(links, seed, carrier_hz)
     from csilink_data import drops
 
     scenario, site_distance_m, version = DROPPED[name]
-    return drops.drop(drops.Scenario(scenario, site_distance_m, version=version), links, seed)
+    return drops.drop(drops.Scenario(scenario, site_distance_m, carrier_hz, version), links, seed)
 
 
 def antennas(name: str, panel: Panel) -> Antennas:
