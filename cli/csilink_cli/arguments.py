@@ -235,7 +235,7 @@ class Calibrate(Command, FileOptions):
 
 
 class Simulate(Command, FileOptions, Coding):
-    """Simulate one cell, for the throughput of each scheme."""
+    """Simulate the throughput of a cell or a network."""
 
     extras = ("data",)
 
@@ -245,29 +245,57 @@ class Simulate(Command, FileOptions, Coding):
     model: Annotated[tuple[str, ...], text("MODEL", f"{MODEL}; may be repeated")] = ()
     bits: Annotated[
         tuple[Numbers, ...],
-        text("N,N", "budgets, with rank and CQI (default: 32,64,128)", parser=Numbers),
+        text("N,N", "a period's, with rank and CQI (default: 32,64,128)", parser=Numbers),
     ] = ()
-    no_baselines: Annotated[
-        bool, Option("--no-baselines", help="leave out eType II and the Doppler codebook")
+    no_baselines: Annotated[bool, Option("--no-baselines", help="leave out the codebooks")] = False
+    search: Annotated[
+        bool, Option("--search", help="find each scheme's best period and combination")
     ] = False
+    every: Annotated[
+        int | None, number(1, MAX_EVERY, "the models report N times the bits at every Nth period")
+    ] = None
+    network: Annotated[
+        bool, Option("--network", help="cells that interfere, in place of a lone one")
+    ] = False
+    sites: Annotated[int | None, text("N", "of three cells each: 1, 7 (default) or 19")] = None
+    load: Annotated[
+        float | None, number(5, 90, "files in place of full buffers, to fill this % of slots")
+    ] = None
+    files_per_s: Annotated[float | None, text("N", "or so many files a second in each cell")] = None
+    file_kb: Annotated[int | None, number(1, 100_000, "a file's size (default: 500)")] = None
+    bs_dbm: Annotated[float | None, number(0, 80, "a cell's power (default: 41 in 10 MHz)")] = None
+    carrier_ghz: Annotated[float | None, number(0.5, 100, "without a file (default: 2)")] = None
+    slot_ms: Annotated[float, text("N", "1 or 0.5")] = 1.0
+    calibration: CalibrationFile = None
+    truth: Annotated[Path | None, text("FILE", "the true channels, if FILE holds estimates")] = None
+    truth_key: Annotated[str | None, text("NAME", "their array, in that file or else in FILE")] = (
+        None
+    )
     mode: Annotated[Literal["su", "mu"], text("su|mu", "one UE a slot, or zero-forcing")] = "mu"
-    max_rank: Annotated[int | None, number(1, 4, "default: 4 for su, 1 for mu")] = None
-    ues: Annotated[int, number(1, 128, "in a drop")] = 16
-    drops: Annotated[int | None, number(2, 1000, "default: 8, or all of a file")] = None
+    max_rank: Annotated[
+        int | None, number(1, 4, "default: 4 for su; for mu 1, or 2 in a network")
+    ] = None
+    ues: Annotated[int | None, number(1, 128, "in a cell (default: 16, or 10 in a network)")] = None
+    drops: Annotated[
+        int | None, number(2, 1000, "default: 8, 6 of a network, or all of a file")
+    ] = None
     scene: Annotated[
         Literal["uma", "uma-19.2", "umi", "rma", "indoor"] | None,
         text("NAME", "without a file: uma (default), uma-19.2, umi, rma or indoor"),
     ] = None
-    kmh: Annotated[float | None, number(0, 500, "without a file: the UEs' speed (default: 3)")] = (
-        None
-    )
-    ms: Annotated[int | None, number(1, 10**6, "of a drop (default: 60 periods, or a file's)")] = (
-        None
-    )
+    kmh: Annotated[
+        float | None, number(0, 500, "the UEs' speed (default: 3; in a network, 30 outdoors)")
+    ] = None
+    ms: Annotated[
+        int | None,
+        number(1, 10**6, "of a drop (default: 120 periods, 2400 with a load, or a file's)"),
+    ] = None
     step_ms: Annotated[
         int | None, number(1, 320, "between channels; a file needs it (default without one: 1)")
     ] = None
-    subband_khz: Annotated[float, number(180, 100_000, "how wide each is")] = 720.0
+    subband_khz: Annotated[
+        float | None, number(180, 100_000, "how wide each is (default: 720, or 1440 at 0.5 ms)")
+    ] = None
     snr_db: Annotated[float | None, number(-50, 80, "of the median link (default: 10)")] = None
     noise_power: Annotated[float | None, text("N", "or the noise, in the channels' units")] = None
     pilot_db: Annotated[float, number(-50, 100, "the estimates' SNR over the link's")] = 6.0
@@ -279,6 +307,10 @@ class Simulate(Command, FileOptions, Coding):
     loss: Annotated[float, number(0, 1, "the share of reports that are lost")] = 0.0
     no_predict: Annotated[bool, Option("--no-predict", help="report the present channel")] = False
     seed: Annotated[int, number(0, 2**31, "of the drops and all draws")] = 0
+    workers: Annotated[int | None, number(1, 256, "processes (default: one a core)")] = None
+    resume: Annotated[Path | None, text("DIR", "keep finished drops here, and go on from them")] = (
+        None
+    )
     json: Json = False
     plot: Annotated[Path | None, text("FILE", "draw it, as .png, .pdf or .svg")] = None
 

@@ -4,10 +4,33 @@ import numpy as np
 
 from csilink.errors import counted
 from csilink_sim.links import Links
+from csilink_sim.network import INDOOR_KMH, OUTDOOR_KMH, Network
 from csilink_sim.settings import RunSettings
 
 
-def assumptions(links: Links, settings: RunSettings, powers: np.ndarray) -> list[str]:
+def network_assumptions(network: Network, settings: RunSettings) -> list[str]:
+    """Sentences, each with the option that changes it."""
+    speeds = f"UEs indoors move at {INDOOR_KMH:g} km/h, and the others at {OUTDOOR_KMH:g}"
+    if network.kmh is not None:
+        speeds = f"All UEs move at {network.kmh:g} km/h"
+    traffic = f"A cell has {counted(settings.ues, 'UE')} in the mean (--ues), with full buffers."
+    if settings.files:
+        traffic = (
+            f"A cell gets {settings.files_per_s:g} files of {settings.file_kb} kB a second, each "
+            "for a new UE (--load, --files-per-s, --file-kb)."
+        )
+    return [
+        f"A cell sends {network.power_dbm:.1f} dBm (--bs-dbm) on "
+        f"{network.subbands * network.subband_khz / 1000:g} MHz (--subband-khz), in slots of "
+        f"{settings.slot_ms:g} ms (--slot-ms). A UE's noise is {network.noise_dbm:.1f} dBm.",
+        f"{speeds} (--kmh).",
+        traffic,
+        f"The UEs' estimates have {settings.pilot_db:g} dB more SNR than their SINR under full "
+        "load (--pilot-db).",
+    ]
+
+
+def cell_assumptions(links: Links, settings: RunSettings, powers: np.ndarray) -> list[str]:
     """Sentences, each with the option that changes it. `powers` are those of the links in use."""
     time = f"Each link has {counted(links.steps, 'channel')}, {links.step_ms} ms apart (--step-ms)."
     if links.step_ms > 1:
@@ -24,12 +47,17 @@ def assumptions(links: Links, settings: RunSettings, powers: np.ndarray) -> list
         if settings.noise_power is None
         else f"The noise has the power {settings.noise_power:g}, and the BS 1 (--noise-power)."
     )
+    estimates = (
+        "The UEs have the given estimates, and data goes through the truth (--truth)."
+        if links.estimates
+        else f"The channels are exact, and the UEs' estimates have {settings.pilot_db:g} dB more "
+        "SNR than their links (--pilot-db)."
+    )
     return [
         time,
         f"A subband is {links.subband_khz:g} kHz wide, so the band has "
         f"{links.geometry.subbands * links.subband_khz / 1000:g} MHz (--subband-khz).",
         cell,
         f"{noise} The links' own powers span {spread_db:.0f} dB.",
-        f"The channels are exact, and the UEs' estimates have {settings.pilot_db:g} dB more SNR "
-        "than their links (--pilot-db).",
+        estimates,
     ]

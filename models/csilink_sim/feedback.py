@@ -5,16 +5,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from csilink.channel.observation import Observation
+from csilink.channel.observation import Geometry, Observation, observe
 from csilink.evaluation.schemes import CodecScheme
 from csilink.link.csi import Csi
 from csilink.link.exact import exact_csi
 from csilink.link.loopback import Outlook
+from csilink_sim.drop import Drop
 from csilink_sim.settings import RunSettings
 
-# From the true channels at unit noise, and the UEs whose reports will not arrive: what the BS will
-# know once these reports are in, and each UE's bits a period.
-Reporter = Callable[[Observation, np.ndarray], tuple[Csi, np.ndarray]]
+_READ_STEPS = 16
+_MOST_PILOT_SNR_DB = 100
 
 
 class Ideal(NamedTuple):
@@ -27,13 +27,75 @@ class Ideal(NamedTuple):
     true: bool = False
     instant: bool = False
 
+    @property
+    def key(self) -> object:
+        return self.name
 
-def reporter(scheme: CodecScheme | Ideal, outlook: Outlook, settings: RunSettings) -> Reporter:
-    """The BS's NACKs reach the UEs when it first needs the reports."""
-    if isinstance(scheme, CodecScheme):
-        link = scheme.stream(outlook, settings.late_periods)
-        return lambda _, lost: link.step(lost)
-    rows, free = list(range(outlook.shape[0])), np.zeros(outlook.shape[0])
-    if scheme.true:
-        return lambda true, _: (exact_csi(true), free)
-    return lambda *_: (exact_csi(outlook.see(rows, [settings.ahead])[0]), free)
+
+Feedback = CodecScheme | Ideal
+# From each UE's noise and interference: what the BS will know once these reports are in, and the
+# bits that each UE sends now.
+Reporter = Callable[[np.ndarray], tuple[Csi, np.ndarray]]
+
+
+class Cohort:
+    """UEs that join at one step. Their channels, estimates and lost reports serve every scheme."""
+
+    def __init__(
+        self, drop: Drop, ues: slice, steps: range, geometry: Geometry, settings: RunSettings
+    ) -> None:
+        self.ues, self._drop, self._settings, self._steps = ues, drop, settings, steps
+        self._rng = np.random.default_rng([settings.seed, drop.number, ues.start, *b"cohort"])
+        snr_db = 10 * np.log10(drop.sinr[ues].clip(min=1e-30)) + settings.pilot_db
+        self._pilot_snr_db = snr_db.clip(-_MOST_PILOT_SNR_DB, _MOST_PILOT_SNR_DB)
+        self._block = drop.served(ues, steps[:_READ_STEPS])
+        self.true, self._periods = self._block[:, 0], 0
+        self._rank = min(settings.max_rank, *self.true.shape[2:])
+        self._outlook = Outlook(self.true.shape, geometry, self._rank)
+
+    def advance(self, step: int) -> None:
+        """On to the next step, at which the UEs may get new estimates."""
+        settings, age = self._settings, step - self._steps.start
+        if age and not age % _READ_STEPS:
+            self._block = self._drop.served(self.ues, self._steps[age : age + _READ_STEPS])
+        self.true = np.ascontiguousarray(self._block[:, age % _READ_STEPS])
+        if step * settings.step_ms % settings.period_ms:
+            return
+        self._lost, self._periods = (
+            self._rng.random(len(self.true)) < settings.loss,
+            self._periods + 1,
+        )
+        if self._drop.estimates:
+            given = self._drop.served(self.ues, range(step, step + 1), self._drop.estimates)
+            self._outlook.update(given[:, 0], "auto")
+        else:
+            self._outlook.update(self._noisy(self._pilot_snr_db), self._pilot_snr_db)
+
+    def reporter(self, scheme: Feedback) -> Reporter:
+        """The BS's NACKs reach the UEs when it first needs the reports."""
+        if isinstance(scheme, Ideal):
+            return lambda noise: (_exact(self._seen(scheme), noise), np.zeros(len(noise)))
+        link = scheme.stream(self._outlook, self._settings.late_periods)
+
+        def report(noise: np.ndarray) -> tuple[Csi, np.ndarray]:
+            csi, spread_bits = link.step(self._lost, noise)
+            due = (self._periods - 1) % scheme.every == 0
+            return csi, spread_bits * scheme.every * due
+
+        return report
+
+    def _seen(self, scheme: Ideal) -> Observation:
+        if scheme.true:
+            return observe(self.true, self._outlook.geometry, self._rank)
+        return self._outlook.see(list(range(len(self.true))), [self._settings.ahead])[0]
+
+    def _noisy(self, snr_db: np.ndarray) -> np.ndarray:
+        """The true channels under white noise. One that is all zero stays so."""
+        noise = self._rng.standard_normal((*self.true.shape, 2), np.float32).view(np.complex64)
+        power = self._drop.snr[self.ues] * 10 ** (-snr_db / 10) * self.true.any(axis=(1, 2, 3))
+        return self.true + noise[..., 0] * np.sqrt(power / 2, dtype=np.float32)[:, None, None, None]
+
+
+def _exact(seen: Observation, noise: np.ndarray) -> Csi:
+    scale = (noise**-0.5).astype(np.float32)[:, None, None, None]
+    return exact_csi(seen._replace(channels=seen.channels * scale))

@@ -1,33 +1,36 @@
-"""A simulation as a picture of throughput against uplink bits."""
+"""A simulation as a picture of paired gains against uplink bits."""
 
 from collections import defaultdict
 
 from matplotlib.figure import Figure
 
-from csilink.evaluation.plot import finish, log_x_axis
+from csilink.evaluation.plot import colours, finish, log_x_axis
 from csilink_sim.results import Simulation
 
 
 def draw(simulation: Simulation) -> Figure:
     families = defaultdict(list)
-    for one in sorted(simulation.results, key=lambda one: one.uplink_bps or 0):
+    for one in sorted(simulation.shown, key=lambda one: one.uplink_bps or 0):
         families[one.family].append(one)
-    picture = Figure(figsize=(11, 4.6), layout="constrained")
-    labels = {"cell_mbps": "Cell throughput, Mbit/s", "ue_p5_mbps": "5th percentile of UEs, Mbit/s"}
+    picture, colour = Figure(figsize=(11, 4.8), layout="constrained"), colours(families)
+    labels = {"gain": "Mean throughput of UEs", "p5_gain": "Their 5th percentile"}
     for axes, (name, label) in zip(picture.subplots(1, 2), labels.items(), strict=True):
-        dashes = iter(("-.", ":", "--"))
+        dashes = iter(("--", "-.", ":"))
         for family, members in families.items():
-            figures = [getattr(one, name) for one in members]
-            if members[0].role == "bound":
-                axes.axhline(figures[0].value, color="grey", linestyle=next(dashes), label=family)
+            known = [(one, gain) for one in members if (gain := getattr(one, name))]
+            if not known:
                 continue
-            kbps = [(one.uplink_bps or 0) / 1000 for one in members]
-            (line,) = axes.plot(kbps, [one.value for one in figures], "o-", label=family)
+            if members[0].role == "bound":
+                axes.axhline(known[0][1].value, color="grey", linestyle=next(dashes), label=family)
+                continue
+            kbps, gains = [(one.uplink_bps or 0) / 1000 for one, _ in known], [g for _, g in known]
+            axes.plot(kbps, [g.value for g in gains], "o-", color=colour[family], label=family)
             axes.vlines(
-                kbps, *zip(*(one.ci95 for one in figures), strict=True), line.get_color(), alpha=0.4
+                kbps, *zip(*(g.ci95 for g in gains), strict=True), colour[family], alpha=0.5
             )
         log_x_axis(axes)
-        axes.set(xlabel="Uplink kbit/s of one UE", ylabel=label, ylim=(0, None))
+        axes.set(title=label, xlabel="Uplink kbit/s of one UE")
+        axes.set_ylabel(f"Gain over {simulation.reference}, %", parse_math=False)
         finish(axes)
     picture.suptitle(simulation.title, fontsize="medium", parse_math=False)
     return picture

@@ -1,91 +1,198 @@
 """`simulate`: what `csilink simulate` runs."""
 
-import math
-from collections.abc import Sequence
+import os
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
-from tqdm import tqdm
 
-from csilink.errors import ChannelError, OptionError, counted
+from csilink.channel.observation import Geometry
+from csilink.codecs.base import Codec, Model
+from csilink.errors import ChannelError, OptionError, counted, require_whole
 from csilink.registry import ModelLike, load_model
-from csilink_sim.assumptions import assumptions
-from csilink_sim.counts import Counts
-from csilink_sim.lineup import line_up
+from csilink_sim import traffic
+from csilink_sim.assumptions import cell_assumptions, network_assumptions
+from csilink_sim.drop import Drop, RaySum
+from csilink_sim.lineup import PERIODS, CellRow, Contest, load_reference
 from csilink_sim.links import Links
+from csilink_sim.network import Network
+from csilink_sim.play import Counts, DropRun, Window, play
 from csilink_sim.results import Simulation
 from csilink_sim.settings import CellSettings, RunSettings
-from csilink_sim.summary import compare, result
+from csilink_sim.store import Entry
+from csilink_sim.summary import summarise
+from csilink_sim.workers import Tick, run_all
 
-# Drops run side by side up to so many channel entries, since the predictor keeps dozens of each.
-_BATCH_ENTRIES = 1 << 19
+# Each holds its channels until the drop ends.
+_MOST_UES = 8000
+
+
+class Experiment(NamedTuple):
+    """All that a process needs beside a drop."""
+
+    models: Sequence[ModelLike | None]
+    contest: Contest
+    geometry: Geometry
+    settings: RunSettings
+    window: Window
+    folder: Path | None
+
+    def rows(self) -> list[CellRow]:
+        return self.contest.rows(list(map(load_model, self.models)), self.geometry, self.settings)
+
+    def entry(self, drop: Drop, *rest: object) -> Entry:
+        panel, edges, _, correction = self.geometry
+        return Entry.of(self.folder, drop, panel, edges, correction and correction.id, *rest)
+
+    def play(self, drop: Drop, arrivals_ms: np.ndarray, tick: Tick) -> list[Counts]:
+        schemes, (*_, settings, window, _) = [row.scheme for row in self.rows()], self
+        played = 0
+
+        def work() -> list[Counts]:
+            nonlocal played
+            run = DropRun(drop, schemes, self.geometry, settings, window.end // settings.step_ms)
+            played = window.end
+            return play(run, arrivals_ms, settings, window, tick)
+
+        stored = self.entry(drop, settings, window, [one.key for one in schemes]).get(work)
+        tick(window.end - played)
+        return [Counts.of(one) for one in stored]
 
 
 def simulate(
-    links: Links,
+    links: Links | Network,
     cell: CellSettings | None = None,
     models: Sequence[ModelLike | None] = (None,),
     bits: Sequence[int] = (),
     baselines: bool = True,
+    *,
+    search: bool = False,
+    every: int | None = None,
+    workers: int = 1,
+    resume: str | os.PathLike[str] | None = None,
 ) -> Simulation:
-    """Run each model at each of `bits`, beside the codebooks and the bounds.
+    """Run each model at each of `bits` a period, beside the codebooks and the bounds.
 
     Each run of `cell.ues` links is a drop. The first third of the time is a warm-up.
-    """
-    settings = RunSettings.of(cell or CellSettings.checked(), links.step_ms, links.subband_khz)
-    drops, duration_ms = links.ues // settings.ues, links.steps * settings.step_ms
-    if drops < 2:
-        raise OptionError(
-            f"An interval needs two drops of {counted(settings.ues, 'UE')}, and the channels have "
-            f"{counted(links.ues, 'link')}. Give fewer UEs a drop (--ues)."
-        )
-    warm_up_ms = duration_ms // settings.period_ms // 3 * settings.period_ms
-    if warm_up_ms <= settings.delay_ms:
-        raise OptionError(
-            f"{duration_ms} ms are too short: no report would arrive in the first third, which is "
-            f"the warm-up. Give at least {3 * (settings.late_periods + 1) * settings.period_ms} ms."
-        )
-    rows = line_up(list(map(load_model, models)), bits, baselines, links.geometry, settings)
-    powers = links.powers()[: drops * settings.ues]
-    if not powers.any():
-        raise ChannelError("Every channel is all zero, so there is nothing to send.")
-    median = np.median(powers[powers > 0])
-    gain = 1 / (settings.noise_power or median / 10 ** (settings.snr_db / 10))
-    entries = settings.ues * math.prod(links.read(range(1), range(1)).shape)
-    step, parts = max(1, _BATCH_ENTRIES // entries), []
-    # Only now, since this starts Sionna.
-    from csilink_sim.cells import Drops, run
 
-    with tqdm(
-        total=drops * duration_ms,
-        desc="Simulating",
-        unit="slot",
-        delay=2,
-        mininterval=0.5,
-        leave=False,
-    ) as bar:
-        for first in range(0, drops, step):
-            some = Drops(
-                links, range(first, min(first + step, drops)), settings, gain**0.5, gain * powers
-            )
-            parts.append(run(some, [row.scheme for row in rows], warm_up_ms, bar.update))
-    counts = Counts(*(np.concatenate(sums, axis=1) for sums in zip(*parts, strict=True)))
-    counted_ms = duration_ms - warm_up_ms
-    results = [
-        result(row, Counts(*sums), counted_ms, settings.period_ms)
-        for row, *sums in zip(rows, *counts, strict=True)
-    ]
-    gains, matches = compare(results, counts.bits.sum(axis=2))
+    search: try every model at each period, and every codebook at each combination too.
+    every: the models report so many times the bits, at every so many periods.
+    workers: processes, which import the calling script. Files, and models that are given as
+        objects, take one.
+    resume: a folder that keeps each finished drop, and from which a later run takes it.
+    """
+    require_whole(1, workers=workers)
+    network = links if isinstance(links, Network) else None
+    settings = RunSettings.of(
+        cell or CellSettings.checked(), links.step_ms, links.subband_khz, bool(network)
+    )
+    if settings.elements(links.geometry.subbands, links.geometry.panel.ports) <= 0:
+        raise OptionError("CSI-RS would leave no room for data. Give a longer period.")
+    window, periods = _timing(links.steps * links.step_ms, settings)
+    contest = Contest(bits, baselines, search, every, periods, not network)
+    folder = None if resume is None else Path(resume)
+    experiment = Experiment(models, contest, links.geometry, settings, window, folder)
+    rows = experiment.rows()
+    if folder:
+        folder.mkdir(exist_ok=True)
+    if isinstance(links, Network):
+        if settings.load:
+            trial = links.drop(traffic.TRIAL_DROP, traffic.TRIAL_FILES * links.cells)
+            scheme = load_reference(links.geometry, settings)
+            find = partial(traffic.rate_for_load, trial, scheme, links.geometry, settings)
+            rate = experiment.entry(trial, settings).get(find)
+            settings = settings.model_copy(update={"files_per_s": rate})
+            experiment = experiment._replace(settings=settings)
+        drops, make = links.drops, _network_drops(links, settings, window)
+        assumed = network_assumptions(links, settings)
+    else:
+        drops, make, assumed = _cell_drops(links, settings)
+        workers = workers if isinstance(links.read, RaySum) else 1
+    if any(isinstance(model, Model | Codec) for model in models):
+        workers = 1
+    sinrs = []
+
+    def job(number: int) -> Callable[[Tick], list[Counts]]:
+        drop, arrivals_ms = make(number)
+        sinrs.append(drop.sinr[drop.sinr > 0])
+        return partial(experiment.play, drop, arrivals_ms)
+
+    by_drop = run_all(map(job, range(drops)), drops * window.end, min(workers, drops))
+    results, gains, matches, reference = summarise(rows, by_drop, settings)
     return Simulation(
         channels=links.name,
         panel=str(links.geometry.panel),
         subbands=links.geometry.subbands,
         drops=drops,
-        median_snr_db=10 * np.log10(gain * median),
-        warm_up_ms=warm_up_ms,
-        counted_ms=counted_ms,
+        median_snr_db=10 * np.log10(np.median(np.concatenate(sinrs))),
+        warm_up_ms=window.warm_up,
+        counted_ms=window.end - window.warm_up,
         settings=settings,
-        assumed=assumptions(links, settings, powers),
+        assumed=assumed,
         results=results,
         gains=gains,
         matches=matches,
+        cells=network.cells if network else 1,
+        searched=search,
+        reference=reference,
     )
+
+
+def _timing(ms: int, settings: RunSettings) -> tuple[Window, list[int]]:
+    """A drop's times, and the reporting periods that fit four times in what is counted.
+
+    The counted time holds each of those a whole number of times, so all their bits are paid for.
+    """
+    total = ms // settings.period_ms
+    if total // 3 * settings.period_ms <= settings.delay_ms:
+        raise OptionError(
+            f"{ms} ms are too short: no report would arrive in the first third, which is "
+            f"the warm-up. Give at least {3 * (settings.late_periods + 1) * settings.period_ms} ms."
+        )
+    counted = total - total // 3
+    periods = [every for every in PERIODS if 4 * every <= counted or every == 1]
+    counted -= counted % periods[-1]
+    marks = total - counted, total - counted // 4, total
+    return Window(*(mark * settings.period_ms for mark in marks)), periods
+
+
+Make = Callable[[int], tuple[Drop, np.ndarray]]
+
+
+def _network_drops(network: Network, settings: RunSettings, window: Window) -> Make:
+    """A drop by its number, and when each of its UEs arrives."""
+    rate = (settings.files_per_s or 0) * network.cells
+    if (ues := round(rate * window.end / 1000) or settings.ues * network.cells) > _MOST_UES:
+        raise OptionError(
+            f"A drop would have {ues:,} UEs, and {_MOST_UES:,} is the most. Give more drops, with "
+            "fewer --ms or --ues."
+        )
+
+    def make(number: int) -> tuple[Drop, np.ndarray]:
+        times = traffic.arrivals(number, rate, window.end, settings.seed) if rate else np.zeros(ues)
+        return network.drop(number, len(times)), times
+
+    return make
+
+
+def _cell_drops(links: Links, settings: RunSettings) -> tuple[int, Make, list[str]]:
+    """How many drops a lone cell's links make, each by its number, and what was assumed of them."""
+    ues = settings.ues
+    if (drops := links.ues // ues) < 2:
+        raise OptionError(
+            f"An interval needs two drops of {counted(ues, 'UE')}, and the channels have "
+            f"{counted(links.ues, 'link')}. Give fewer UEs a drop (--ues)."
+        )
+    powers = links.powers()[: drops * ues]
+    if not powers.any():
+        raise ChannelError("Every channel is all zero, so there is nothing to send.")
+    noise = settings.noise_power or np.median(powers[powers > 0]) / 10 ** (settings.snr_db / 10)
+    gains, cells = powers.reshape(drops, ues, 1) / noise, np.zeros((ues, 1), np.int64)
+
+    def make(number: int) -> tuple[Drop, np.ndarray]:
+        reads = links.read, links.estimates
+        return Drop(number, gains[number], cells, *reads, number * ues, noise**-0.5), np.zeros(ues)
+
+    return drops, make, cell_assumptions(links, settings, powers)

@@ -1,71 +1,169 @@
-"""From counts to figures with intervals, and each model set against each family of codebooks."""
+"""From counts to figures with intervals, and each model set against the codebooks."""
 
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import reduce
+from operator import add
+from typing import NamedTuple
 
 import numpy as np
 
-from csilink.evaluation.curves import frontier, margin, needs, paired_gain
+from csilink.evaluation.curves import frontier, margin, needs, ratio
 from csilink.evaluation.schemes import CodecScheme
-from csilink_sim.counts import Counts
-from csilink_sim.lineup import CellRow
+from csilink_sim.lineup import UNQUANTISED, CellRow
+from csilink_sim.play import Counts
 from csilink_sim.results import Estimate, Throughput, ThroughputGain, ThroughputMatch
+from csilink_sim.settings import RunSettings
 
-_RESAMPLES = 1000
+ANY_CODEBOOK = "any codebook"
+# The model also meets the best codebook with so many times its bits.
+_MORE_BITS = 3
 
 
-def result(row: CellRow, counts: Counts, counted_ms: int, period_ms: int) -> Throughput:
-    """`counts` are this scheme's alone: (drop, ...)."""
-    mbps, ranks = counts.bits / counted_ms / 1000, counts.ranks.sum(axis=0)[1:]
-    # The same drops are drawn for every scheme.
-    drawn = np.random.default_rng(0).integers(len(mbps), size=(_RESAMPLES, len(mbps)))
-    low, high = np.percentile([np.percentile(mbps[some], 5) for some in drawn], [2.5, 97.5])
-    bits = counts.uplink_bits.sum() / counts.reports.sum()
-    coded, cells = row.scheme if isinstance(row.scheme, CodecScheme) else None, mbps.sum(axis=1)
+class Scores(NamedTuple):
+    """The UEs' mean and 5th percentile: (row, 1 + drop), of all drops and then without each."""
+
+    mean: np.ndarray
+    p5: np.ndarray
+
+    @classmethod
+    def of(cls, users: Sequence[Sequence[np.ndarray]]) -> "Scores":
+        """From the throughputs of each row's UEs in each drop."""
+        found = np.zeros((2, len(users), 1 + len(users[0])))
+        for row, drops in enumerate(users):
+            for left in range(-1, len(drops)):
+                kept = np.concatenate([one for drop, one in enumerate(drops) if drop != left])
+                if len(kept):
+                    found[:, row, 1 + left] = kept.mean(), np.percentile(kept, 5)
+        return cls(*found)
+
+
+def estimate(values: np.ndarray) -> Estimate | None:
+    """By the jackknife, from a figure of all drops and then without each. None if one is NaN."""
+    if not np.isfinite(values).all():
+        return None
+    left, count = values[1:], len(values) - 1
+    return Estimate.around(values[0], margin((count - 1) * (left - left.mean())) / count)
+
+
+def summarise(
+    rows: Sequence[CellRow], by_drop: Sequence[Sequence[Counts]], settings: RunSettings
+) -> tuple[list[Throughput], list[ThroughputGain], list[ThroughputMatch], str]:
+    """Each row's figures, gains and matches, and the row that the others' `gain` is over."""
+    by_row = list(zip(*by_drop, strict=True))
+    scores = Scores.of([[one.user_mbps for one in drops] for drops in by_row])
+    results = [
+        _result(row, drops, Scores(mean, p5), settings)
+        for row, drops, mean, p5 in zip(rows, by_row, *scores, strict=True)
+    ]
+    gains, matches = compare(results, scores)
+    reference = _reference(results)
+    for row, one in enumerate(results):
+        one.gain, one.p5_gain = (_percent(own[row], own[reference]) for own in scores)
+    return results, gains, matches, results[reference].label
+
+
+def _result(
+    row: CellRow, drops: Sequence[Counts], scores: Scores, settings: RunSettings
+) -> Throughput:
+    summed = vars(drops[0]).keys() - {"user_mbps"}
+    sums = Counts(**{name: reduce(add, (vars(one)[name] for one in drops)) for name in summed})
+    cells = np.array([one.bits / one.cell_slots for one in drops]) / settings.slot_ms / 1000
+    mean, p5, reported = estimate(scores.mean), estimate(scores.p5), sums.ranks[1:]
+    assert mean
+    assert p5
+    coded = row.scheme if isinstance(row.scheme, CodecScheme) else None
+    bits = sums.uplink_bits / max(sums.ranks.sum(), 1)
     return Throughput(
         scheme=row.scheme.name,
         family=coded.family if coded else row.scheme.name,
         role=row.role,
-        budget=coded.bits if coded else None,
-        uplink_bps=1000 * bits / period_ms if coded else None,
+        budget=row.budget,
+        every=coded.every if coded else 1,
+        uplink_bps=1000 * bits / settings.period_ms if coded else None,
         cell_mbps=Estimate.around(cells.mean(), margin(cells - cells.mean()) / len(cells)),
-        ue_mean_mbps=mbps.mean(),
-        ue_p5_mbps=Estimate(value=np.percentile(mbps, 5), ci95=(low, high)),
-        bler=counts.lost_blocks.sum() / max(counts.blocks.sum(), 1),
-        ranks=(ranks / max(ranks.sum(), 1)).tolist(),
-        layers=counts.layers.mean() / counted_ms,
+        ue_mean_mbps=mean.value,
+        ue_p5_mbps=p5,
+        bler=sums.lost_blocks / max(sums.blocks, 1),
+        ranks=(reported / max(reported.sum(), 1)).tolist(),
+        layers=sums.layers / max(sums.busy_slots, 1),
+        load=sums.busy_slots / sums.cell_slots,
     )
 
 
 def compare(
-    results: Sequence[Throughput], by_drop: np.ndarray
+    results: Sequence[Throughput], scores: Scores
 ) -> tuple[list[ThroughputGain], list[ThroughputMatch]]:
-    """by_drop: (scheme, drop), in any unit. Curves are straight between points, in log bits."""
-    bps, means = np.array([one.uplink_bps or 1 for one in results]), by_drop.mean(axis=1)
+    """Marks the `best` rows too. A family's curve runs straight between its best, in log bits."""
+    log_bps = np.log([one.uplink_bps or 1 for one in results])
+    means, periods = scores.mean[:, 0], defaultdict(list)
     families: dict[str, dict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
-    for row in np.argsort(bps, kind="stable").tolist():
-        families[results[row].role][results[row].family].append(row)
+    for row in np.argsort(-means, kind="stable").tolist():
+        one = results[row]
+        families[one.role][one.family].append(row)
+        periods[one.scheme, one.budget].append(row)
+        one.best = one.role == "bound" or (
+            one.role == "model" and periods[one.scheme, one.budget] == [row]
+        )
+    books = {
+        name: frontier(rows, log_bps, means, True) for name, rows in families["baseline"].items()
+    }
+    ours = {name: frontier(rows, log_bps, means) for name, rows in families["model"].items()}
+    rivals = [(name, curve, 1) for name, curve in sorted(books.items())]
+    every_book = [row for curve in books.values() for row in curve]
+    for row in every_book:
+        results[row].best = True
+    if standard := frontier(every_book, log_bps, means, True):
+        rivals += [(ANY_CODEBOOK, standard, times) for times in (1, _MORE_BITS)]
+    top = families["bound"].get(UNQUANTISED.name)
 
     gains, matches = [], []
     for row, one in enumerate(results):
-        for family, rows in families["baseline"].items() if one.role == "model" else ():
-            curve, at = frontier(rows, bps, means), max(bps[row], bps[rows[0]])
-            theirs = np.array(
-                [np.interp(np.log(at), np.log(bps[curve]), drop) for drop in by_drop[curve].T]
+        for name, curve, times in rivals if one.best and one.role == "model" else ():
+            at = np.clip(log_bps[row] + np.log(times), *log_bps[[curve[0], curve[-1]]])
+            mean, p5 = (
+                np.array([np.interp(at, log_bps[curve], some) for some in own[curve].T])
+                for own in scores
             )
-            if theirs.any() and at <= bps[rows[-1]]:
-                percent = Estimate.around(*paired_gain(by_drop[row], theirs, len(theirs)))
-                names = {"scheme": one.scheme, "over": family}
+            if percent := _percent(scores.mean[row], mean):
+                closed = top and 100 * ratio(scores.mean[row] - mean, scores.mean[top[0]] - mean)
                 gains.append(
-                    ThroughputGain(**names, budget=one.budget, reference_bps=at, percent=percent)
+                    ThroughputGain(
+                        scheme=one.scheme,
+                        budget=one.budget,
+                        over=name if times == 1 else f"{name}, {times}x the bits",
+                        reference_bps=np.exp(at),
+                        percent=percent,
+                        p5_percent=_percent(scores.p5[row], p5),
+                        gap_percent=estimate(closed) if isinstance(closed, np.ndarray) else None,
+                    )
                 )
-        for family, rows in families["model"].items() if one.role == "baseline" else ():
-            curve = frontier(rows, bps, means)
-            log_bps, bound = needs(means[row], np.log(bps[curve]), means[curve])
-            names = {"codebook": one.scheme, "model": family}
+        for name, curve in ours.items() if row in standard else ():
+            needed, bound = needs(means[row], log_bps[curve], means[curve])
             matches.append(
                 ThroughputMatch(
-                    **names, codebook_bps=bps[row], model_bps=np.exp(log_bps), bound=bound
+                    codebook=one.label,
+                    codebook_bps=np.exp(log_bps[row]),
+                    model=name,
+                    model_bps=np.exp(needed),
+                    bound=bound,
                 )
             )
-    return gains, matches
+    return gains, sorted(matches, key=lambda match: match.codebook_bps)
+
+
+def _percent(ours: np.ndarray, theirs: np.ndarray) -> Estimate | None:
+    return estimate(100 * (ratio(ours, theirs) - 1))
+
+
+def _reference(results: Sequence[Throughput]) -> int:
+    """The best codebook within the models' median bits, or the shortest; or else a bound."""
+    ours = np.median([one.uplink_bps or 0 for one in results if one.role == "model" and one.best])
+
+    def merit(row: int) -> tuple[bool, bool, float]:
+        one, bps = results[row], results[row].uplink_bps or 0
+        if one.role != "baseline":
+            return False, one.role == "bound", 0
+        return True, bps <= ours, one.ue_mean_mbps if bps <= ours else -bps
+
+    return max(range(len(results)), key=merit)

@@ -28,6 +28,10 @@ def test_importing_it_starts_neither_sionna_nor_pytorch():
         ("--step-ms 5 --kmh 3", "cannot go with"),
         ("--step-ms 5 --noise-power nan", "noise_power"),
         ("--step-ms 5 --noise-power 1 --snr-db 10", "not both"),
+        ("--step-ms 5 --network", "cannot go with"),
+        ("--step-ms 5 --load 50", "takes --network"),
+        ("--step-ms 5 --bs-dbm 40", "is for --network"),
+        ("--step-ms 5 --slot-ms 0", "1 or 0.5 ms"),
     ],
 )
 def test_a_file_is_refused_with_the_cause(cli_error, rng, tmp_path, options, cause):
@@ -35,8 +39,21 @@ def test_a_file_is_refused_with_the_cause(cli_error, rng, tmp_path, options, cau
     assert cause in cli_error("simulate", file, "--panel", "2x2", "--ues", 4, *options.split())
 
 
-def test_a_scene_takes_none_of_the_readers_options(cli_error):
-    assert "--ports is for a file" in cli_error("simulate", "--ports", "down")
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ("--ports down", "--ports is for a file"),
+        ("--truth-key h", "--truth-key is for a file"),
+        ("--network --snr-db 10", "its own noise"),
+        ("--network --sites 3", "1, 7 or 19 sites"),
+        ("--network --scene indoor", "has no network"),
+        ("--network --load 50 --ues 4", "full buffers alone"),
+        ("--network --load 50 --files-per-s 4", "not both"),
+        ("--network --files-per-s 100 --ms 100000", "8,000 is the most"),
+    ],
+)
+def test_a_scene_is_refused_with_the_cause(cli_error, options, cause):
+    assert cause in cli_error("simulate", *options.split())
 
 
 def test_the_step_is_the_links_own_in_python_too(rng):

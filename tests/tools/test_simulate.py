@@ -1,6 +1,7 @@
-"""`csilink simulate`, and the CQI, on Sionna SYS."""
+"""`csilink simulate` on Sionna's drops, and the CQI and the MCS against Sionna SYS."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -8,26 +9,43 @@ import pytest
 from csilink import Decoder, Encoder
 from csilink.adaptation.cqi import BETA, EFFICIENCY, THRESHOLD_DB
 from csilink.channel.noise import unit_power
-from csilink_sim import CellSettings, Links, simulate
+from csilink.panel import Panel
+from csilink_data.rays import Antennas
+from csilink_sim import Network, blocks
 from tests import channels
-from tests.moving import moving
 
 pytestmark = [pytest.mark.tools, pytest.mark.filterwarnings("ignore")]
 TABLE = {"mcs_table_index": 2, "mcs_category": 1}
-SMALL = "--panel", "4x1-dualpol", "--subbands", 4, "--ues", 6, "--drops", 3, "--json"
+SMALL = (
+    "--panel",
+    "4x1-dualpol",
+    "--subbands",
+    4,
+    "--ues",
+    6,
+    "--drops",
+    3,
+    "--workers",
+    1,
+    "--json",
+)
 
 
 def block_errors(cqi, layers, **sinr):
     """On 52 resource blocks. CQI n has the modulation and rate of MCS 2n − 3."""
+    return mcs_errors(2 * cqi - 3, layers * 52 * 144, **sinr)
+
+
+def mcs_errors(mcs, elements, **sinr):
     import torch
     from sionna.sys import EESM, PHYAbstraction
 
-    mcs = torch.tensor(2 * cqi - 3)[:, None].int()
+    mcs = torch.tensor(mcs)[:, None].int()
     if "each" in sinr:
         effective = EESM()(torch.tensor(sinr["each"])[:, None, :, None], mcs, **TABLE)
     else:
         effective = torch.tensor(10 ** (sinr["db"] / 10))[:, None]
-    elements = torch.tensor(layers * 52 * 144)[:, None]
+    elements = torch.tensor(elements)[:, None]
     return PHYAbstraction()(mcs, sinr_eff=effective, num_allocated_re=elements, **TABLE)[3].numpy()
 
 
@@ -42,6 +60,56 @@ def test_the_cqis_constants_are_sionnas():
     np.testing.assert_allclose(EESM().beta_table["index"][2][1::2], BETA[2:])
     assert block_errors(cqi, four, db=THRESHOLD_DB[cqi]).max() <= 0.1
     assert block_errors(cqi, four, db=THRESHOLD_DB[cqi] - 0.1).min() > 0.1
+
+
+def test_the_blocks_constants_are_sionnas():
+    import torch
+    from sionna.phy.nr.utils import decode_mcs_index
+    from sionna.sys import EESM
+
+    order, code_rate = decode_mcs_index(torch.arange(28), 2, is_pusch=False)
+    np.testing.assert_allclose(order * code_rate, blocks.EFFICIENCY, rtol=1e-6)
+    np.testing.assert_allclose(EESM().beta_table["index"][2], blocks.BETA)
+    mcs, db = np.meshgrid(np.arange(2, 27), np.arange(-5, 26, 0.05), indexing="ij")
+    errors = mcs_errors(mcs.ravel(), np.full(mcs.size, 52 * 132), db=db.ravel()).reshape(db.shape)
+    low, high = (db[0, (errors <= share).argmax(axis=1)] for share in (0.9, 0.1))
+    np.testing.assert_allclose(high, blocks.THRESHOLD_DB[2:27], atol=0.11)
+    assert (high - low).mean() == pytest.approx(blocks.WATERFALL_DB, abs=0.1)
+
+
+class CalibrationNetwork(Network):
+    """TR 38.901, table 7.8-1: one tilted column, half the walls of high loss, and no fading."""
+
+    antennas = Antennas(Panel(2, 2), stack=10, tilt=np.radians(12), ue=Panel(2, 2))
+
+    def place(self, ues, seed):
+        from csilink_data.drops import Scenario, drop_network
+
+        scenario = Scenario("umi", 200, 6e9, walls=("low", "high")[self.seed % 2])
+        rays, indoors = drop_network(scenario, 2, 2, seed)
+        direct = {name: one[:, :1, :1] if one.ndim > 2 else one for name, one in vars(rays).items()}
+        return replace(type(rays)(**direct), amplitude=np.ones_like(direct["amplitude"])), indoors
+
+
+def test_the_geometrys_sinr_is_that_of_3gpps_calibration():
+    """The mean of the 21 companies in R1-165974, for the urban micro at 6 GHz."""
+    band = {"subbands": 1, "subband_khz": 20_000, "bs_dbm": 44}
+    networks = [CalibrationNetwork(sites=19, seed=seed, **band) for seed in range(20)]
+    sinr = np.concatenate([network.drop(0, 114).sinr for network in networks])
+    found = np.percentile(10 * np.log10(sinr), [5, 25, 50, 75, 95])
+    print(found.round(1))
+    np.testing.assert_allclose(found, [-7.0, 0.5, 5.5, 13.1, 23.9], atol=1.2)
+
+
+def test_a_networks_channels_have_its_gains_and_its_speeds():
+    drop = Network(sites=1, panel="4x1-dualpol", carrier_ghz=3.5).drop(0, 90)
+    channels = drop.served(slice(0, 90), range(0, 4000, 200))
+    powers = np.mean(abs(channels) ** 2, axis=(1, 2, 3, 4))
+    assert np.median(powers / drop.snr) == pytest.approx(1, abs=0.1)
+    assert (drop.snr == drop.gains.max(axis=1)).all()
+    kmh = np.round(drop.read.pace * 3.6e3 * 299_792_458 / 3.5e9)
+    assert set(kmh) == {3, 30}
+    assert np.mean(kmh == 30) == pytest.approx(0.2, abs=0.1)
 
 
 def test_the_reported_cqi_holds_and_the_next_does_not():
@@ -71,61 +139,3 @@ def test_better_feedback_buys_more_and_the_outer_loop_meets_its_target(cli, tmp_
     assert all(0.03 < row["bler"] < 0.17 for row in found.values())
     assert found["universal", 200]["uplink_bps"] == 200 * 200
     assert "Uplink kbit/s" in (tmp_path / "plot.svg").read_text()
-
-
-def test_a_scheme_sees_the_same_draws_whatever_runs_beside_it(cli):
-    options = *SMALL, "--ms", 60, "--loss", 0.2
-    alone = rows(cli("simulate", *options, "--bits", 48, "--no-baselines"))
-    among = rows(cli("simulate", *options, "--bits", "32,48"))
-    assert len(among) > len(alone) + 3
-    assert all(among[name] == row for name, row in alone.items())
-    silent = rows(cli("simulate", *SMALL, "--ms", 60, "--loss", 1, "--bits", 48))
-    assert {row["cell_mbps"]["value"] for row in silent.values() if row["budget"]} == {0}
-
-
-def test_a_file_keeps_its_path_loss_and_its_port_order(cli, cli_error, tmp_path):
-    links = moving(24, 3, 12).copy()
-    links /= np.sqrt(np.mean(abs(links) ** 2, axis=(1, 2, 3, 4), keepdims=True))
-    links[0], links[1] = 0, 1e-3 * links[1]
-    order = np.random.default_rng(0).permutation(32)
-    np.save(tmp_path / "h.npy", 1e-6 * links)
-    np.save(tmp_path / "shuffled.npy", 1e-6 * links[..., order.argsort()])
-    options = "--panel", "8x2-dualpol", "--ues", 4, "--bits", 64, "--no-baselines", "--json"
-    options += "--step-ms", 5
-
-    def run(name, *more):
-        return rows(cli("simulate", tmp_path / name, *options, *more))["universal", 64]
-
-    usual = run("h.npy", "--noise-power", 1e-13)
-    assert usual["ue_p5_mbps"]["value"] == 0 < usual["cell_mbps"]["value"]
-    assert (
-        run("shuffled.npy", "--noise-power", 1e-13, "--ports", ",".join(map(str, order))) == usual
-    )
-    assert (
-        run("h.npy", "--noise-power", 1e-11)["cell_mbps"]["value"]
-        < 0.6 * usual["cell_mbps"]["value"]
-    )
-
-
-def test_a_file_ages_by_its_step_and_the_output_says_what_was_assumed(cli, tmp_path):
-    links = moving(24, 3, 13).copy()
-    links /= np.sqrt(np.mean(abs(links) ** 2, axis=(1, 2, 3, 4), keepdims=True))
-    links[0], links[1] = 0, 0.1 * links[1]
-    np.save(tmp_path / "h.npy", links)
-    options = "--panel", "8x2-dualpol", "--ues", 4, "--bits", 64, "--no-baselines"
-    printed = cli("simulate", tmp_path / "h.npy", *options, "--step-ms", 5)
-    for assumed in (
-        "24 channels, 5 ms apart",
-        "does not age until the next",
-        "720 kHz wide, so the band has 9.36 MHz",
-        "first 12 of 13 links",
-        "get nothing: 1 here",
-        "median link 10 dB",
-        "span 20 dB",
-        "6 dB more SNR",
-    ):
-        assert assumed in printed
-    given = Links.of_channels(links, panel="8x2-dualpol", step_ms=2, subband_khz=360)
-    found = simulate(given, CellSettings(ues=4, period_ms=4), bits=[64], baselines=False)
-    assert (found.warm_up_ms + found.counted_ms, found.settings.delay_ms) == (48, 6)
-    assert "4.68 MHz" in found.assumed[1]

@@ -1,78 +1,110 @@
 """`csilink simulate`."""
 
 from pathlib import Path
+from typing import Any
 
 from csilink.channel.subbands import DEFAULT_SUBBANDS
 from csilink.codecs.base import Model
+from csilink.cores import core_count
 from csilink.errors import OptionError, counted
 from csilink.evaluation.api import shared_geometry
 from csilink.formats.pictures import check_picture, save_picture
 from csilink.registry import load_model
 from csilink_cli.arguments import Simulate
 from csilink_cli.common import check_outputs, model_folders, open_channels, refuse_file_options
-from csilink_data import clusters
-from csilink_sim import CellSettings, Links, simulate
+from csilink_data.band import SUBBAND_KHZ
+from csilink_sim import CellSettings, Links, Network, simulate
 from csilink_sim.plot import draw
+from csilink_sim.settings import CELL_UES
 
-_DROPS, _PERIODS, _KMH = 8, 60, 3.0
+_DROPS, _PERIODS, _FILES_MS = 8, 120, 2400
 
 
 def run(args: Simulate) -> None:
-    check_outputs([args.plot], [args.file, *model_folders(args.model)])
+    inputs = [args.file, args.truth, args.calibration, *model_folders(args.model)]
+    check_outputs([args.plot], inputs)
     if args.plot:
         check_picture(args.plot)
-    models = [load_model(model) for model in args.model or [None]]
-    given = {
-        name: value
-        for name, value in vars(args).items()
-        if name in CellSettings.model_fields and value is not None
-    }
-    cell = CellSettings.checked(**given, predict=not args.no_predict)
-    links = _of_file(args, args.file, models) if args.file else _of_scene(args, models)
-    bits = [bits for given in args.bits for bits in given]
-    simulation = simulate(links, cell, models, bits, not args.no_baselines)
+    if not args.network:
+        _refuse(args, "is for --network", "sites", "bs_dbm", "file_kb")
+    names = args.model or [None]
+    models = [load_model(name) for name in names]
+    cell = CellSettings.checked(
+        **_given(args, *CellSettings.model_fields.keys() & vars(args)), predict=not args.no_predict
+    )
+    simulation = simulate(
+        _of_file(args, args.file, models) if args.file else _of_scene(args, cell, models),
+        cell,
+        names,
+        [bits for given in args.bits for bits in given],
+        not args.no_baselines,
+        search=args.search,
+        every=args.every,
+        workers=args.workers or core_count(),
+        resume=args.resume,
+    )
     print(simulation.model_dump_json(indent=2) if args.json else simulation)
     if args.plot:
         save_picture(draw(simulation), args.plot)
 
 
-def _of_scene(args: Simulate, models: list[Model]) -> Links:
+def _of_scene(args: Simulate, cell: CellSettings, models: list[Model]) -> Links | Network:
     refuse_file_options(args, "a scene")
+    _refuse(args, "is for a file of channels", "truth", "truth_key", "calibration")
     panel, only = shared_geometry(models, args.panel)
-    return Links.of_scene(
-        args.scene or "uma",
-        panel=panel or clusters.PANEL,
-        ues=(args.drops or _DROPS) * args.ues,
-        kmh=_KMH if args.kmh is None else args.kmh,
-        ms=args.ms or _PERIODS * args.period_ms,
-        step_ms=args.step_ms or 1,
-        subbands=args.subbands or only or DEFAULT_SUBBANDS,
-        subband_khz=args.subband_khz,
-        seed=args.seed,
-    )
+    options = _given(args, "scene", "kmh", "step_ms", "carrier_ghz", "seed")
+    options |= {"panel": panel} if panel else {}
+    options |= {
+        "ms": args.ms or (_FILES_MS if cell.files else _PERIODS * args.period_ms),
+        "subbands": args.subbands or only or DEFAULT_SUBBANDS,
+        "subband_khz": _subband_khz(args),
+    }
+    if args.network:
+        return Network(**options, **_given(args, "drops", "sites", "bs_dbm"))
+    return Links.of_scene(**options, ues=(args.drops or _DROPS) * (args.ues or CELL_UES))
 
 
 def _of_file(args: Simulate, file: Path, models: list[Model]) -> Links:
-    if args.kmh is not None or args.scene:
-        raise OptionError(f"--scene and --kmh make channels, and cannot go with {file}.")
+    reason = f"makes channels, and cannot go with {file}"
+    _refuse(args, reason, "scene", "kmh", "carrier_ghz", "network")
     if args.step_ms is None:
         raise OptionError(
             f"{file} does not say how far apart in time its channels are, and that decides how "
             "they age. Give --step-ms."
         )
-    panel, only = shared_geometry(models, args.panel)
+    (panel, only), truth = shared_geometry(models, args.panel), None
+    if args.truth or args.truth_key:
+        key = args.truth_key or args.key
+        truth = open_channels(args.truth or file, args, models, key=key, stream=True)
     links = Links.of_channels(
         open_channels(file, args, models, stream=True),
         panel=panel,
         step_ms=args.step_ms,
-        subband_khz=args.subband_khz,
+        subband_khz=_subband_khz(args),
         model_subbands=only,
+        calibration=args.calibration,
+        truth=truth,
         name=file.name,
     )
     return links._replace(
-        ues=_first(links.ues, args.drops and args.drops * args.ues, "link"),
+        ues=_first(links.ues, args.drops and args.drops * (args.ues or CELL_UES), "link"),
         steps=_first(links.steps, args.ms and args.ms // args.step_ms, "step"),
     )
+
+
+def _subband_khz(args: Simulate) -> float:
+    """By default four resource blocks, which are wider in shorter slots."""
+    return args.subband_khz or SUBBAND_KHZ / args.slot_ms
+
+
+def _given(args: Simulate, *names: str) -> dict[str, Any]:
+    values = {name: getattr(args, name) for name in names}
+    return {name: one for name, one in values.items() if one is not None and one is not False}
+
+
+def _refuse(args: Simulate, reason: str, *names: str) -> None:
+    for name in _given(args, *names):
+        raise OptionError(f"--{name.replace('_', '-')} {reason}.")
 
 
 def _first(held: int, wanted: int | None, noun: str) -> int:

@@ -1,0 +1,45 @@
+"""Finished drops in a folder, so that a run can go on where it stopped."""
+
+import hashlib
+from collections.abc import Callable
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any, NamedTuple, Self
+
+import orjson
+
+from csilink.formats.files import atomic_write
+from csilink_sim.drop import Drop
+
+# Raise it with any change to what a drop gives.
+_FORMAT = 1
+
+
+class Entry(NamedTuple):
+    """A result's file, named by a hash of all that decides it. None keeps nothing."""
+
+    file: Path | None
+
+    @classmethod
+    def of(cls, folder: Path | None, drop: Drop, *rest: object) -> Self:
+        """`rest` goes in by its `repr`. Channels are told apart by their gains and a sample."""
+        if folder is None:
+            return cls(None)
+        digest = hashlib.sha256(repr((_FORMAT, version("csilink"), drop.number, rest)).encode())
+        digest.update(drop.gains.tobytes())
+        for read in drop.read, drop.estimates:
+            digest.update(drop.served(slice(0, 1), range(2), read).tobytes())
+        return cls(folder / f"drop-{drop.number}-{digest.hexdigest()[:20]}.json")
+
+    def get(self, work: Callable[[], Any]) -> Any:
+        """What the file holds, or else the result of `work`, as JSON gives it back."""
+        if self.file and self.file.exists():
+            try:
+                return orjson.loads(self.file.read_bytes())
+            except orjson.JSONDecodeError:
+                pass  # A damaged file is made again.
+        stored = orjson.dumps(work(), option=orjson.OPT_SERIALIZE_NUMPY)
+        if self.file:
+            with atomic_write(self.file) as stream:
+                stream.write(stored)
+        return orjson.loads(stored)

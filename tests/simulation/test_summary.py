@@ -1,0 +1,46 @@
+"""Gains, matches and their intervals."""
+
+import numpy as np
+import pytest
+from scipy import stats
+
+from csilink_sim.results import Estimate, Throughput
+from csilink_sim.summary import Scores, compare, estimate
+
+
+def row(role, family, bps, budget=None):
+    none = Estimate(value=0, ci95=(0, 0))
+    figures = {"cell_mbps": none, "ue_p5_mbps": none, "ue_mean_mbps": 0, "bler": 0, "layers": 0}
+    names = {"scheme": family, "family": family, "role": role}
+    return Throughput(**names, **figures, budget=budget, uplink_bps=bps, ranks=[])
+
+
+def test_gains_and_matches_follow_each_familys_best_in_log_bits():
+    scored = [
+        (row("model", "ours", 25, 1), 90),
+        (row("model", "ours", 200, 8), 140),
+        (row("model", "ours", 200, 8), 150),
+        (row("baseline", "a", 100), 110),
+        (row("baseline", "a", 200), 112),
+        (row("baseline", "a", 400), 130),
+        (row("baseline", "b", 900), 140),
+        (row("bound", "unquantised", None), 160),
+    ]
+    rows = [one for one, _ in scored]
+    users = [[np.full(4, 1.0 * score * drop) for drop in (1, 2, 3)] for _, score in scored]
+    gains, matches = compare(rows, Scores.of(users))
+    assert [one.best for one in rows] == [True, False, True, True, False, True, True, True]
+    over = {gain.over: gain for gain in gains if gain.budget == 8}
+    assert [gain.reference_bps for gain in over.values()] == pytest.approx([200, 900, 200, 600])
+    assert over["any codebook"].percent.ci95 == pytest.approx((25, 25))
+    assert over["any codebook"].gap_percent.value == pytest.approx(75)
+    assert over["any codebook, 3x the bits"].p5_percent.value == pytest.approx(
+        100 * (150 / 135 - 1)
+    )
+    assert [match.model_bps for match in matches[:2]] == pytest.approx([50, 100])
+
+
+def test_the_interval_of_a_mean_is_students(rng):
+    drops = rng.normal(5, 1, 6)
+    found = estimate(Scores.of([drops[:, None]]).mean[0])
+    assert found.ci95 == pytest.approx(stats.t.interval(0.95, 5, drops.mean(), stats.sem(drops)))
