@@ -82,7 +82,7 @@ def pack(fields: np.ndarray, widths: Sequence[int] | np.ndarray) -> np.ndarray:
     fields, widths = np.ascontiguousarray(fields, np.int64), np.array(widths, np.uint8, ndmin=2)
     if fields.shape[1:] != widths.shape[1:]:
         raise ValueError(f"Fields of the shape {fields.shape} do not fit {widths.shape[1]} widths.")
-    return _pack(fields, widths, _longest(widths))
+    return _pack(fields, widths)
 
 
 def unpack(bits: np.ndarray, widths: Sequence[int] | np.ndarray) -> np.ndarray:
@@ -132,8 +132,8 @@ def _longest(widths: np.ndarray) -> int:
 
 
 @kernel
-def _pack(fields: np.ndarray, widths: np.ndarray, length: int) -> np.ndarray:
-    bits = np.zeros((len(fields), length), np.uint8)
+def _pack(fields: np.ndarray, widths: np.ndarray) -> np.ndarray:
+    bits = np.zeros((len(fields), _longest(widths)), np.uint8)
     for report in range(len(fields)):
         end = 0
         for field, width in enumerate(widths[report % len(widths)]):

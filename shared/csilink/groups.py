@@ -1,9 +1,11 @@
 """Sort the rows of a batch into groups that can share a call."""
 
 import sys
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Sequence
 from itertools import compress
 from typing import TypeVar
+
+import numpy as np
 
 Key = TypeVar("Key", bound=Hashable)
 
@@ -23,3 +25,13 @@ def groups(
         for key, rows in found.items()
         for start in range(0, len(rows), most)
     ]
+
+
+def take(array: np.ndarray, rows: Sequence[int] | np.ndarray) -> np.ndarray:
+    """Some rows, in rising order. All of them are the array itself, and no copy."""
+    return array if len(rows) == len(array) else array[rows]
+
+
+def put(array: np.ndarray, rows: Sequence[int] | np.ndarray, values: np.ndarray) -> None:
+    """The inverse of `take`."""
+    array[slice(None) if len(rows) == len(array) else rows] = values

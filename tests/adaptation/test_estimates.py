@@ -5,7 +5,7 @@ import pytest
 
 from csilink import ChannelError, Decoder, Encoder, Panel, evaluate, sgcs, whiten
 from csilink.channel.noise import estimate, unit_power
-from csilink.tracking.noise_floor import estimation_snr_db
+from csilink.tracking.denoise import estimation_snr_db
 from tests import channels
 from tests.moving import PANEL, moving
 

@@ -7,6 +7,7 @@ from csilink import Decoder, Encoder, Reports, sgcs
 from csilink.codecs.bound import MOST_BOUND, are_too_many
 from csilink.codecs.universal.basis import centred_dft
 from csilink.codecs.universal.grid import PATCH_OFFSETS, Grid
+from csilink.codecs.universal.pose import undo
 from csilink.errors import OptionError
 from csilink.panel import Panel
 from csilink.registry import load_codec
@@ -34,7 +35,7 @@ def test_a_pose_is_unitary_and_can_be_undone(panel, subbands, rng):
     )
     grids = pose.apply(vectors, poses)
     assert np.linalg.norm(grids) == pytest.approx(np.linalg.norm(vectors), 1e-4)
-    np.testing.assert_allclose(pose.undo(grids, poses, subbands), vectors, atol=1e-4)
+    np.testing.assert_allclose(undo(pose.back, grids, poses, subbands), vectors, atol=1e-4)
 
 
 def test_a_neighbour_past_the_edge_is_the_cell_that_the_dft_goes_on_to():

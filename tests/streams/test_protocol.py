@@ -108,7 +108,9 @@ def test_rank_and_cqi_ride_in_a_stream_and_are_held_with_the_precoder(steps, mod
     (sender, receiver), decoder = ends(model, **options), Decoder.load(model or Chained())
     for channels in steps[:4]:
         csi = receiver.read(sender.encode(channels))
-        single = decoder.read(Encoder.load(model or Chained()).encode(channels, **options))
+        # A codec with a memory keeps its rank, where a single report would search.
+        own = options if model else options | {"rank": csi.rank}
+        single = decoder.read(Encoder.load(model or Chained()).encode(channels, **own))
         assert set(csi.rank) == {1, 2}
         for name in ("precoders", "rank", "cqi", "subband_cqi"):
             np.testing.assert_array_equal(getattr(csi, name), getattr(single, name))

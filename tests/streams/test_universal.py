@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from functools import partial
 
 import numpy as np
 import pytest
@@ -121,3 +122,22 @@ def test_ten_thousand_steps_do_not_drift_on_another_kind_of_processor(tmp_path):
     near = np.array([receiver.decode(step) for step in reports])
     np.testing.assert_allclose(np.load(tmp_path / "far.npy"), near[::50, :, 0], atol=1e-4)
     assert sgcs(steps[-500:, 0], near[-500:, 0]).mean() > 0.99
+
+
+def test_a_ue_keeps_its_rank_and_codes_others_only_now_and_then(monkeypatch):
+    kind, coded = type(load_codec(None, PANEL)), []
+    write = kind.write
+    monkeypatch.setattr(kind, "write", lambda *given: coded.append(len(given[1])) or write(*given))
+    steps, options = moving(16, 10).swapaxes(0, 1), {"bits": 64, "rank": "auto", "snr_db": 10}
+    encoder, others = Encoder.load(panel=PANEL), []
+    for encode in (partial(encoder.encode, **options), encoder.stream(**options).encode):
+        coded.clear()
+        others.append(-sum(len(encode(step)) for step in steps) + sum(coded))
+    assert others[1] < others[0] / 3
+
+
+def test_its_rank_follows_a_change_of_the_snr_at_once():
+    sender, receiver = Encoder.load(panel=PANEL).stream(bits=128), Decoder.load().stream()
+    for step, snr_db in zip(moving(9).swapaxes(0, 1), np.repeat([-25, 20, -25], 3), strict=True):
+        ranks = receiver.read(sender.encode(step, rank="auto", snr_db=snr_db)).rank
+        assert ((ranks > 1) == (snr_db > 0)).all()

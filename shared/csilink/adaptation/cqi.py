@@ -3,7 +3,7 @@
 import numpy as np
 
 from csilink.adaptation.sinr import only_measured
-from csilink.channel.subbands import Edges
+from csilink.channel.subbands import Edges, as_array
 from csilink.kernels.jit import kernel
 
 # Table 5.2.2.1-3, from CQI 0, which is out of range: bits a symbol, times the code rate.
@@ -33,7 +33,7 @@ def cqi(sinr: np.ndarray, edges: Edges) -> np.ndarray:
     mean is over the measured frequencies and the layers of `sinr`, (report, frequency, layer): one
     codeword. A run in which nothing was measured gets the CQI of the whole band.
     """
-    return _cqi(np.ascontiguousarray(sinr), np.array(edges))
+    return _cqi(np.ascontiguousarray(sinr), as_array(edges))
 
 
 def wideband_cqi(nested: np.ndarray, rank: np.ndarray) -> np.ndarray:

@@ -2,9 +2,7 @@
 
 import numpy as np
 
-from csilink.channel.measured import measured
-from csilink.channel.observation import Observation
-from csilink.channel.subbands import Edges
+from csilink.channel.subbands import Edges, as_array
 from csilink.kernels.jit import kernel
 
 # In place of the SINR, at a frequency that was not measured.
@@ -23,7 +21,7 @@ def nested_sinr(
     """
     return _nested_sinr(
         np.ascontiguousarray(channels),
-        np.array(edges),
+        as_array(edges),
         np.ascontiguousarray(columns, np.complex64),
         np.ascontiguousarray(noise, np.float64),
     )
@@ -68,16 +66,23 @@ def _nested_sinr(
     return sinr
 
 
+@kernel
 def perfect_sinr(
-    seen: Observation, rows: np.ndarray, noise: np.ndarray, ranks: np.ndarray
+    channel: np.ndarray, edges: np.ndarray, values: np.ndarray, noise: float
 ) -> np.ndarray:
-    """λₗ / (rank·noise) for some rows, on their eigenvectors: (report, choice, subband, layer)."""
-    snr = seen.values[rows].mT / noise[rows, None, None]
-    perfect: np.ndarray = snr[:, None] / ranks[:, None, None]
-    if (there := measured(seen.channels)[rows]).all():
-        return perfect
-    shares = (np.add.reduceat(there, seen.edges[:-1], 1) / np.diff(seen.edges))[:, None, :, None]
-    return np.divide(perfect, shares, out=np.full_like(perfect, UNMEASURED), where=shares > 0)
+    """λₗ / (rank·noise), of one report's `values` (layer, subband): (rank, subband, layer)."""
+    layers, subbands = values.shape
+    sinr = np.empty((layers, subbands, layers))
+    for subband in range(subbands):
+        count = 0
+        for frequency in range(edges[subband], edges[subband + 1]):
+            count += not _is_zero(channel[frequency])
+        scale = (edges[subband + 1] - edges[subband]) / (count * noise)
+        for rank in range(1, layers + 1):
+            for layer in range(layers):
+                own = values[layer, subband] * scale / rank if count else UNMEASURED
+                sinr[rank - 1, subband, layer] = own
+    return sinr
 
 
 @kernel

@@ -6,7 +6,9 @@ import numpy as np
 def measured(channels: np.ndarray) -> np.ndarray:
     """bool (..., frequency), of channels (..., frequency, rx, tx)."""
     first = channels[..., 0, 0] != 0
-    return first if first.all() else np.asarray(channels.any(axis=(-2, -1)))
+    return (
+        first if np.count_nonzero(first) == first.size else np.asarray(channels.any(axis=(-2, -1)))
+    )
 
 
 def measured_share(channels: np.ndarray) -> np.ndarray:

@@ -1,15 +1,36 @@
 """A link's power, and the noise of a channel estimate."""
 
+import math
+
 import numpy as np
 
-from csilink.channel.measured import measured, measured_share
+from csilink.channel.eigen.layers import energy
+from csilink.channel.measured import measured
+from csilink.kernels.jit import kernel
 
 
 def mean_power(channels: np.ndarray) -> np.ndarray:
     """Per measured entry of (report, subband, rx, tx); 1 where the whole channel is zero."""
-    # In float64, since the square of a weak link's entries is too small for float32.
-    power = np.square(np.abs(channels), dtype=np.float64).mean(axis=(1, 2, 3))
-    return np.where(power > 0, power / measured_share(channels), 1)
+    entries = np.ascontiguousarray(channels).reshape(
+        *channels.shape[:2], math.prod(channels.shape[2:])
+    )
+    parts = entries.view(entries.dtype.char.lower())
+    # A read-only view of every input, so that one compiled form serves memory maps too.
+    parts.setflags(write=False)
+    return _mean_power(parts)
+
+
+@kernel
+def _mean_power(parts: np.ndarray) -> np.ndarray:
+    powers = np.empty(len(parts))
+    for report in range(len(parts)):
+        summed, count = 0.0, 0
+        for frequency in range(parts.shape[1]):
+            # In float64, since the square of a weak link's entries is too small for float32.
+            own = energy(parts[report, frequency])
+            summed, count = summed + own, count + (own > 0)
+        powers[report] = 2 * summed / (count * parts.shape[2]) if count else 1.0
+    return powers
 
 
 def unit_power(channels: np.ndarray) -> np.ndarray:

@@ -87,4 +87,4 @@ def observe_levelled(chunk: np.ndarray, geometry: Geometry, rank: int = 1) -> Ob
     """The same, for channels that come from `Geometry.levelled`."""
     if geometry.correction:
         chunk = chunk * geometry.correction.turns.conj()
-    return observe(chunk, geometry._replace(order=None), rank)
+    return observe(chunk, geometry._replace(order=None) if geometry.order else geometry, rank)

@@ -54,6 +54,12 @@ def grouped(channels: np.ndarray, edges: Edges) -> np.ndarray:
     return channels.reshape(reports, count, edges[1] * rx, tx)
 
 
+@lru_cache(maxsize=64)
+def as_array(edges: Edges) -> np.ndarray:
+    """For a kernel, which only reads it."""
+    return np.array(edges)
+
+
 def centres(edges: Edges) -> np.ndarray:
     """The middle of each subband, in frequencies from the middle of the band."""
     return (np.add(edges[:-1], edges[1:]) - edges[-1]) / 2

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from csilink.kernels.jit import kernel
+from csilink.kernels.jit import kernel, subroutine
 
 
 def orthonormal(vectors: np.ndarray) -> np.ndarray:
@@ -11,7 +11,7 @@ def orthonormal(vectors: np.ndarray) -> np.ndarray:
     A vector that is zero, or lies in the span of stronger layers, gives way to a single port.
     """
     columns = np.array(vectors, np.complex64, order="C")
-    _gram_schmidt(columns)
+    gram_schmidt(columns)
     return columns
 
 
@@ -21,7 +21,8 @@ def unit(vectors: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def _gram_schmidt(columns: np.ndarray) -> None:
+def gram_schmidt(columns: np.ndarray) -> None:
+    """`orthonormal`, in place."""
     reports, rank, subbands, ports = columns.shape
     for report in range(reports):
         layers = columns[report]
@@ -34,7 +35,7 @@ def _gram_schmidt(columns: np.ndarray) -> None:
                     layers[layer, subband, spare] = 1
 
 
-@kernel
+@subroutine
 def _reject(layers: np.ndarray, layer: int, subband: int) -> float:
     """Take the stronger layers out of one vector of (layer, subband, tx) and normalise it.
 

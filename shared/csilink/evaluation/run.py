@@ -19,7 +19,6 @@ from csilink.link.sounding import Sounding
 from csilink.metrics import layer_sgcs
 from csilink.options import EstimationSnr
 from csilink.tracking.denoise import denoise
-from csilink.tracking.noise_floor import estimation_snr_db
 
 # What a scheme tells the BS, in the user's port order, and each report's bits.
 Answer = tuple[Csi, np.ndarray]
@@ -101,9 +100,7 @@ def run(setup: Setup, schemes: Sequence[AnyScheme]) -> Iterator[Scores]:
         if chunk.estimates is not None:
             estimates = setup.geometry.levelled(chunk.estimates)
             if setup.denoise_snr_db is not None:
-                panel = setup.geometry.panel
-                levels = estimation_snr_db(estimates, panel, setup.denoise_snr_db)
-                estimates = denoise(estimates, panel, levels)
+                estimates = denoise(estimates, setup.geometry.panel, setup.denoise_snr_db)
             seen = observe_levelled(estimates, setup.geometry, setup.rank)
         order = setup.geometry.order
         sent = {one.key: one.run(seen, chunk.first, order, chunk.noise) for one in senders}

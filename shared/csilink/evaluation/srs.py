@@ -13,8 +13,7 @@ from csilink.link.csi import Csi, as_precoders
 from csilink.link.exact import exact_csi
 from csilink.link.loopback import Outlook
 from csilink.link.sounding import Sounding
-from csilink.tracking.denoise import noise_share
-from csilink.tracking.noise_floor import estimation_snr_db
+from csilink.tracking.denoise import estimation_snr_db, noise_share
 
 
 class Srs(NamedTuple):

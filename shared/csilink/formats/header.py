@@ -1,5 +1,6 @@
 """The fields in front of a codec's own bits: rank, CQI, quality, and a stream's check."""
 
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -38,7 +39,7 @@ class Header(NamedTuple):
     check: bool = False
 
     def width(self, cap: int, subbands: int) -> int:
-        return sum(self._widths(cap, subbands)) if any(self) else 0
+        return sum(_widths(self, cap, subbands))
 
     def ranks(self, cap: int) -> range:
         return range(1 if self.auto else cap, cap + 1)
@@ -47,7 +48,7 @@ class Header(NamedTuple):
         """Those of empty reports: CQI 0, no quality, and rank 0 where the UE chooses it."""
         count = len(caps)
         return Fields(
-            np.zeros_like(caps) if self.auto else caps.copy(),
+            np.zeros(count, np.int64) if self.auto else caps.copy(),
             np.zeros(count, np.int64) if self.cqi else None,
             np.zeros((count, subbands), np.int64) if self.cqi == "subband" else None,
             np.full(count, np.nan) if self.monitor else None,
@@ -56,7 +57,7 @@ class Header(NamedTuple):
 
     def write(self, cap: int, subbands: int, fields: Fields) -> np.ndarray:
         """uint8 (report, bit)."""
-        (rank, cqi, by_subband, quality, check), widths = fields, self._widths(cap, subbands)
+        (rank, cqi, by_subband, quality, check), widths = fields, _widths(self, cap, subbands)
         values = np.zeros((len(rank), len(widths)), np.int64)
         values[:, 0] = rank - 1
         if cqi is not None:
@@ -70,19 +71,21 @@ class Header(NamedTuple):
         return pack(values, widths)
 
     def read(self, cap: int, subbands: int, bits: np.ndarray) -> Fields:
-        values = unpack(bits, self._widths(cap, subbands))
+        values = unpack(bits, _widths(self, cap, subbands))
         cqi, by_subband = values[:, 1], None
         if self.cqi == "subband":
             by_subband = np.clip(cqi[:, None] + _OFFSETS[values[:, 2:-2]], 0, TOP_CQI)
-        rank, quality = values[:, 0] + self.ranks(cap).start, _QUALITIES[values[:, -2]]
-        return Fields(rank, cqi, by_subband, quality, values[:, -1])
+        quality = _QUALITIES[values[:, -2]] if self.monitor else None
+        return Fields(values[:, 0] + self.ranks(cap).start, cqi, by_subband, quality, values[:, -1])
 
-    def _widths(self, cap: int, subbands: int) -> list[int]:
-        """A field that is not there has the width 0."""
-        return [
-            field_width(cap) if self.auto else 0,
-            CQI_BITS if self.cqi else 0,
-            *[OFFSET_BITS] * (subbands if self.cqi == "subband" else 0),
-            QUALITY_BITS * self.monitor,
-            self.check,
-        ]
+
+@lru_cache(maxsize=256)
+def _widths(header: Header, cap: int, subbands: int) -> tuple[int, ...]:
+    """A field that is not there has the width 0."""
+    return (
+        field_width(cap) if header.auto else 0,
+        CQI_BITS if header.cqi else 0,
+        *[OFFSET_BITS] * (subbands if header.cqi == "subband" else 0),
+        QUALITY_BITS * header.monitor,
+        header.check,
+    )

@@ -75,11 +75,11 @@ class Slot(BaseModel):
             raise ValueError("only reports with memory have a check")
         return self
 
-    @classmethod
-    def of(cls, turns: Sequence[Turn], **shared: Any) -> Self:
+    def at(self, step: int, turns: Sequence[Turn], **shared: Any) -> Self:
+        """Another step of a sender's own stream, which needs no checking."""
         ues, *columns = map(list, zip(*turns, strict=True))
-        own = dict(zip(_COLUMNS, map(compact, columns), strict=True))
-        return cls.model_validate({**shared, "ues": ues, **own})
+        own = zip(_COLUMNS, map(compact, columns), strict=True)
+        return self.model_copy(update=dict(own, step=step, ues=ues, **shared))
 
     def of_format_2(self, pairing_id: str, count: int) -> Self:
         """There a stream was the same UEs in every step, and its ID alone told of a memory."""
@@ -97,10 +97,11 @@ class Slot(BaseModel):
         """For a codec whose reports hold so many periods."""
         step, count = self.step, len(self.ues)
         usual = 0, step, step // periods + 1, step % periods == 0, periods, 1
-        columns = (
-            each(default if (value := getattr(self, name)) is None else value, count)
-            for name, default in zip(_COLUMNS, usual, strict=True)
-        )
+        stated = self.joined, self.steps, self.reports, self.due, self.every, self.layers
+        values: list[Any] = [
+            one if own is None else own for own, one in zip(stated, usual, strict=True)
+        ]
+        columns = [each(value, count) for value in values]
         return list(map(Turn, self.ues, *columns))
 
     def part(self, rows: Iterable[int]) -> Self:

@@ -17,7 +17,7 @@ from csilink.link.sender import Sender, Step
 from csilink.link.sounding import Origin
 from csilink.link.track import Track, foresee
 from csilink.options import EstimationSnr
-from csilink.tracking.noise_floor import estimation_snr_db
+from csilink.tracking.denoise import estimation_snr_db
 
 
 class Outlook:

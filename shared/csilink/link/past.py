@@ -67,7 +67,7 @@ def alike_rows(
 def stacked(recalls: Sequence[Recall] | None, rows: Sequence[int]) -> Past | None:
     if recalls is None:
         return None
-    states, ages, restarts = zip(*(recalls[row] for row in rows), strict=True)
+    states, ages, restarts = zip(*[recalls[row] for row in rows], strict=True)
     return Past(np.array([state.layers for state in states]), np.array(ages), restarts[0])
 
 

@@ -16,7 +16,7 @@ from csilink.formats.slot import Slot
 from csilink.link.request import Request
 from csilink.link.write import write
 from csilink.panel import Panel
-from csilink.tracking.denoise import denoise
+from csilink.tracking.denoise import denoised
 
 _PLAIN_TYPES = {int, float, str, bool, type(None)}
 
@@ -51,10 +51,10 @@ class Plan(NamedTuple):
         """These channels' reports, and what the codec saw: denoised, if they are estimates."""
         geometry, request = self.geometry, self.request
         if "denoise_snr_db" in request.each:
-            estimates = geometry.levelled(chunk)
-            request = request.for_estimates(estimates, geometry.panel)
-            clean = denoise(estimates, geometry.panel, request.each["denoise_snr_db"])
+            told = request.each["denoise_snr_db"]
+            clean, snr_db = denoised(geometry.levelled(chunk), geometry.panel, told)
             seen = observe_levelled(clean, geometry, request.layers)
+            request = request.for_estimates(snr_db)
         else:
             seen = observe(chunk, geometry, request.layers)
         noise = request.noise(chunk)

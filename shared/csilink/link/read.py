@@ -14,9 +14,9 @@ from csilink.cores import stop_if_abandoned
 from csilink.errors import MalformedReportError, PairingError, quote
 from csilink.formats.header import Fields
 from csilink.formats.reports import Reports
-from csilink.groups import groups
+from csilink.groups import groups, put, take
 from csilink.link.past import Outcome, Recall, alike_rows, outcomes, stacked
-from csilink.link.request import Request, choices
+from csilink.link.request import Request
 
 _AT_ONCE = 256
 
@@ -73,7 +73,7 @@ class Reader(NamedTuple):
             return parts[0][1], fields, found
         columns = np.zeros(shape, np.complex64)
         for rows, some in parts:
-            columns[rows, : some.shape[1]] = some
+            put(columns[:, : some.shape[1]], rows, some)
         return columns, fields, found
 
     def fields(self, reports: Sequence[str]) -> Fields:
@@ -109,10 +109,10 @@ class Reader(NamedTuple):
             for whole, own in zip(
                 fields, header.read(cap, self.subbands, bits.values), strict=True
             ):
-                if whole is not None:
-                    whole[rows] = own
-            budgets = choices(codec, header, budget - width, cap)
-            for rank, some in groups(fields.rank[rows].tolist()):
+                if whole is not None and own is not None:
+                    put(whole, rows, own)
+            budgets = self.request.choices(codec, header, budget - width, cap)
+            for rank, some in groups(take(fields.rank, rows).tolist()):
                 bodies = _Bodies([rows[row] for row in some], rank, bits.take(some).after(width))
                 if rank not in budgets:
                     allowed = f"where its cap and {budget} bits allow {list(budgets)}"

@@ -7,15 +7,13 @@ from typing import Any, Self
 
 import numpy as np
 
-from csilink.channel.measured import measured_share
+from csilink.channel.noise import mean_power
 from csilink.codecs.base import Budget, Codec
 from csilink.errors import OptionError, counted, is_whole, quote
 from csilink.formats.header import Header
 from csilink.formats.per_report import PerReport, compact
 from csilink.formats.reports import Reports
 from csilink.options import MAX_STEP, OPTIONS, Option
-from csilink.panel import Panel
-from csilink.tracking.noise_floor import estimation_snr_db
 
 _NUMBERS = int, float, np.integer, np.floating
 
@@ -31,6 +29,7 @@ class Request:
 
     def __init__(self, header: Header, effort: int, each: dict[str, np.ndarray]) -> None:
         self.header, self.effort, self.each = header, effort, each
+        self._choices: dict[tuple[Header, int, int], dict[int, int]] = {}
 
     @classmethod
     def checked(cls, codec: Codec, count: int, options: Mapping[str, Any]) -> Self:
@@ -106,12 +105,30 @@ class Request:
         """An option's, or the default, for each report."""
         return self.each[name].tolist() if name in self.each else [default] * len(self.pairs)
 
-    def for_estimates(self, estimates: np.ndarray, panel: Panel) -> "Request":
-        """With their SNR, where it was "auto". They are in the panel's port order."""
-        if "denoise_snr_db" not in self.each:
+    def choices(self, codec: Codec, header: Header, left: int, cap: int) -> dict[int, int]:
+        """The ranks that a report may have with so many bits behind its header, and their budgets.
+
+        A stream's check comes out of the codec's own bits, and so makes no budget too small.
+        """
+        if (asked := (header, left, cap)) not in self._choices:
+            budgets = {rank: codec.budget(rank) for rank in header.ranks(cap)}
+            self._choices[asked] = {
+                rank: min(left, most)
+                for rank, (least, _, most) in budgets.items()
+                if least <= left + header.check
+            }
+        return self._choices[asked]
+
+    @cached_property
+    def finds_snr(self) -> bool:
+        """Whether that of the estimates is still to be found."""
+        return bool(np.isnan(self.each.get("denoise_snr_db", 0)).any())
+
+    def for_estimates(self, snr_db: Sequence[float] | np.ndarray) -> "Request":
+        """With the SNR that was found for each, where it was "auto"."""
+        if not self.finds_snr:
             return self
-        found = estimation_snr_db(estimates, panel, self.each["denoise_snr_db"])
-        return Request(self.header, self.effort, self.each | {"denoise_snr_db": found})
+        return Request(self.header, self.effort, self.each | {"denoise_snr_db": np.array(snr_db)})
 
     def noise(self, estimates: np.ndarray) -> np.ndarray | None:
         """Each report's noise power, in the units of its estimate.
@@ -120,26 +137,13 @@ class Request:
         """
         if "snr_db" not in self.each:
             return self.each.get("noise_power")
-        parts = np.ascontiguousarray(estimates).view(np.float32).reshape(len(estimates), -1)
-        power = 2 * np.einsum("ij,ij->i", parts, parts, dtype=np.float64) / parts.shape[1]
-        power /= measured_share(estimates)
-        if "denoise_snr_db" in self.each:
-            # An estimate holds its own noise's power too.
-            power /= 1 + 10 ** (-self.each["denoise_snr_db"] / 10)
-        return power * 10 ** (-self.each["snr_db"] / 10)
+        return np.multiply(mean_power(estimates), self._noise_shares)
 
-
-def choices(codec: Codec, header: Header, left: int, cap: int) -> dict[int, int]:
-    """The ranks that a report may have with so many bits behind its header, and their budgets.
-
-    A stream's check comes out of the codec's own bits, and so makes no budget too small.
-    """
-    budgets = {rank: codec.budget(rank) for rank in header.ranks(cap)}
-    return {
-        rank: min(left, most)
-        for rank, (least, _, most) in budgets.items()
-        if least <= left + header.check
-    }
+    @cached_property
+    def _noise_shares(self) -> np.ndarray:
+        # An estimate holds its own noise's power too.
+        own = 10 ** (-self.each.get("denoise_snr_db", np.inf) / 10)
+        return np.asarray(10 ** (-self.each["snr_db"] / 10) / (1 + own))
 
 
 def whole_budget(codec: Codec, header: Header, cap: int) -> Budget:

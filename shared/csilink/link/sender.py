@@ -16,11 +16,12 @@ from csilink.errors import ChannelError, OptionError, is_whole, quote
 from csilink.formats.per_report import marked, ue_ids, ue_mask
 from csilink.formats.reports import Reports
 from csilink.formats.slot import Slot, Turn
-from csilink.groups import groups
+from csilink.groups import groups, take
 from csilink.link.calls import Calls
 from csilink.link.ledger import MAX_AGE, Ledger
 from csilink.link.past import Outcome, Recall
 from csilink.link.plan import Plan, Planner
+from csilink.link.rank import KeptRank
 from csilink.link.request import checked_options, require_known
 from csilink.link.track import Track, foresee
 from csilink.link.write import write
@@ -61,6 +62,7 @@ class _Ue:
     joined: int
     track: Track
     ledger: Ledger = field(default_factory=Ledger)
+    rank: KeptRank = field(default_factory=KeptRank)
     steps: int = 0
     next_due: int = 0
     every: int = 1
@@ -79,7 +81,9 @@ class Sender:
         require_known(options, StreamOptions, "a stream")
         self._refresh: int | None = checked_options(options).get("refresh")
         self._options = {name: value for name, value in options.items() if name != "refresh"}
-        self._planner, self._memory, self._id = planner, memory, secrets.token_hex(8)
+        self._planner, self._memory = planner, memory
+        own_id = secrets.token_hex(8)
+        self._slot = Slot(id=own_id, step=0, codec_id="", refresh=self._refresh, layers=1)
         self._ues: dict[int, _Ue] = {}
         self._calls, self._nbytes = Calls(), 0
         self._geometry: Geometry | None = None
@@ -185,7 +189,6 @@ class Sender:
         plan, missing, request = step.plan, step.missing, step.plan.request
         estimates = plan.geometry.levelled(plan.channels.chunk(0, len(missing)))
         sizes, ues = self._sizes(step), self._named(step)
-        request = request.for_estimates(estimates, plan.geometry.panel)
         snr_db = request.values("denoise_snr_db", None)
         for row, (ue, predicts) in enumerate(zip(ues, step.predicts(), strict=True)):
             stop_if_abandoned()
@@ -195,7 +198,7 @@ class Sender:
             estimates = np.array([ue.track.last for ue in ues])
             unknown = np.array(missing) & ~estimates.any(axis=(1, 2, 3))
             step = step._replace(missing=unknown.tolist())
-            request = plan.request.for_estimates(estimates, plan.geometry.panel)
+        request = request.for_estimates([ue.track.snr_db for ue in ues])
 
         def own(rows: list[int], aheads: Sequence[float]) -> list[Observation]:
             tracks = [ues[row].track for row in rows]
@@ -211,12 +214,14 @@ class Sender:
         turns = [
             _tick(ue_id, ue, not silent, every, cap) for ue_id, ue, silent, every, (_, cap) in rows
         ]
+        span = codec.span or codec
         timings, due = zip(step.ahead, step.every, strict=True), (turn.due for turn in turns)
         for (ahead, every), some in groups(timings, due, channels.chunk_reports):
             seen = _spanning(see(some, _aheads(ahead, every, codec.periods)))
             recalls = memory and [self._recall(memory, ues[row], turns[row]) for row in some]
-            own_noise = None if noise is None else noise[some]
-            written, found = write(codec.span or codec, seen, request[some], own_noise, recalls)
+            own_noise = None if noise is None else take(noise, some)
+            kept = memory and [ues[row].rank for row in some]
+            written, found = write(span, seen, request[some], own_noise, recalls, kept)
             for own, row in enumerate(some):
                 reports[row], turn, (state, age, _) = (
                     written[own],
@@ -224,15 +229,8 @@ class Sender:
                     found.get(own, Outcome()),
                 )
                 ues[row].ledger.add(turn.step, state, age, turn.restarts(self._refresh))
-        slot = Slot.of(
-            turns,
-            id=self._id,
-            step=self.steps,
-            codec_id=codec.pairing_id,
-            memory=memory is not None,
-            check=memory is not None,
-            refresh=self._refresh,
-        )
+        held = memory is not None
+        slot = self._slot.at(self.steps, turns, codec_id=codec.pairing_id, memory=held, check=held)
         self._calls.add(step.ues, [turn.step for turn in turns])
         self._geometry = step.plan.geometry
         return step.plan.reports(reports, slot)

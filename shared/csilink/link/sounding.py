@@ -15,8 +15,7 @@ from csilink.groups import groups
 from csilink.link.csi import Csi, as_precoders
 from csilink.link.fusion import Sources, fuse
 from csilink.link.request import Request
-from csilink.tracking.denoise import denoise, noise_share
-from csilink.tracking.noise_floor import estimation_snr_db
+from csilink.tracking.denoise import denoised, noise_share
 
 
 class Origin(NamedTuple):
@@ -61,9 +60,9 @@ class Sounding:
         for antennas, links in groups(map(tuple, sounded.tolist()), sounded.sum(axis=1)):
             own = np.ix_(np.array(links), np.arange(estimates.shape[1]), np.flatnonzero(antennas))
             unit = unit_power(levelled[own])
-            levels = estimation_snr_db(unit, geometry.panel, snr_db[links])
+            found, levels = denoised(unit, geometry.panel, snr_db[links])
             scales = np.power(noise_share(levels), -0.5, dtype=np.float32)[:, None, None, None]
-            clean[own] = denoise(unit, geometry.panel, levels) * scales
+            clean[own] = found * scales
         return cls(geometry, observe_levelled(clean, geometry, MAX_RANK), sounded.sum(axis=1))
 
     def precoders(self, rank: int = 1) -> np.ndarray:

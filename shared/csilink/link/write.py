@@ -9,9 +9,10 @@ from csilink.channel.observation import Observation
 from csilink.codecs.base import Codec, Coded
 from csilink.cores import stop_if_abandoned
 from csilink.formats.header import Fields, Header
+from csilink.groups import take
 from csilink.link.past import Outcome, Recall, alike_rows, outcomes, stacked
-from csilink.link.rank import leaders
-from csilink.link.request import Request, choices
+from csilink.link.rank import KeptRank, leaders
+from csilink.link.request import Request
 from csilink.metrics import layer_sgcs, mean_present
 
 # By effort, the entries of vectors in one call: few enough that an interrupted search ends soon.
@@ -24,6 +25,7 @@ def write(
     request: Request,
     noise: np.ndarray | None = None,
     recalls: Sequence[Recall] | None = None,
+    kept: Sequence[KeptRank] | None = None,
 ) -> tuple[list[str], dict[int, Outcome]]:
     """One report for each channel, header and all; the empty one where it is all zero.
 
@@ -41,8 +43,7 @@ def write(
 
     def offer(rows: list[int], rank: int, bits: int) -> Coded:
         stop_if_abandoned()
-        whole = (len(rows), rank) == (count, layers)
-        vectors = ideal if whole else np.ascontiguousarray(ideal[rows, :rank])
+        vectors = np.ascontiguousarray(take(ideal[:, :rank], rows))
         decode = header.monitor or noise is not None
         coded = codec.write(vectors, bits, request.effort, stacked(recalls, rows), decode)
         if correction and coded.columns is not None:
@@ -51,8 +52,9 @@ def write(
 
     for (budget, cap, *_), alike in alike_rows(request.pairs, recalls, live, at_once):
         width = header.width(cap, subbands)
-        budgets = choices(codec, header, budget - width, cap) if width else {cap: budget}
-        for rank, rows, coded, sinr in leaders(seen, noise, alike, budgets, offer, codec.nested):
+        budgets = request.choices(codec, header, budget - width, cap) if width else {cap: budget}
+        tried = leaders(seen, noise, alike, budgets, offer, codec.nested, kept)
+        for rank, rows, coded, sinr in tried:
             own, bits = outcomes(recalls, rows, rank, coded), coded.bits
             if width:
                 fields = _fields(header, seen, rank, rows, coded, sinr, own)
@@ -79,4 +81,4 @@ def _fields(
     if header.monitor and coded.columns is not None:
         quality = mean_present(layer_sgcs(seen.vectors[rows, :rank], coded.columns), axis=1)
     checks = np.array([outcome.check for outcome in outcomes.values()]) if header.check else None
-    return Fields(np.full(len(rows), rank), wideband, by_subband, quality, checks)
+    return Fields(np.array([rank] * len(rows)), wideband, by_subband, quality, checks)

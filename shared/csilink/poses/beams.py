@@ -1,6 +1,7 @@
 """The oversampled beam grid of TS 38.214, and the pose that turns a sample's beam to broadside."""
 
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,6 +13,14 @@ from csilink.panel import Panel
 OVERSAMPLING = 4
 
 
+class BeamWaves(NamedTuple):
+    """exp(−2πj · lag · m / M): (column beam, lag), and planar (lag, 2, row beam)."""
+
+    across: np.ndarray
+    up: np.ndarray
+    row_beams: int
+
+
 class BeamGrid:
     """Beam (m1, m2) has the number m1 * shape[1] + m2, and unit-modulus entries."""
 
@@ -19,13 +28,15 @@ class BeamGrid:
         self._sides = sides = panel.columns, panel.rows
         self.oversampling = tuple(oversampling if side > 1 else 1 for side in sides)
         self.shape = panel.columns * self.oversampling[0], panel.rows * self.oversampling[1]
-        # exp(−2πj · lag · m / M), for lags from 0 along the columns and from 1 − N along the rows.
+        # Lags run from 0 along the columns and from 1 − N along the rows.
         lags = np.arange(panel.columns), np.arange(1 - panel.rows, panel.rows)
         across, up = (
             np.exp(-2j * np.pi * np.outer(lag, np.arange(count)) / count)
             for lag, count in zip(lags, self.shape, strict=True)
         )
-        self._across, self._up = np.ascontiguousarray(across.T, np.complex64), planar(up)
+        self.waves = BeamWaves(
+            np.ascontiguousarray(across.T, np.complex64), planar(up), self.shape[1]
+        )
 
     def __len__(self) -> int:
         return self.shape[0] * self.shape[1]
@@ -38,10 +49,7 @@ class BeamGrid:
     def power(self, vectors: np.ndarray) -> np.ndarray:
         """Σ|bᴴv|² over a report's vectors and polarisations: (report, ...) to (report, beam)."""
         each = np.ascontiguousarray(vectors, np.complex64).reshape(len(vectors), -1, *self._sides)
-        # Lanes are stored whole, so the last ones reach past the end.
-        power = np.empty(len(vectors) * len(self) + LANES, np.float32)
-        _power(self._across, self._up, self.shape[1], each, power)
-        return power[:-LANES].reshape(len(vectors), -1)
+        return beam_power(self.waves, each).reshape(len(vectors), -1)
 
 
 class BeamPose:
@@ -94,11 +102,14 @@ def steering(side: int, count: int) -> np.ndarray:
 
 
 @kernel
-def _power(
-    across: np.ndarray, up: np.ndarray, row_beams: int, vectors: np.ndarray, power: np.ndarray
-) -> None:
-    """power[m] = Σ_d r[d] · exp(−2πj d·m / M), of the correlation r[d] = Σ v[n + d] · v[n]*."""
-    _, count, columns, rows = vectors.shape
+def beam_power(waves: BeamWaves, vectors: np.ndarray) -> np.ndarray:
+    """power[m] = Σ_d r[d] · exp(−2πj d·m / M), of the correlation r[d] = Σ v[n + d] · v[n]*.
+
+    vectors: (report, vector, column, row). Returns each report's beams in turn.
+    """
+    (across, up, row_beams), (_, count, columns, rows) = waves, vectors.shape
+    # Lanes are stored whole, so the last ones reach past the end.
+    power = np.empty(len(vectors) * len(across) * row_beams + LANES, np.float32)
     parts = np.zeros((columns, rows, 2, -(-count // LANES) * LANES), np.float32)
     spectra, lags = np.empty((columns, 2, up.shape[2]), np.float32), np.empty(len(up), np.complex64)
     for report in range(len(vectors)):
@@ -121,11 +132,12 @@ def _power(
                 store(summed, spectra, apart, start)
         for beam in range(len(across)):
             for start in range(0, row_beams, LANES):
-                real = spread(0.0)
+                real = imag = spread(0.0)
                 for apart in range(columns):
                     real += across[beam, apart].real * load(spectra, apart, 0, start)
-                    real -= across[beam, apart].imag * load(spectra, apart, 1, start)
-                store(real, power, (report * len(across) + beam) * row_beams + start)
+                    imag += across[beam, apart].imag * load(spectra, apart, 1, start)
+                store(real - imag, power, (report * len(across) + beam) * row_beams + start)
+    return power[:-LANES]
 
 
 @subroutine

@@ -37,7 +37,7 @@ _RIVAL_LINKS, _RIVAL_ROUNDS = 24, 2
 Order = tuple[int, ...]
 
 
-class _Lags:
+class _PortLags:
     """s_d = Σ_{i−j=d} R_ij for each link, with the ports in one order.
 
     A lag d is a pair of polarisations, and the columns and rows between two elements.
@@ -85,10 +85,10 @@ def check_port_order(channels: Channels, panel: Panel, thorough: bool = False) -
         names.setdefault(_order(name, panel), name)
     entries = np.ascontiguousarray(flat.T)
 
-    def plain(order: Order) -> _Lags:
-        return _Lags(entries, order, panel)
+    def plain(order: Order) -> _PortLags:
+        return _PortLags(entries, order, panel)
 
-    def calibrated(order: Order) -> _Lags:
+    def calibrated(order: Order) -> _PortLags:
         ordered = links.take(order, axis=3)
         if order == own:
             errors = fit_errors(ordered, offsets, panel)
@@ -97,7 +97,7 @@ def check_port_order(channels: Channels, panel: Panel, thorough: bool = False) -
                 ordered[:: len(links) // _RIVAL_LINKS or 1], offsets, panel, _RIVAL_ROUNDS
             )
         turned = shapes(ordered * errors.turns(offsets))
-        return _Lags(np.ascontiguousarray(turned.T), _order(None, panel), panel)
+        return _PortLags(np.ascontiguousarray(turned.T), _order(None, panel), panel)
 
     for lags in (calibrated,) if thorough else (plain, calibrated):
         if (declared := lags(own)).share.mean() > _GOOD_SHARE:
@@ -124,7 +124,7 @@ def _order(ports: PortOrder, panel: Panel) -> Order:
     return tuple(permutation(ports, panel) or range(panel.ports))
 
 
-def _beats(other: _Lags, declared: _Lags, panel: Panel, distinct: int) -> bool:
+def _beats(other: _PortLags, declared: _PortLags, panel: Panel, distinct: int) -> bool:
     def significant(gains: np.ndarray) -> bool:
         return bool(gains.mean() > _STANDARD_ERRORS * gains.std() / np.sqrt(distinct))
 

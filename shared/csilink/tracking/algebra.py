@@ -6,6 +6,7 @@ A grid is planar float32 (row, branch, 2, padded column): see `lanes`. Its paddi
 
 import numpy as np
 
+from csilink.grids import copy
 from csilink.kernels.jit import kernel, subroutine
 from csilink.kernels.lanes import LANES, conj, load, spread, store, total
 
@@ -127,12 +128,17 @@ def fourier(grid: np.ndarray, length: int, sign: int) -> np.ndarray:
     return source
 
 
-@subroutine
-def copy(grid: np.ndarray, out: np.ndarray) -> None:
-    for row in range(len(grid)):
-        for branch in range(grid.shape[1]):
-            for column in range(0, grid.shape[3], LANES):
-                store(load(grid, row, branch, column), out, row, branch, column)
+@kernel
+def nth_largest(powers: np.ndarray, columns: int, nth: int) -> np.float32:
+    """Of float32 (row, padded column), counted from 1. It bisects on their bits."""
+    ordered, found = powers.view(np.int32), np.zeros(1, np.int32)
+    for bit in range(30, -1, -1):
+        tried, count = found[0] | 1 << bit, 0
+        for row in range(len(ordered)):
+            for column in range(np.uint64(columns)):
+                count += ordered[row, column] >= tried
+        found[0] = tried if count >= nth else found[0]
+    return np.float32(found.view(np.float32)[0])
 
 
 @kernel

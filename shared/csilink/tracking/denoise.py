@@ -5,8 +5,10 @@ import numpy as np
 from csilink.channel.measured import measured
 from csilink.kernels.jit import kernel, subroutine
 from csilink.kernels.lanes import LANES, load, power, spread, store, total
+from csilink.options import MOST_SNR_DB, EstimationSnr
 from csilink.panel import Panel
-from csilink.tracking.klt import analyse, fit_bases, synthesise
+from csilink.tracking.klt import analyse, fit_bases, to_elements, to_frequencies
+from csilink.tracking.noise_floor import found_snr_db
 
 # How far a coefficient's power strays from the product of its beam's and its tap's, as a share.
 _SPREAD = 1.3
@@ -20,34 +22,57 @@ _CHANCE = 1.5
 _FLOOR = 1e-3
 
 
-def denoise(channels: np.ndarray, panel: Panel, snr_db: float | np.ndarray) -> np.ndarray:
+def denoise(channels: np.ndarray, panel: Panel, snr_db: np.ndarray | EstimationSnr) -> np.ndarray:
     """The likely true channels, in the estimates' own units.
 
     Frequencies that were not measured stay zero, and the others are taken to lie side by side.
 
     channels: finite complex64 (report, frequency, rx, tx), in the panel's port order.
     snr_db: the true channel's mean power in an entry over the noise's; one, or one for each report.
+        It is found where it is "auto" or NaN.
     """
-    shares = np.full(len(channels), noise_share(np.asarray(snr_db, float)))
+    return denoised(channels, panel, snr_db)[0]
+
+
+def estimation_snr_db(
+    channels: np.ndarray, panel: Panel, told: np.ndarray | EstimationSnr
+) -> np.ndarray:
+    """Each estimate's SNR in an entry, as `denoise` is `told` it or finds it."""
+    return denoised(channels, panel, told, clean=False)[1]
+
+
+def denoised(
+    channels: np.ndarray, panel: Panel, told: np.ndarray | EstimationSnr, clean: bool = True
+) -> tuple[np.ndarray, np.ndarray]:
+    """Both at once. The channels mean nothing unless they are to be `clean`."""
+    levels = np.full(len(channels), np.nan if isinstance(told, str) else told, float)
+
+    def whole(some: np.ndarray, own_levels: np.ndarray) -> np.ndarray:
+        unit, amplitudes = normalised(some)
+        by_branch = unit.reshape(*unit.shape[:2], -1, panel.elements)
+        _denoise(by_branch, panel.rows, own_levels, amplitudes, clean)
+        return unit
+
+    if not clean and not np.isnan(levels).any():
+        return channels, levels
     there = measured(channels)
     if there.size and there.all():
-        return _denoised(channels, panel, shares)
-    clean = np.zeros_like(channels)
-    for link in np.flatnonzero(there.any(axis=1)):
-        own = channels[None, link, there[link]]
-        clean[link, there[link]] = _denoised(own, panel, shares[None, link])[0]
-    return clean
-
-
-def _denoised(channels: np.ndarray, panel: Panel, shares: np.ndarray) -> np.ndarray:
-    unit, amplitudes = normalised(channels)
-    _denoise(unit.reshape(*unit.shape[:2], -1, panel.elements), panel.rows, shares, amplitudes)
-    return unit
+        return whole(channels, levels), levels
+    out, live = np.zeros_like(channels), there.any(axis=1)
+    levels[np.isnan(levels) & ~live] = MOST_SNR_DB
+    for link in np.flatnonzero(live):
+        out[link, there[link]] = whole(channels[None, link, there[link]], levels[link : link + 1])[
+            0
+        ]
+    return out, levels
 
 
 def noise_share(snr_db: float | np.ndarray) -> float | np.ndarray:
     """The noise's share of an estimate's power."""
     return 1 / (1 + 10 ** (snr_db / 10))
+
+
+_noise_share = subroutine(noise_share)
 
 
 def normalised(channels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -72,19 +97,23 @@ def _normalise(parts: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def _denoise(channels: np.ndarray, rows: int, noise_shares: np.ndarray, scales: np.ndarray) -> None:
-    links, frequencies, _, beams = channels.shape
+def _denoise(
+    channels: np.ndarray, rows: int, snr_db: np.ndarray, scales: np.ndarray, clean: bool
+) -> None:
+    """In place, as are the SNRs that are found."""
+    links, frequencies, branches, beams = channels.shape
     for link in range(links):
         bases = fit_bases(channels[link], rows)
         coefficients = analyse(bases, channels[link])
-        taps, branches, _, width = coefficients.shape
-        noise, powers = noise_shares[link] * frequencies / taps, np.zeros((taps, width), np.float32)
+        powers = np.zeros((len(coefficients), coefficients.shape[3]), np.float32)
         measure(coefficients, 1.0, powers)
-        signal_powers(powers, beams, noise, float(branches), powers)
-        shrink(coefficients, powers, noise)
-        clean, out = synthesise(bases, coefficients).ravel(), channels[link].ravel()
-        for entry in range(len(out)):
-            out[entry] = clean[entry] * np.float32(scales[link])
+        if np.isnan(snr_db[link]):
+            snr_db[link] = found_snr_db(powers, frequencies, branches, beams)
+        if clean:
+            noise = float(_noise_share(snr_db[link])) * frequencies / len(coefficients)
+            signal_powers(powers, beams, noise, float(branches), powers)
+            shrink(coefficients, powers, noise)
+            to_elements(bases, to_frequencies(bases, coefficients, 1), scales[link], channels[link])
 
 
 @subroutine

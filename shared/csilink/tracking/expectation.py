@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from csilink.grids import copy
 from csilink.kernels.jit import kernel, subroutine
 from csilink.kernels.lanes import LANES, conj, load, power, spread, store
 from csilink.tracking import autoregression as ar
-from csilink.tracking.algebra import copy
 from csilink.tracking.history import SLOTS, History, Moment, recall, tracked_powers
 
 

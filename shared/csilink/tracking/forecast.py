@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from csilink.grids import copy
 from csilink.kernels.jit import kernel, subroutine
 from csilink.kernels.lanes import LANES, conj, load, power, spread, store, total
 from csilink.tracking import autoregression as ar
-from csilink.tracking.algebra import copy
 from csilink.tracking.history import SLOTS, History, Moment, gather, recall, scatter, tracked_powers
 from csilink.tracking.klt import Bases, to_elements, to_frequencies
 

@@ -8,10 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from csilink.grids import copy
 from csilink.kernels.jit import kernel, subroutine
 from csilink.kernels.lanes import LANES, load, padded, store
 from csilink.tracking import autoregression as ar
-from csilink.tracking.algebra import copy, joined, product
+from csilink.tracking.algebra import joined, nth_largest, product
 from csilink.tracking.denoise import measure
 from csilink.tracking.klt import Bases, analyse, fit_bases, synthesise, to_frequencies, to_taps
 
@@ -165,31 +166,22 @@ def _settle(history: History, channels: np.ndarray, rows: int) -> Bases:
     measure(grid, 1.0, history.measured)
     for tap in range(len(grid)):
         copy(_branches(grid, tap)[: history.present.shape[1]], _branches(history.present, tap))
-    _choose(history.measured.view(np.int32), history.beams, history.cells)
+    _choose(history.measured, history.beams, history.cells)
     return bases
 
 
-@subroutine
+@kernel
 def _choose(powers: np.ndarray, beams: int, cells: np.ndarray) -> None:
-    """The strongest, by bisection on the bits of their powers. Ties go to the earlier."""
-    least = 0
-    for bit in range(30, -1, -1):
-        least += (_count_from(powers, beams, least + (1 << bit)) >= len(cells)) << bit
-    cell, ties = 0, len(cells) - _count_from(powers, beams, least + 1)
+    """The strongest. Ties go to the earlier."""
+    least, cell, ties = nth_largest(powers, beams, len(cells)), 0, len(cells)
+    for tap in range(len(powers)):
+        for beam in range(beams):
+            ties -= powers[tap, beam] > least
     for tap in range(len(powers)):
         for beam in range(beams):
             ties -= powers[tap, beam] == least
             if powers[tap, beam] > least or (powers[tap, beam] == least and ties >= 0):
                 cells[cell, 0], cells[cell, 1], cell = tap, beam, cell + 1
-
-
-@subroutine
-def _count_from(powers: np.ndarray, beams: int, least: int) -> int:
-    count = 0
-    for tap in range(len(powers)):
-        for beam in range(beams):
-            count += powers[tap, beam] >= least
-    return count
 
 
 @subroutine

@@ -86,7 +86,7 @@ class Tracker:
         every = -(-len(unit) // _TRIAL_FREQUENCIES)
 
         def trial(strides: list[int]) -> np.ndarray:
-            return self._forecast(np.array(strides, float), np.ones(len(strides)), 1.0, every)
+            return self._forecast(strides, [1.0] * len(strides), 1.0, every)
 
         self._trust.update(steps, count, unit[::every], trial)
 
@@ -99,8 +99,8 @@ class Tracker:
         if not self._now.length:
             return np.zeros((len(aheads), *self._shape), np.complex64)
         stride = self._stride or 1
-        strides = (np.array(aheads, float) + min(self._elapsed, SLOTS * stride)) / stride
-        return self._forecast(strides, self._trust.of(strides), self._scale, 1)
+        strides = [(ahead + min(self._elapsed, SLOTS * stride)) / stride for ahead in aheads]
+        return self._forecast(strides, list(map(self._trust.of, strides)), self._scale, 1)
 
     def _take(self, unit: np.ndarray, amplitude: float, steps: int) -> tuple[int, bool]:
         """Add an estimate to the past. Returns its length, and whether the bases are new."""
@@ -120,9 +120,10 @@ class Tracker:
         return count, True
 
     def _forecast(
-        self, strides: np.ndarray, trusts: np.ndarray, scale: float, every: int
+        self, strides: Sequence[float], trusts: list[float], scale: float, every: int
     ) -> np.ndarray:
-        channels = forecast(self._history, self._bases, self._now, strides, trusts, scale, every)
+        asked = np.array(strides, float), np.array(trusts, float)
+        channels = forecast(self._history, self._bases, self._now, *asked, scale, every)
         return channels.reshape(*channels.shape[:2], *self._shape[1:])
 
 

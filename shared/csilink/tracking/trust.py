@@ -5,6 +5,7 @@ No model of the channel is assumed here, so this catches whatever the predictor'
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -64,8 +65,17 @@ class Trust:
         self._records = {horizon: Record() for horizon in _HORIZONS}
         self._shares = self._weigh()
 
-    def of(self, aheads: np.ndarray) -> np.ndarray:
-        return np.interp(aheads, list(_HORIZONS), self._shares)
+    def of(self, ahead: float) -> float:
+        """Straight between the horizons' shares, and level beyond them."""
+        share = self._shares[0]
+        for (near, before), (far, after) in pairwise(zip(_HORIZONS, self._shares, strict=True)):
+            if ahead > near:
+                share = (
+                    after
+                    if ahead >= far
+                    else before + (after - before) * (ahead - near) / (far - near)
+                )
+        return share
 
     def update(
         self,
@@ -120,5 +130,5 @@ class Trust:
 
 def _sgcs(precoders: np.ndarray, truth: np.ndarray) -> np.ndarray:
     """Of unit precoders (..., frequency, tx)."""
-    overlaps = (precoders * truth.conj()).sum(axis=-1)
-    return np.asarray((abs(overlaps) ** 2).sum(axis=-1) / len(truth))
+    overlaps = np.vecdot(truth, precoders)
+    return np.asarray(np.vecdot(overlaps, overlaps).real / len(truth))

@@ -5,7 +5,7 @@ import numpy as np
 from csilink.channel.eigen.jacobi import solve_short
 from csilink.channel.eigen.layers import MAX_RANK as MAX_RANK
 from csilink.channel.eigen.tall import solve_tall
-from csilink.channel.subbands import Edges, grouped
+from csilink.channel.subbands import Edges, as_array, grouped
 
 _MOST_JACOBI_ROWS = 8
 
@@ -34,4 +34,5 @@ def eigenpairs(channels: np.ndarray, edges: Edges, rank: int) -> tuple[np.ndarra
         gains, vectors = solve_short(grouped(channels, edges), rank)
     else:
         gains, vectors = solve_tall(channels, edges, rank)
-    return gains / np.diff(edges), vectors
+    bounds = as_array(edges)
+    return gains / (bounds[1:] - bounds[:-1]), vectors

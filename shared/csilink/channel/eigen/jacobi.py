@@ -3,7 +3,7 @@
 import numpy as np
 
 from csilink.channel.eigen.layers import ABSENT, DEAD, REPEATED, align, back_project
-from csilink.kernels.jit import kernel
+from csilink.kernels.jit import kernel, subroutine
 
 # Gram matrices are diagonalised side by side, one to a SIMD lane.
 _LANES = 64
@@ -62,7 +62,7 @@ def _solve(matrices: np.ndarray, gains: np.ndarray, vectors: np.ndarray) -> None
                         vectors[report, layer, subband, part] = total[part] * scale
 
 
-@kernel
+@subroutine
 def _gram(matrix: np.ndarray, rows: np.ndarray, work: np.ndarray, lane: int) -> float:
     """Put HHᴴ, scaled to unit trace, above an identity in one lane. Returns the trace.
 
@@ -113,7 +113,7 @@ def _diagonalise(work: np.ndarray) -> None:
                 _rotate(work, p, q, moving, turn)
 
 
-@kernel
+@subroutine
 def _rotate(work: np.ndarray, p: int, q: int, moving: np.ndarray, turn: np.ndarray) -> None:
     """A ← JᴴAJ, to make a = A_pq zero. `turn` is scratch for J's cosine c and complex sine s.
 
@@ -151,7 +151,7 @@ def _rotate(work: np.ndarray, p: int, q: int, moving: np.ndarray, turn: np.ndarr
                     work[column, row, 1, lane] = -work[row, column, 1, lane]
 
 
-@kernel
+@subroutine
 def _sorted_pairs(work: np.ndarray, lane: int, values: np.ndarray, left: np.ndarray) -> None:
     """One lane's eigenvalues, largest first, and their eigenvectors as the rows of `left`."""
     rx = len(values)
@@ -165,7 +165,7 @@ def _sorted_pairs(work: np.ndarray, lane: int, values: np.ndarray, left: np.ndar
             left[place, row] = complex(work[rx + row, i, 0, lane], work[rx + row, i, 1, lane])
 
 
-@kernel
+@subroutine
 def _align(values: np.ndarray, left: np.ndarray, heard: np.ndarray) -> None:
     """EigJO, on the first row that hears the top eigenspace. `heard` is scratch."""
     tied = 1

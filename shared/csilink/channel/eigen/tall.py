@@ -16,7 +16,7 @@ from csilink.channel.eigen.layers import (
     back_project,
     energy,
 )
-from csilink.channel.subbands import Edges
+from csilink.channel.subbands import Edges, as_array
 from csilink.kernels.jit import kernel, subroutine
 from csilink.kernels.lanes import LANES, conj, load, spread, store, widen
 
@@ -65,7 +65,7 @@ def solve_tall(channels: np.ndarray, edges: Edges, rank: int) -> tuple[np.ndarra
     gains = np.zeros((reports, rank, len(edges) - 1))
     vectors = np.zeros((*gains.shape, tx), np.complex64)
     form = hermitian.new_matrices(size)
-    _solve(rows, rx * np.array(edges), work, form, gains, vectors.view(np.float32))
+    _solve(rows, rx * as_array(edges), work, form, gains, vectors.view(np.float32))
     return gains, vectors
 
 

@@ -4,10 +4,9 @@ import numpy as np
 
 from csilink.codecs.coding.context import Context
 from csilink.codecs.coding.delays import Delays
-from csilink.codecs.coding.gradient import first_targets
 from csilink.codecs.coding.rate_model import prior_rates
 from csilink.codecs.coding.reader import Parsed, read
-from csilink.codecs.coding.search import Candidates, Prediction, search
+from csilink.codecs.coding.search import Prediction, search
 
 DEFAULT_LAYER_BITS, LEAST_LAYER_BITS = 45, 12
 # Of the types of a real one, so that one compiled search serves both.
@@ -32,12 +31,12 @@ class Coder:
         rounds: np.ndarray,
         past: Prediction = _NO_PAST,
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """From (report, candidate, ...): each one's bits, summed SGCS and `Candidates.missed`."""
-        shape, targets = grids.shape[:2], first_targets(grids, past.grids)
-        bits, losses = np.zeros((*shape, length), np.uint8), np.ones(shape)
-        candidates = Candidates(grids, targets, headers, bits, losses, np.zeros(shape, bool))
-        search(self.context, self.delays, self.prior, rounds, candidates, past)
-        return bits, -losses, candidates.missed
+        """Each candidate's bits, its SGCS summed over all it holds, and whether it has missed.
+
+        It has if the step that its header names is too fine for a vital coefficient. All arrays
+        begin with (report, candidate), but candidates may share one of the `grids`.
+        """
+        return search(self.context, self.delays, self.prior, rounds, grids, headers, length, past)
 
     def read(
         self, bits: np.ndarray, rank: int, local_start: np.ndarray = _NO_PAST.local_start

@@ -33,10 +33,7 @@ class Delays(NamedTuple):
 
     def to_grids(self, coefficients: np.ndarray) -> np.ndarray:
         """Complex (report, layer, first positions) to the grids of their subbands."""
-        shape = len(self.beams) // self.analysis.shape[1], *self.analysis.shape[2:]
-        grids = np.zeros((*coefficients.shape[:2], *shape), np.float32)
-        _synthesise_all(self, np.ascontiguousarray(coefficients), grids)
-        return grids
+        return synthesise(self, np.ascontiguousarray(coefficients))
 
 
 @subroutine
@@ -68,8 +65,19 @@ def add_wave(delays: Delays, layer: int, position: int, value: complex, grid: np
 
 
 @kernel
-def _synthesise_all(delays: Delays, coefficients: np.ndarray, grids: np.ndarray) -> None:
-    for report, layer, position in np.ndindex(coefficients.shape):
-        value = complex(coefficients[report, layer, position])
-        if value != 0:
-            add_wave(delays, layer, position, value, grids[report])
+def synthesise(delays: Delays, coefficients: np.ndarray) -> np.ndarray:
+    """`Delays.to_grids`."""
+    (reports, rank, _), (_, subbands, _, width) = coefficients.shape, delays.analysis.shape
+    grids = np.zeros((reports, rank, len(delays.beams) // subbands, 2, width), np.float32)
+    for report in range(reports):
+        _add_waves(delays, coefficients[report], grids[report])
+    return grids
+
+
+@subroutine
+def _add_waves(delays: Delays, coefficients: np.ndarray, grid: np.ndarray) -> None:
+    for layer in range(len(coefficients)):
+        for position in range(coefficients.shape[1]):
+            value = coefficients[layer, position]
+            if value.real or value.imag:
+                add_wave(delays, layer, position, complex(value), grid)

@@ -26,7 +26,7 @@ class SearchPlan(NamedTuple):
 
     @property
     def candidates(self) -> int:
-        return int(self.rounds[0]["candidates"])
+        return Round(*self.rounds.item(0)).candidates
 
 
 QUICK = SearchPlan(

@@ -7,7 +7,7 @@ joint optimisation of the paper's eq. 21. Arrays are one report's grids of subba
 
 import numpy as np
 
-from csilink.kernels.jit import kernel, subroutine
+from csilink.kernels.jit import subroutine
 from csilink.kernels.lanes import LANES, conj, load, power, spread, sqrt, store, total
 
 # Keeps the step finite in a subband that decodes to little.
@@ -15,18 +15,6 @@ _DAMPING = 0.05
 _TINY = 1e-12
 # A prediction that overlaps the truth by less than this gives way to the strongest beam.
 _LEAST_OVERLAP = 0.02
-
-
-@kernel
-def first_targets(truths: np.ndarray, predictions: np.ndarray) -> np.ndarray:
-    """For (report, candidate, ...). Where a report has a prediction, its phases are followed."""
-    targets = np.empty_like(truths)
-    for report, candidate in np.ndindex(truths.shape[:2]):
-        target = targets[report, candidate]
-        first_target(truths[report, candidate], target)
-        if len(predictions):
-            follow_phases(predictions[report], target)
-    return targets
 
 
 @subroutine

@@ -31,6 +31,7 @@ from csilink.codecs.coding.quantiser import (
 )
 from csilink.codecs.coding.rate_model import LEAST_RATE, shortlist, shrink, solve_multiplier
 from csilink.codecs.coding.rings import point_value
+from csilink.grids import copy
 from csilink.kernels.jit import kernel, subroutine
 from csilink.kernels.lanes import LANES, load, planar, power, spread, sqrt, store
 
@@ -66,15 +67,15 @@ def rounds(*each: Round) -> np.ndarray:
     return np.array(list(each), [(name, np.int64) for name in Round._fields])
 
 
-class Candidates(NamedTuple):
-    """Arrays of (report, candidate, ...). The search uses up `targets`, and fills the rest."""
+class _Candidate(NamedTuple):
+    """`loss` and `missed` are arrays of one entry, so that a pass can change them."""
 
-    truths: np.ndarray  # grids of subbands
-    targets: np.ndarray  # the same, in the phases to start from
-    headers: np.ndarray  # int64 (..., field)
-    bits: np.ndarray  # uint8 (..., bit): the best that was found
-    losses: np.ndarray  # minus their SGCS, summed over layers and subbands; it starts above 0
-    missed: np.ndarray  # bool: the step that the header names is too fine for a vital coefficient
+    truth: np.ndarray  # a grid of subbands
+    target: np.ndarray  # the same, in the phases to start from
+    header: np.ndarray  # int64 (field,)
+    bits: np.ndarray  # uint8 (bit,): the best that was found
+    loss: np.ndarray  # minus their SGCS, summed over layers and subbands; it starts above 0
+    missed: np.ndarray
 
 
 class Prediction(NamedTuple):
@@ -119,18 +120,32 @@ def search(
     delays: Delays,
     usual_prior: np.ndarray,
     rounds: np.ndarray,
-    candidates: Candidates,
+    truths: np.ndarray,
+    headers: np.ndarray,
+    length: int,
     past: Prediction,
-) -> None:
-    """Fill the candidates' `bits`, `losses` and `missed`."""
-    truths, targets, headers, bits, all_losses, missed = candidates
-    (reports, count, rank), predicted, most = truths.shape[:3], len(past.grids) > 0, 1
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """As `Coder.search`."""
+    (reports, count, _), rank, most = headers.shape, truths.shape[2], 1
     for each in rounds:
         most = max(most, each["paths"])
-    grids, leading = np.zeros((3, *truths.shape[2:]), np.float32), np.empty(count, np.bool_)
-    offsets, target = np.empty(bits.shape[2], np.int64), grids[0]
-    scratch = _Scratch(new_tree(tables, rank, most), offsets, target, grids[1], grids[2])
+    grids, leading = np.zeros((3 + count, *truths.shape[2:]), np.float32), np.empty(count, np.bool_)
+    bits, missed = (
+        np.zeros((reports, count, length), np.uint8),
+        np.zeros((reports, count), np.bool_),
+    )
+    scores, losses, predicted = np.empty((reports, count)), np.empty(count), len(past.grids) > 0
+    target, targets = grids[0], grids[3:]
+    scratch = _Scratch(
+        new_tree(tables, rank, most), np.empty(length, np.int64), target, grids[1], grids[2]
+    )
     for report in range(reports):
+        forms = truths[report]
+        for candidate in range(count):
+            first_target(forms[candidate % len(forms)], targets[candidate])
+            if predicted:
+                follow_phases(past.grids[report], targets[candidate])
+            losses[candidate] = 1
         shared = _Report(
             starting_from(tables, past.local_start, report),
             delays,
@@ -138,32 +153,36 @@ def search(
             past.grids[report] if predicted else target[:0],
             past.turns[report] if predicted else target[0, :0],
         )
-        losses, multiplier, kappa, restarts = all_losses[report], 0.0, _FIRST_KAPPA, 0
+        multiplier, kappa, restarts = 0.0, _FIRST_KAPPA, 0
         for number, each in enumerate(rounds):
             passes, starts = each["soft_passes"] + each["passes"], 1 + rank * each["restarts"]
             for candidate in range(count):
                 leading[candidate] = count_ahead(losses, count, candidate) < each["candidates"]
             for candidate in range(count):
                 at, one = (report, candidate), slice(candidate, candidate + 1)
-                own = Candidates(
-                    truths[at], targets[at], headers[at], bits[at], losses[one], missed[report, one]
+                truth, flag = forms[candidate % len(forms)], missed[report, one]
+                own = _Candidate(
+                    truth, targets[candidate], headers[at], bits[at], losses[one], flag
                 )
                 step = past.steps[at] if predicted else 0.0
                 for start, done in np.ndindex(starts if leading[candidate] else 0, passes):
                     if not done:
-                        _copy(own.targets, target)
+                        copy(own.target, target)
                     if start and not done:
                         restarts += 1
-                        _restart(own.truths, start, restarts, target)
+                        _restart(own.truth, start, restarts, target)
                     last = (number + 1, start + 1, done + 1) == (len(rounds), starts, passes)
                     kind = _Kind(0 if done < each["soft_passes"] else each["paths"], step, last)
                     multiplier, kappa = _pass(shared, own, scratch, kind, multiplier, kappa)
+        for candidate in range(count):
+            scores[report, candidate] = -losses[candidate]
+    return bits, scores, missed
 
 
 @subroutine
 def _pass(
     report: _Report,
-    own: Candidates,
+    own: _Candidate,
     scratch: _Scratch,
     kind: _Kind,
     multiplier: float,
@@ -176,7 +195,7 @@ def _pass(
     """
     (context, delays, prior, expected, turns), (paths, step, last) = report, kind
     tree, offsets, target, taps, columns = scratch
-    bits = len(offsets) - intervals.header_bits(context.header_weights, own.headers)
+    bits = len(offsets) - intervals.header_bits(context.header_weights, own.header)
     turn_subbands(turns, target)
     _add(expected, -1.0, target)
     transform(delays.analysis, target, LEAST_RATE * multiplier * delays.analysis.shape[1], taps)
@@ -187,7 +206,7 @@ def _pass(
         if paths:
             listed = shortlist(delays, taps, prior, tried, kappa, tree.shortlist, tree.cost_to_go)
             job = QuantiserPass(len(target), listed, paths, tried, len(offsets), step)
-            path = quantise(context, tree, job, own.headers, offsets)
+            path = quantise(context, tree, job, own.header, offsets)
             kappa = _unwind(delays, tree, path, bits, target, offsets)
             tried, missed = _COARSER * tried, (last or step > 0) and has_missed(tree, job, path)
         else:
@@ -195,12 +214,12 @@ def _pass(
             transform(delays.synthesis, taps, _FADED_BITS * multiplier, target)
         again = missed and not step
         _add(expected, 1.0, target)
-        loss = -score(own.truths, target, columns)
-        gradient_step(own.truths, target, columns)
-        if paths and loss < own.losses[0]:
-            own.losses[0], own.missed[0] = loss, missed
+        loss = -score(own.truth, target, columns)
+        gradient_step(own.truth, target, columns)
+        if paths and loss < own.loss[0]:
+            own.loss[0], own.missed[0] = loss, missed
             intervals.emit_bits(offsets, own.bits)
-            _copy(target, own.targets)
+            copy(target, own.target)
     return multiplier, kappa
 
 
@@ -238,14 +257,6 @@ def _restart(truth: np.ndarray, number: int, seed: int, target: np.ndarray) -> N
         turn = turn / sqrt(power(turn))
         for beam in range(beams):
             store(load(target, layer, beam, start) * turn, target, layer, beam, start)
-
-
-@subroutine
-def _copy(grid: np.ndarray, to: np.ndarray) -> None:
-    for layer in range(len(grid)):
-        for beam in range(grid.shape[1]):
-            for start in range(0, grid.shape[3], LANES):
-                store(load(grid, layer, beam, start), to, layer, beam, start)
 
 
 @subroutine

@@ -5,13 +5,14 @@ from collections.abc import Mapping
 import numpy as np
 
 from csilink.codecs.coding.coder import Coder
-from csilink.codecs.coding.delays import Delays
-from csilink.codecs.columns import orthonormal
+from csilink.codecs.coding.delays import Delays, synthesise
+from csilink.codecs.columns import gram_schmidt
 from csilink.codecs.universal.basis import FIRST_BEAM_TAPS, TAPS, axis_matrix
 from csilink.codecs.universal.generator import generate, pose_header, scan_order
 from csilink.codecs.universal.grid import Grid
 from csilink.codecs.universal.patches import Patches
-from csilink.codecs.universal.pose import Pose
+from csilink.codecs.universal.pose import Pose, Rotation, undo
+from csilink.kernels.jit import kernel
 from csilink.panel import Panel
 
 
@@ -28,5 +29,13 @@ class Binding:
 
     def columns(self, coefficients: np.ndarray, poses: np.ndarray) -> np.ndarray:
         """Complex64 (report, layer, position) to the unit columns of a precoder."""
-        grids = self.coder.delays.to_grids(coefficients)
-        return orthonormal(self.pose.undo(grids, poses, self.grid.subbands))
+        return _columns(self.coder.delays, self.pose.back, coefficients, poses)
+
+
+@kernel
+def _columns(
+    delays: Delays, back: Rotation, coefficients: np.ndarray, poses: np.ndarray
+) -> np.ndarray:
+    columns = undo(back, synthesise(delays, coefficients), poses, delays.analysis.shape[1])
+    gram_schmidt(columns)
+    return columns

@@ -63,16 +63,19 @@ def _gather(neighbours: np.ndarray, features: np.ndarray, values: np.ndarray) ->
 @kernel
 def _correct(neighbours: np.ndarray, values: np.ndarray, outputs: np.ndarray) -> np.ndarray:
     """c[position + offset] += output[offset] · c[position] / √|c[position]|."""
-    corrected, count = values.copy(), 0
-    for report, layer, position in np.ndindex(values.shape):
-        value = values[report, layer, position]
-        if value != 0:
-            weight = value / np.sqrt(_size(value))
-            for offset, link in enumerate(neighbours[position]):
-                if link >> 1 < values.shape[2]:
-                    sign = 1 - 2 * (link & 1)
-                    corrected[report, layer, link >> 1] += sign * weight * outputs[count, offset]
-            count += 1
+    corrected, count, positions = values.copy(), 0, values.shape[2]
+    layers, out = values.reshape(-1, positions), corrected.reshape(-1, positions)
+    for layer in range(len(layers)):
+        for position in range(positions):
+            value = layers[layer, position]
+            if value.real or value.imag:
+                weight = value * (1 / np.sqrt(_size(value)))
+                for offset in range(neighbours.shape[1]):
+                    link = neighbours[position, offset]
+                    if link >> 1 < positions:
+                        sign = np.float32(1 - 2 * (link & 1))
+                        out[layer, link >> 1] += weight * outputs[count, offset] * sign
+                count += 1
     return corrected
 
 

@@ -63,12 +63,6 @@ class Pose:
         _apply(self.forth, np.ascontiguousarray(vectors), np.ascontiguousarray(poses), grids)
         return grids
 
-    def undo(self, grids: np.ndarray, poses: np.ndarray, subbands: int) -> np.ndarray:
-        """The inverse of `apply`, which uses the grids up."""
-        vectors = np.empty((*grids.shape[:2], subbands, grids.shape[2]), np.complex64)
-        _undo(self.back, grids, poses, vectors)
-        return vectors
-
 
 @kernel
 def _apply(rotation: Rotation, vectors: np.ndarray, poses: np.ndarray, grids: np.ndarray) -> None:
@@ -80,7 +74,9 @@ def _apply(rotation: Rotation, vectors: np.ndarray, poses: np.ndarray, grids: np
 
 
 @kernel
-def _undo(rotation: Rotation, grids: np.ndarray, poses: np.ndarray, vectors: np.ndarray) -> None:
+def undo(rotation: Rotation, grids: np.ndarray, poses: np.ndarray, subbands: int) -> np.ndarray:
+    """The inverse of `Pose.apply`, by the rotation `back`. It uses the grids up."""
+    vectors = np.empty((*grids.shape[:2], subbands, grids.shape[2]), np.complex64)
     spare = np.empty_like(grids[0])
     for report, (column, row, state) in enumerate(poses):
         grid = grids[report]
@@ -88,9 +84,17 @@ def _undo(rotation: Rotation, grids: np.ndarray, poses: np.ndarray, vectors: np.
         _mix(rotation.columns, len(rotation.rows), spare, grid)
         _mix(rotation.rows, 1, grid, spare)
         _steer(rotation, column, row, spare, grid)
-        for layer, subband, port in np.ndindex(vectors.shape[1:]):
-            value = complex(grid[layer, port, 0, subband], grid[layer, port, 1, subband])
-            vectors[report, layer, subband, port] = value
+        _from_planar(grid, vectors[report])
+    return vectors
+
+
+@subroutine
+def _from_planar(grid: np.ndarray, vectors: np.ndarray) -> None:
+    for layer in range(len(vectors)):
+        for subband in range(vectors.shape[1]):
+            for port in range(vectors.shape[2]):
+                value = complex(grid[layer, port, 0, subband], grid[layer, port, 1, subband])
+                vectors[layer, subband, port] = value
 
 
 @subroutine

@@ -14,6 +14,7 @@ from csilink.codecs.coding.rate_model import LEAST_RATE, saving, solve_multiplie
 from csilink.codecs.universal.pose import Pose, Rotation, polarise, to_beams, to_planar
 from csilink.kernels.jit import kernel, subroutine
 from csilink.kernels.lanes import LANES, greatest, load, padded, power, spread, total
+from csilink.poses.beams import BeamWaves, beam_power
 
 # With two polarisations, about this many states of each beam are screened.
 _STATES_A_BEAM = 3
@@ -28,22 +29,22 @@ def screen(
     screened = min(search.screened, beams * states)
     count = min(search.candidates, screened)
     grids = np.empty((reports, count, rank, ports, 2, padded(subbands)), np.float32)
-    poses, beam_power = np.empty((reports, count, 3), np.int64), pose.grid.power(vectors[:, 0])
+    poses = np.empty((reports, count, 3), np.int64)
     sizes, vectors = (beams, screened, bits), np.ascontiguousarray(vectors)
-    _screen(pose.forth, coder.delays, coder.prior, *sizes, vectors, beam_power, grids, poses)
+    _screen(pose.forth, pose.grid.waves, coder.delays, coder.prior, *sizes, vectors, grids, poses)
     return grids, poses
 
 
 @kernel
 def _screen(
     rotation: Rotation,
+    waves: BeamWaves,
     delays: Delays,
     prior: np.ndarray,
     beams: int,
     screened: int,
     bits: int,
     vectors: np.ndarray,
-    beam_power: np.ndarray,
     grids: np.ndarray,
     poses: np.ndarray,
 ) -> None:
@@ -60,7 +61,8 @@ def _screen(
     )
     for report in range(len(vectors)):
         to_planar(vectors[report], ports)
-        _greatest(beam_power[report], strongest)
+        first = vectors[report, 0].reshape(1, -1, len(rotation.columns), len(rotation.rows))
+        _greatest(beam_power(waves, first), strongest)
         for slot, beam in enumerate(strongest):
             to_beams(rotation, int(beam // rows), int(beam % rows), ports, spare, steered[slot])
             for state in range(states):

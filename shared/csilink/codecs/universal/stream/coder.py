@@ -17,13 +17,13 @@ from csilink.codecs.universal.stream.headers import (
     LEADING,
     STATELESS,
     STEADY,
-    STEP_REACH,
     UNSTEADY,
     UNSURE,
 )  # fmt: skip
-from csilink.codecs.universal.stream.steps import STEP_INDICES, Reference, predicted
+from csilink.codecs.universal.stream.steps import Reference, predicted
 from csilink.codecs.universal.stream.temporal_prior import TemporalPrior, Weights, predict
-from csilink.groups import groups
+from csilink.groups import groups, put, take
+from csilink.kernels.jit import kernel
 from csilink.kernels.lanes import LANES, padded
 from csilink.metrics import layer_sgcs, mean_present
 
@@ -58,6 +58,7 @@ class StreamCoder:
             coder = Coder(headers.behind_leading(usual.context, mode_context), usual.delays)
             leading = int(mode_context != STATELESS), FRESH
             self._fresh.append(SingleCoder(self._bound, single.post_filter, coder, leading))
+        self._leading = np.array([one.context.header_weights[:LEADING] for one in self._coders])
 
     def write(self, vectors: np.ndarray, bits: int, effort: int, past: Past, decode: bool) -> Coded:
         rank = vectors.shape[1]
@@ -79,8 +80,9 @@ class StreamCoder:
         out = TemporalPrior(
             np.zeros((ues, rank, grid.cells, 2), np.int64),
             np.empty((ues, rank, grid.cells, LANES), np.int16),
-            np.ones((ues, rank, grid.ports, padded(grid.subbands)), np.float32),
+            np.empty((ues, rank, grid.ports, padded(grid.subbands)), np.float32),
         )
+        out.prior.fill(1)
         states, ages = np.ascontiguousarray(states), np.ascontiguousarray(ages, np.int64)
         predict(self._weights, self.scan, self.context.local_start, states, ages, bits // rank, out)
         return Reference(states, ages, out)
@@ -89,15 +91,22 @@ class StreamCoder:
         self, vectors: np.ndarray, length: int, effort: int, reference: Reference
     ) -> np.ndarray:
         """Each UE's predicted report, or its fresh one if that is better."""
-        bits, scores = np.zeros((len(vectors), length), np.uint8), np.full(len(vectors), -1.0)
-        explained = np.zeros(len(vectors))
-        for mode_context, ues in _groups(_mode_contexts(reference, reference.ages)):
+        bits = np.zeros((len(vectors), length), np.uint8)
+        scores, explained = np.empty(len(vectors)), np.zeros(len(vectors))
+        scores.fill(-1)
+        wholes: list[np.ndarray] = [bits, scores, explained]
+        rank = vectors.shape[1]
+        for mode_context, ues in _groups(state.mode_contexts(reference.states, reference.ages)):
             if mode_context != STATELESS:
                 own = reference.of(ues)
-                truths = self._bound.pose.apply(vectors[ues], state.poses(own.states))
+                truths = self._bound.pose.apply(take(vectors, ues), state.poses(own.states))
                 found = predicted(self._coders[mode_context], truths, length, effort, own)
-                bits[ues], scores[ues], explained[ues] = found
-        if not (explained >= _TRUSTED_SHARE).all():
+                for whole, part in zip(wholes, found, strict=True):
+                    put(whole, ues, part)
+                # Weak layers are hard to predict, and no sign that a steady UE has moved.
+                if mode_context == STEADY and rank > 1:
+                    put(explained, ues, found[2] ** (rank**-0.5))
+        if not all(share >= _TRUSTED_SHARE for share in explained.tolist()):
             self._try_fresh(vectors, effort, reference, explained, scores, bits)
         return bits
 
@@ -110,28 +119,21 @@ class StreamCoder:
         so the two ends cannot part.
         """
         rank, layers = reference.temporal_prior.expected.shape[1], reference.states.shape[1]
-        for mode_context, alike in _groups(_mode_contexts(reference, ages)):
-            weights = self._coders[mode_context].context.header_weights[:LEADING]
-            for mode, chosen in _groups(read_headers(weights, bits[alike])[:, 1]):
-                ues = alike[chosen]
-                if mode == FRESH:
-                    parsed = self._fresh[mode_context].read(bits[ues], rank)
-                    after = self._begun(parsed, layers)
-                    if mode_context != STATELESS:
-                        state.of_ues(after)["mode_context"] = UNSTEADY
-                else:
-                    own, coder = reference.of(ues), self._coders[mode_context]
-                    parsed = coder.read(bits[ues], rank, own.temporal_prior.local_start)
-                    after = own.states.copy()
-                    fields = state.of_ues(after)
-                    index = fields["step_index"] + parsed.header[:, LEADING] - STEP_REACH
-                    fields["step_index"] = index.clip(*STEP_INDICES)
-                    fields["mode_context"] = max(mode_context - 1, STEADY)
-                    state.advance(after, own.temporal_prior.expected, parsed.values, self._settled)
-                yield ues, mode, parsed, after
+        for kind, ues in _groups(_kinds(self._leading, reference.states, ages, bits)):
+            mode_context, mode = divmod(kind, 2)
+            if mode == FRESH:
+                parsed = self._fresh[mode_context].read(take(bits, ues), rank)
+                after = self._begun(parsed, layers)
+                if mode_context != STATELESS:
+                    state.of_ues(after)["mode_context"] = UNSTEADY
+            else:
+                states, _, (expected, local_start, _) = reference.of(ues)
+                parsed = self._coders[mode_context].read(take(bits, ues), rank, local_start)
+                after = state.advance(states, expected, parsed.header, parsed.values, self._settled)
+            yield ues, mode, parsed, after
 
     def ages(self, bits: np.ndarray) -> np.ndarray:
-        return read_headers(self._coders[STEADY].context.header_weights[:1], bits)[:, 0]
+        return read_headers(self._leading[STEADY, :1], bits).ravel()
 
     def _restarted(self, bits: np.ndarray, rank: int, past: Past, decode: bool) -> Coded:
         parsed, ages = self._single.read(bits, rank), np.zeros(len(bits), np.int64)
@@ -145,14 +147,13 @@ class StreamCoder:
         columns = np.empty((len(bits) * decode, rank, grid.subbands, grid.ports), np.complex64)
         after = np.empty_like(reference.states)
         for ues, mode, parsed, own in self.follow(bits, ages, reference):
-            after[ues] = own
+            put(after, ues, own)
             if decode and mode == FRESH:
-                columns[ues] = self._single.columns(parsed)
+                put(columns, ues, self._single.columns(parsed))
             elif decode:
-                guessed = self._single.filtered(parsed.values) - parsed.values
-                guessed *= _FILTERED_SHARE * state.steps(own)[:, None, None]
-                values = state.last_values(own[:, :rank]) + guessed
-                columns[ues] = self._bound.columns(values, state.poses(own))
+                filtered = self._single.filtered(parsed.values)
+                values = state.refined(own, parsed.values, filtered, _FILTERED_SHARE)
+                put(columns, ues, self._bound.columns(values, state.poses(own)))
         return Coded(Bits.filling(bits), columns if decode else None, after, ages)
 
     def _begun(self, parsed: Parsed, layers: int) -> np.ndarray:
@@ -171,7 +172,7 @@ class StreamCoder:
         bits: np.ndarray,
     ) -> None:
         """Where little was `explained`, put a fresh report in `bits` if it beats their `scores`."""
-        kinds = _mode_contexts(reference, reference.ages == 1)
+        kinds = state.mode_contexts(reference.states, (reference.ages == 1).astype(np.int64))
         kinds[kinds == STEADY] = STATELESS
         for mode_context, ues in _groups(kinds, explained < _TRUSTED_SHARE):
             single, efforts = self._fresh[mode_context], np.full(len(ues), effort)
@@ -186,9 +187,15 @@ class StreamCoder:
                 bits[some[better]] = fresh[better]
 
 
-def _mode_contexts(reference: Reference, ages: np.ndarray) -> np.ndarray:
-    """Which weights each UE's mode has, in a report that names these ages."""
-    return np.where(ages, state.of_ues(reference.states)["mode_context"], STATELESS)
+@kernel
+def _kinds(
+    leading: np.ndarray, states: np.ndarray, ages: np.ndarray, bits: np.ndarray
+) -> np.ndarray:
+    """Twice each report's mode context, plus its mode. `leading` has each context's weights."""
+    kinds = state.mode_contexts(states, ages)
+    for ue, mode_context in enumerate(kinds):
+        kinds[ue] = 2 * mode_context + read_headers(leading[mode_context], bits[ue : ue + 1])[0, 1]
+    return kinds
 
 
 def _groups(kinds: np.ndarray, among: np.ndarray | None = None) -> list[tuple[int, np.ndarray]]:

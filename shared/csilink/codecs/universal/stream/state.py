@@ -7,6 +7,7 @@ States are int16 (ue, layer, numbers), and a layer of zeros is blank. A layer's 
 import numpy as np
 
 from csilink.codecs.coding.rings import POINT_BITS
+from csilink.codecs.universal.stream.headers import LEADING, STATELESS, STEADY, STEP_REACH
 from csilink.kernels.jit import kernel, subroutine
 
 # A unit of coefficient is 2**VALUE_BITS, and a correlation of 1 is 2**RATIO_BITS.
@@ -80,24 +81,69 @@ def begin(values: np.ndarray, poses: np.ndarray, states: np.ndarray) -> None:
 
 
 @kernel
-def advance(states: np.ndarray, expected: np.ndarray, values: np.ndarray, settled: int) -> None:
-    """Add the errors that were sent, (ue, layer, position) in steps, to the prediction."""
-    for ue, layer in np.ndindex(states.shape[:2]):
-        own, step = states[ue, layer], STEPS[summary(states[ue, 0])["step_index"]]
-        if layer < values.shape[1]:
-            _advance(own, expected[ue, layer], values[ue, layer], step, settled)
-        else:
-            whole = summary(own)
-            whole["unsent"] = min(whole["unsent"] + 1, MOST_COUNTED)
+def advance(
+    before: np.ndarray,
+    expected: np.ndarray,
+    header: np.ndarray,
+    values: np.ndarray,
+    settled: int,
+) -> np.ndarray:
+    """The states after predicted reports, whose errors (ue, layer, position) are in steps."""
+    states = before.copy()
+    for ue in range(len(states)):
+        own = summary(states[ue, 0])
+        own["step_index"] = step_index(own["step_index"] + header[ue, LEADING] - STEP_REACH)
+        own["mode_context"], step = max(own["mode_context"] - 1, STEADY), STEPS[own["step_index"]]
+        for layer in range(states.shape[1]):
+            if layer < values.shape[1]:
+                _advance(states[ue, layer], expected[ue, layer], values[ue, layer], step, settled)
+            else:
+                whole = summary(states[ue, layer])
+                whole["unsent"] = min(whole["unsent"] + 1, MOST_COUNTED)
+    return states
+
+
+@subroutine
+def step_index(wanted: int) -> int:
+    return min(max(wanted, 0), len(STEPS) - 1)
+
+
+@kernel
+def mode_contexts(states: np.ndarray, ages: np.ndarray) -> np.ndarray:
+    """Which weights each UE's mode has, in a report that names these ages."""
+    found = np.empty(len(states), np.int64)
+    for ue in range(len(states)):
+        found[ue] = summary(states[ue, 0])["mode_context"] if ages[ue] else STATELESS
+    return found
+
+
+@kernel
+def poses(states: np.ndarray) -> np.ndarray:
+    found = np.empty((len(states), 3), np.int64)
+    for ue in range(len(states)):
+        for field in range(3):
+            found[ue, field] = summary(states[ue, 0])["pose"][field]
+    return found
+
+
+@kernel
+def refined(states: np.ndarray, sent: np.ndarray, filtered: np.ndarray, share: float) -> np.ndarray:
+    """The last values, plus this share of what a filter added to the errors that were `sent`."""
+    values, unit = np.empty_like(sent), np.float32(2.0**-VALUE_BITS)
+    for ue in range(len(values)):
+        weight = np.float32(share * STEPS[summary(states[ue, 0])["step_index"]])
+        for layer in range(values.shape[1]):
+            positions = states[ue, layer].view(POSITION)
+            for position in range(values.shape[2]):
+                at, last = (ue, layer, position), positions[position]["last"]
+                own = complex(np.float32(last[0]), np.float32(last[1]))
+                values[at] = (own + (filtered[at] - sent[at]) * weight) * unit
+    return values
 
 
 def steps(states: np.ndarray) -> np.ndarray:
     """Each UE's last step of the quantiser, float32."""
     return (STEPS[of_ues(states)["step_index"]] * 2.0**-VALUE_BITS).astype(np.float32)
-
-
-def poses(states: np.ndarray) -> np.ndarray:
-    return of_ues(states)["pose"].astype(np.int64)
 
 
 def last_values(states: np.ndarray) -> np.ndarray:

@@ -4,14 +4,16 @@ from typing import NamedTuple
 
 import numpy as np
 
+from csilink.channel.eigen.layers import energy
 from csilink.codecs.coding.coder import Coder
+from csilink.codecs.coding.delays import Delays, synthesise
 from csilink.codecs.coding.rate_model import MULTIPLIER_PER_STEP
 from csilink.codecs.coding.search import Prediction, Round, appraise, rounds
-from csilink.codecs.universal.stream import state
 from csilink.codecs.universal.stream.headers import LEADING, STEP_REACH
 from csilink.codecs.universal.stream.phases import steer
-from csilink.codecs.universal.stream.state import STEPS, VALUE_BITS
+from csilink.codecs.universal.stream.state import STEPS, VALUE_BITS, step_index, summary
 from csilink.codecs.universal.stream.temporal_prior import TemporalPrior
+from csilink.kernels.jit import kernel
 
 # By effort. The candidates are the steps around the one that suits the budget.
 ROUNDS = (
@@ -30,10 +32,8 @@ ROUNDS = (
 )
 # With a step so many half octaves up, the UE is taken to be somewhere else.
 _SURPRISING_CHANGE = 4
-# The share that a prediction explains is taken of no less than this SGCS.
+# The share that a prediction explains is taken of no less than this SGCS, in all layers.
 _POOR_SGCS = 0.5
-# The first and the last. NumPy clips to its own integers in half the time.
-STEP_INDICES = np.int64(0), np.int64(len(STEPS) - 1)
 
 
 class Reference(NamedTuple):
@@ -56,40 +56,111 @@ def predicted(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The best predicted reports, their SGCS, and the share that the prediction explains."""
     expected, local_start, prior = reference.temporal_prior
-    values = (expected * 2.0**-VALUE_BITS).astype(np.float32).view(np.complex64)[..., 0]
-    grids = coder.delays.to_grids(values)
-    multipliers, explained = appraise(coder.delays, truths, grids, prior, length)
-    turns = steer(coder.delays, coder.prior, truths, grids, multipliers, reference.states, expected)
-    last = state.of_ues(reference.states)["step_index"].astype(np.int64)
-    count = int(ROUNDS[effort][0]["candidates"])
+    states, ages, count = (
+        reference.states,
+        reference.ages,
+        Round(*ROUNDS[effort].item(0)).candidates,
+    )
+    grids, turns, suited, explained = _appraised(
+        coder.delays, coder.prior, truths, states, expected, prior, length
+    )
 
-    def searched(ues: np.ndarray | slice, finest: np.ndarray) -> list[np.ndarray]:
-        """The best of so many steps from the `finest` up, as near as the header can take them."""
-        before, indices = last[ues, None], finest[:, None] + np.arange(count)
-        indices = indices.clip(before - STEP_REACH, before + STEP_REACH).clip(*STEP_INDICES)
-        fields = np.zeros((*indices.shape, LEADING + 1), np.int64)
-        fields[..., 0] = reference.ages[ues, None]
-        fields[..., LEADING] = indices - before + STEP_REACH
-        steps = STEPS[indices] * 2.0**-VALUE_BITS
+    def searched(ues: np.ndarray | slice, middle: np.ndarray) -> tuple[np.ndarray, ...]:
+        fields, steps = _named(states[ues], ages[ues], middle, count)
         past = Prediction(grids[ues], steps, local_start[ues], prior[ues], turns[ues])
-        candidates = truths[ues, None].repeat(count, axis=1)
-        found = coder.search(candidates, fields, length, ROUNDS[effort], past)
-        best = np.arange(len(finest)), found[1].argmax(axis=1)
-        return [each[best] for each in found]
+        return _best(*coder.search(truths[ues, None], fields, length, ROUNDS[effort], past))
 
-    suited = np.log2(multipliers / MULTIPLIER_PER_STEP * (2.0**VALUE_BITS / STEPS[0]) ** 2)
-    finest = np.floor(suited + 1 - count / 2).astype(np.int64)
-    bits, scores, missed = searched(slice(None), finest)
+    bits, scores, missed = searched(slice(None), suited)
     # A large error that the context model does not expect fits only in coarser steps than those
     # that go with λ. Left out, it would grow, and be left out of every later report too.
-    while missed.any() and (again := missed & (finest + count <= last + STEP_REACH)).any():
-        ues = np.flatnonzero(again)
-        finest[ues] = np.maximum(finest, last - STEP_REACH)[ues] + count
-        coarser, reached, missed[ues] = searched(ues, finest[ues])
-        better = reached > scores[ues]
-        bits[ues[better]], scores[ues[better]] = coarser[better], reached[better]
-    live = np.square(truths).reshape(len(truths), -1).sum(axis=1)
-    # A step that lags far behind can mend nothing, and then any prediction would look good.
-    surprised = missed | (suited > last + _SURPRISING_CHANGE)
-    share = explained / np.maximum(scores, _POOR_SGCS * live)
-    return bits, scores / live, np.where(surprised, 0, share)
+    if np.count_nonzero(missed):
+        finest = np.floor(suited + 1 - count / 2)
+        while len(ues := np.flatnonzero(missed & (finest + count <= STEP_REACH))):
+            finest[ues] = np.maximum(finest[ues], -STEP_REACH) + count
+            coarser, reached, missed[ues] = searched(ues, finest[ues] + (count - 1) / 2)
+            better = reached > scores[ues]
+            bits[ues[better]], scores[ues[better]] = coarser[better], reached[better]
+    _as_shares(truths, suited, missed, scores, explained)
+    return bits, scores, explained
+
+
+@kernel
+def _appraised(
+    delays: Delays,
+    usual_prior: np.ndarray,
+    truths: np.ndarray,
+    states: np.ndarray,
+    expected: np.ndarray,
+    prior: np.ndarray,
+    length: int,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """A `Prediction`'s grids and turns; the change of step that goes with λ; and its own Σ SGCS."""
+    values = np.empty(expected.shape[:3], np.complex64)
+    parts, integers = values.ravel().view(np.float32), expected.ravel()
+    for index in range(len(parts)):
+        parts[index] = integers[index] * 2.0**-VALUE_BITS
+    grids = synthesise(delays, values)
+    multipliers, explained = appraise(delays, truths, grids, prior, length)
+    turns, suited = (
+        steer(delays, usual_prior, truths, grids, multipliers, states, expected),
+        np.empty(len(states)),
+    )
+    for ue in range(len(states)):
+        index = np.log2(multipliers[ue] / MULTIPLIER_PER_STEP * (2.0**VALUE_BITS / STEPS[0]) ** 2)
+        suited[ue] = index - summary(states[ue, 0])["step_index"]
+    return grids, turns, suited, explained
+
+
+@kernel
+def _named(
+    states: np.ndarray, ages: np.ndarray, middle: np.ndarray, count: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Headers and steps of so many changes around the `middle`, as near as a header takes them."""
+    fields, steps = (
+        np.zeros((len(ages), count, LEADING + 1), np.int64),
+        np.empty((len(ages), count)),
+    )
+    for ue in range(len(ages)):
+        last, finest = (
+            summary(states[ue, 0])["step_index"],
+            int(np.floor(middle[ue] + 1 - count / 2)),
+        )
+        for own in range(count):
+            index = step_index(last + min(max(finest + own, -STEP_REACH), STEP_REACH))
+            fields[ue, own, 0], fields[ue, own, LEADING] = ages[ue], index - last + STEP_REACH
+            steps[ue, own] = STEPS[index] * 2.0**-VALUE_BITS
+    return fields, steps
+
+
+@kernel
+def _best(
+    bits: np.ndarray, scores: np.ndarray, missed: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Of each UE's candidates."""
+    ues, count, length = bits.shape
+    best = np.empty((ues, length), np.uint8), np.empty(ues), np.empty(ues, np.bool_)
+    for ue in range(ues):
+        for own in range(count):
+            if not own or scores[ue, own] > best[1][ue]:
+                best[1][ue], best[2][ue] = scores[ue, own], missed[ue, own]
+                for bit in range(length):
+                    best[0][ue, bit] = bits[ue, own, bit]
+    return best
+
+
+@kernel
+def _as_shares(
+    truths: np.ndarray,
+    suited: np.ndarray,
+    missed: np.ndarray,
+    scores: np.ndarray,
+    explained: np.ndarray,
+) -> None:
+    """Turn `scores` into means over what is live, and `explained` into shares of those."""
+    for ue in range(len(truths)):
+        live = energy(truths[ue].ravel())
+        # A step that lags far behind can mend nothing, and then any prediction would look good.
+        surprised = missed[ue] or suited[ue] > _SURPRISING_CHANGE
+        reached = max(scores[ue], _POOR_SGCS * live / truths.shape[1])
+        explained[ue] = 0 if surprised else explained[ue] / reached
+        scores[ue] /= live
