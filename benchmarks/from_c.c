@@ -5,6 +5,14 @@ static csilink_link ue, bs;
 static csilink_report report;
 static char bytes[1 << 22];
 
+static int64_t after_a_pause(void)
+{
+    const int64_t end = csilink_now() + 50 * CSILINK_US;
+    while (csilink_now() < end) {
+    }
+    return csilink_now();
+}
+
 static double since(int64_t started, int failed)
 {
     return failed ? -1 : (double)(csilink_now() - started) / CSILINK_S;
@@ -31,19 +39,19 @@ double open_both(const char *ue_path, const char *bs_path, const char *options,
     return since(started, failed || csilink_open(&bs, &config, started + 300 * CSILINK_S));
 }
 
-double encode(const void *samples)
+double encode(const void *samples, const char *options)
 {
     const csilink_estimate estimate = {.samples = samples, .type = CSILINK_FLOAT32};
-    const int64_t started = csilink_now();
+    const int64_t started = after_a_pause();
     return since(started,
-                 csilink_encode(&ue, 0, &estimate, NULL, &report, started + 9 * CSILINK_S));
+                 csilink_encode(&ue, 0, &estimate, options, &report, started + 9 * CSILINK_S));
 }
 
 /* The last report that was encoded. */
 double decode(void)
 {
     csilink_csi csi;
-    const int64_t started = csilink_now();
+    const int64_t started = after_a_pause();
     return since(started,
                  csilink_decode(&bs, 0, &report, NULL, NULL, &csi, started + 9 * CSILINK_S) ||
                      !csi.fresh);
@@ -64,7 +72,7 @@ void answer_bare(int fd)
 double ask_bare(int fd, int request_size, int reply_size)
 {
     const int sizes[2] = {request_size, reply_size};
-    const int64_t started = csilink_now();
+    const int64_t started = after_a_pause();
     memcpy(bytes, sizes, sizeof sizes);
     return since(started, send(fd, bytes, (size_t)request_size, 0) != request_size ||
                               recv(fd, bytes, (size_t)reply_size, MSG_WAITALL) != reply_size);

@@ -1,6 +1,7 @@
 """A call through csilink.h, beside the same call in Python and a bare socket's copy of its bytes.
 
-The services and the bare socket's far end get the first core, and the caller the second.
+The services and the bare socket's far end get the first core, and the caller the second. It pauses
+for 50 µs before each call, in which a service counts its metrics, as it would between two slots.
 """
 
 import ctypes
@@ -20,11 +21,13 @@ import numpy as np
 
 import csilink
 from benchmarks.load import pin
+from benchmarks.step import OPTIONS, RADIOS, Radio, noisy_steps
 from benchmarks.timing import CORES, figure, markdown, pinned, times, walking
 from csilink import Decoder, Encoder
 from csilink_cli.processes import service
+from csilink_data.rays import Rays
+from csilink_data.sets import stored
 
-WHOLE = {"bits": 128, "rank": "auto", "snr_db": 10, "ahead": 1, "denoise_snr_db": 10}
 # The first turn, in which a stream settles, is not timed.
 TURNS, CALLS, LONG_RUN = 12, 40, 100_000
 # What the frames of an estimate, a report and weights hold beside those.
@@ -32,42 +35,40 @@ ESTIMATE_BYTES, REPORT_BYTES, CSI_BYTES = 32, 72, 36
 
 
 class Workload(NamedTuple):
+    """steps: (step, frequency, rx, tx). With `own_noise`, each call has another `noise_power`."""
+
     name: str
     panel: str
-    frequencies: int
-    rx: int
+    steps: np.ndarray
     stream: bool
     options: dict[str, Any]
+    own_noise: bool = False
 
-    def estimates(self) -> np.ndarray:
-        """(step, frequency, rx, tx), of unit power, and noisy if they are to be denoised."""
-        steps = walking(1, TURNS * CALLS, self.panel, self.frequencies)[:, 0, :, : self.rx]
-        steps = np.ascontiguousarray(steps / np.sqrt(np.mean(abs(steps) ** 2)))
-        if snr_db := self.options.get("denoise_snr_db"):
-            parts = np.random.default_rng(0).standard_normal((*steps.shape, 2), np.float32)
-            steps += parts.view(np.complex64)[..., 0] * (10 ** (-snr_db / 10) / 2) ** 0.5
-        return steps
+    def estimate(self, step: int) -> np.ndarray:
+        """The UE moves back and forth."""
+        last = len(self.steps) - 1
+        return self.steps[abs((step + last) % (2 * last) - last)]
+
+    def own_options(self, step: int) -> dict[str, Any]:
+        return {"noise_power": 1 + step / 1000} if self.own_noise else {}
 
 
-LOADS = (
-    Workload("one report", "8x4", 13, 4, False, {}),
-    Workload("a stream's step, 32 bits", "8x4", 13, 4, True, {"bits": 32}),
-    *(
-        Workload(
-            f"a whole step, `{panel}`, {blocks}",
-            panel,
-            blocks,
-            rx,
-            True,
-            WHOLE | {"subband_size": size},
-        )
-        for panel, blocks, rx, size in (
-            ("2x1-dualpol", 106, 2, 8),
-            ("8x2-dualpol", 52, 4, 4),
-            ("8x2-dualpol", 273, 4, 16),
-        )
-    ),
-)
+def workloads() -> Iterator[Workload]:
+    steps = walking(1, 200)[:, 0]
+    steps /= np.sqrt(np.mean(abs(steps) ** 2))
+    yield Workload("one report", "8x4", steps, False, {})
+    yield Workload(
+        "with a CQI, for a new noise power", "8x4", steps, False, {"noise_power": 1}, True
+    )
+    yield Workload("a stream's step, 32 bits", "8x4", steps, True, {"bits": 32})
+    yield from map(_whole_step, RADIOS[:3])
+
+
+def _whole_step(radio: Radio) -> Workload:
+    link = Rays.from_paths(stored("sample"), np.random.default_rng(0))[:1]
+    steps = np.ascontiguousarray(np.concatenate(list(noisy_steps(link, radio))), np.complex64)
+    name = f"a whole step, `{radio.panel}`, {radio.blocks}"
+    return Workload(name, radio.panel, steps, True, OPTIONS | {"subband_size": radio.subband_size})
 
 
 class Compiled:
@@ -87,10 +88,10 @@ class Compiled:
         return seconds
 
     @contextmanager
-    def opened(self, load: Workload, shape: tuple[int, ...]) -> Iterator[None]:
+    def opened(self, load: Workload) -> Iterator[None]:
         query = urlencode({"panel": load.panel, **load.options})
         texts = f"{self._folder}/ue", f"{self._folder}/bs", query
-        self.call("open_both", *map(str.encode, texts), *shape, load.stream)
+        self.call("open_both", *map(str.encode, texts), *load.steps.shape[1:], load.stream)
         yield
         self._c.close_both()
 
@@ -117,31 +118,33 @@ def run() -> None:
             running.wait_for()
             pin(running.process.pid, CORES[0])
         with pinned(CORES[1]):
-            markdown([row for load in LOADS for row in _overheads(c, load)])
-            markdown(_long_run(c, LOADS[2]))
+            markdown([row for load in workloads() for row in _overheads(c, load)])
+            markdown(_long_run(c, _whole_step(RADIOS[0])))
 
 
 def _overheads(c: Compiled, load: Workload) -> list[dict[str, str]]:
     """Medians. Python and C make the same calls, on the same core, in turns."""
-    steps, encoder, decoder = load.estimates(), Encoder.load(panel=load.panel), Decoder.load()
+    encoder, decoder = Encoder.load(panel=load.panel), Decoder.load()
     encode, read, options = encoder.encode, decoder.read, load.options
     if load.stream:
         encode, read, options = encoder.stream(**options).encode, decoder.stream().read, {}
     seconds: dict[str, list[tuple[float, float]]] = defaultdict(list)
-    with c.opened(load, steps.shape[1:]), c.bare() as bare:
-        for turn in np.split(steps, TURNS):
+    with c.opened(load), c.bare() as bare:
+        for turn in np.arange(TURNS * CALLS).reshape(TURNS, CALLS).tolist():
             with pinned(CORES[0]):
-                for estimate in turn:
+                for step in turn:
+                    estimate, own = load.estimate(step), options | load.own_options(step)
                     started = time.perf_counter()
-                    reports = encode(estimate, **options)
+                    reports = encode(estimate, **own)
                     encoded = time.perf_counter()
                     csi = read(reports)
                     seconds["python"].append((encoded - started, time.perf_counter() - encoded))
-            seconds["c"] += [_step(c, estimate) for estimate in turn]
+            seconds["c"] += [_step(c, load, step) for step in turn]
             report = REPORT_BYTES + len(reports[0]) // 8
             weights = CSI_BYTES + csi.precoders[..., : csi.rank[0]].nbytes
             seconds["bare"] += [
-                (bare(ESTIMATE_BYTES + one.nbytes, report), bare(report, weights)) for one in turn
+                (bare(ESTIMATE_BYTES + estimate.nbytes, report), bare(report, weights))
+                for _ in turn
             ]
     medians = (1e6 * np.median(seconds[way][CALLS:], axis=0) for way in ("c", "python", "bare"))
     return [
@@ -157,10 +160,8 @@ def _overheads(c: Compiled, load: Workload) -> list[dict[str, str]]:
 
 
 def _long_run(c: Compiled, load: Workload) -> list[dict[str, str]]:
-    """The UE walks back and forth."""
-    steps = np.concatenate([(forth := load.estimates()), forth[-2:0:-1]])
-    with c.opened(load, steps.shape[1:]):
-        ends = 1e6 * np.array([_step(c, steps[step % len(steps)]) for step in range(LONG_RUN)]).T
+    with c.opened(load):
+        ends = 1e6 * np.array([_step(c, load, step) for step in range(LONG_RUN)]).T
     return [
         {
             f"{LONG_RUN:,} steps": f"{end}: {load.name}",
@@ -172,5 +173,6 @@ def _long_run(c: Compiled, load: Workload) -> list[dict[str, str]]:
     ]
 
 
-def _step(c: Compiled, estimate: np.ndarray) -> tuple[float, float]:
-    return c.call("encode", estimate.ctypes), c.call("decode")
+def _step(c: Compiled, load: Workload, step: int) -> tuple[float, float]:
+    query = urlencode(load.own_options(step)).encode()
+    return c.call("encode", load.estimate(step).ctypes, query), c.call("decode")

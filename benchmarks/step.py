@@ -51,7 +51,7 @@ def _row(radio: Radio) -> dict[str, str]:
     for link in range(0, len(links), len(links) // LINKS):
         sender = encoder.stream(subband_size=radio.subband_size, **OPTIONS)
         receiver, seconds = decoder.stream(), []
-        for estimate in _estimates(links[link : link + 1], radio):
+        for estimate in noisy_steps(links[link : link + 1], radio):
             started = time.thread_time()
             reports = sender.encode(estimate)
             sent = time.thread_time()
@@ -72,7 +72,7 @@ def _row(radio: Radio) -> dict[str, str]:
     return row | {"UE's state, kB": figure(most / 1e3)}
 
 
-def _estimates(link: Rays, radio: Radio) -> Iterator[np.ndarray]:
+def noisy_steps(link: Rays, radio: Radio) -> Iterator[np.ndarray]:
     """Of a channel of unit mean power, each (1, frequency, rx, tx)."""
     antennas = Antennas.usual(Panel.of(radio.panel))._replace(ue=Panel(radio.rx // 2, 1, 2))
     travelled = wavelengths(KMH, np.arange(SETTLING_STEPS + TIMED_STEPS) * PERIOD_S, CARRIER_HZ)

@@ -1,6 +1,7 @@
 """The BS service, and its app."""
 
-from typing import Any
+from collections.abc import Hashable
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,18 +17,42 @@ from csilink_bs.stream import Receiving
 from csilink_bs.tdd import DecodeRequest, Sounded, with_fusion
 from csilink_web.bodies import Reply, parse_object, precoders_reply, write_parts
 from csilink_web.calls import Call
-from csilink_web.cost import WarmCodec
+from csilink_web.cost import Cost, WarmCodec
 from csilink_web.doors.http import HttpDoor
 from csilink_web.frame_end import Opening
 from csilink_web.metrics import count_read
 from csilink_web.schemas import Indicators, PrecoderParts
 from csilink_web.service import Operation, Service
 from csilink_web.warm import noise
-from csilink_web.work import Job, split
+from csilink_web.work import split
 
 
 class Decoded(Indicators, PrecoderParts):
     """Precoders; and their ranks, CQIs and quality, where the reports hold any of those."""
+
+
+class _Reading(NamedTuple):
+    """Some reports' most bits and layers, and their cost. Those of a `kind` can share a call."""
+
+    longest: int
+    layers: int
+    each: Cost
+    kind: Hashable
+
+    @staticmethod
+    def of(warm: WarmCodec, reports: Reports) -> "_Reading":
+        """That of one report is kept, since to check it again would be much of its work."""
+        ports = None if reports.ports is None else tuple(reports.ports)
+        is_one = len(reports.bitstrings) == 1 and reports.bits is not None and not reports.stream
+        if is_one and (known := warm.known.get(key := (reports.options, ports))):
+            return known
+        request, unstated = warm.decoder.reader(reports).request, reports.bits is None
+        longest = max(map(len, reports), default=0) if unstated else request.longest
+        kind = warm.codec.pairing_id, ports, unstated, reports.header, reports.calibration
+        reading = _Reading(longest, request.layers, warm.decoding(longest, request.layers), kind)
+        if is_one and len(ports or ()) <= warm.codec.panel.ports:
+            warm.keep(key, reading)
+        return reading
 
 
 class BsService(Service):
@@ -54,10 +79,7 @@ class BsService(Service):
         claim.reports(count := len(reports))
         stated = reports.pairing_id, reports.panel, reports.subbands
         warm = await self.codecs.get(stated, self._find, reports)
-        codec = warm.codec
-        request = warm.decoder.reader(reports).request
-        longest = max(map(len, reports), default=0) if reports.bits is None else request.longest
-        each = warm.decoding(longest, layers := request.layers)
+        codec, (longest, layers, each, kind) = warm.codec, _Reading.of(warm, reports)
         fusion = None
         if uplink is not None or options:
             fusion = warm.decoder.fusion(reports, uplink, options)
@@ -65,7 +87,11 @@ class BsService(Service):
         each = warm.with_reply(claim, count, each, layers, as_json=not call.wants_npy)
         job, arrays, written, fields = self.start(claim, count, each), [], [], []
         for span in job.slices:
-            csi = await _decode(job, warm, reports, span)
+            some = reports[span] if job.slices[1:] else reports
+            try:
+                csi = await job.run_together(kind, _decode_all, (warm, some))
+            except MalformedReportError as error:
+                raise error.among(range(span.start, span.stop)) from None
             csi = await job.run(fusion, csi, span.start) if fusion else csi
             precoders = with_layers(csi.precoders, layers)
             if call.wants_npy:
@@ -94,16 +120,6 @@ class BsService(Service):
 
     def _find(self, reports: Reports) -> Codec:
         return Decoder(self.catalog, None, self.calibrations).reader(reports).codec
-
-
-async def _decode(job: Job, warm: WarmCodec, reports: Reports, span: slice) -> Csi:
-    ports = None if reports.ports is None else tuple(reports.ports)
-    kind = warm.codec.pairing_id, ports, reports.bits is None, reports.header, reports.calibration
-    some = reports[span] if len(job.slices) > 1 else reports
-    try:
-        return await job.run_together(kind, _decode_all, (warm, some))
-    except MalformedReportError as error:
-        raise error.among(range(span.start, span.stop)) from None
 
 
 def _decode_all(requests: list[tuple[WarmCodec, Reports]]) -> list[Csi]:

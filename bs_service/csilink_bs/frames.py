@@ -46,8 +46,7 @@ class FrameDecoder(FrameEnd):
         report, uplink = self._arrived(call)
         if report.joined or report.step or report.lost:
             raise ReportError("This report is a stream's, and this connection is not one.")
-        traits = (self.query,)
-        if uplink is None and self.is_routine(call, traits):
+        if uplink is None and self.is_routine(call, self.traits):
             return self._read_together([report.bits])[0]
         call.claim.reports(1)
         call.claim.precoders(self._precoder_bytes, 0)
@@ -55,7 +54,7 @@ class FrameDecoder(FrameEnd):
             return await self._fused(call.claim, report.bits, uplink)
         job = self._service.start(call.claim, 1, self._cost)
         reply = await job.run_together(self._kind, self._read_together, report.bits)
-        self.note(call, traits, job)
+        self.note(call, self.traits, job)
         return reply
 
     def _read_together(self, bitstrings: list[str]) -> list[bytes]:
@@ -84,7 +83,7 @@ class FrameDecoder(FrameEnd):
             csi, _ = await self._receiving.step(
                 call.claim, reports, lost, False, uplink, self._uplink_options
             )
-        elif self.is_routine(call, traits := (self.query, turn.layers)):
+        elif self.is_routine(call, traits := (self.traits, turn.layers)):
             count_read(self.plan.codec, reports, csi := self._receiver.read(reports, lost))
         else:
             csi, job = await self._receiving.step(call.claim, reports, lost)
@@ -93,9 +92,12 @@ class FrameDecoder(FrameEnd):
 
     def _prepare(self, query: bytes) -> None:
         super()._prepare(query)
-        warm, request = self.opening.warm, self.plan.request
         own = call_query(query, self.opening.streamed)
         self._uplink_options = self.opening.asked.among(UplinkOptions) | own.among(UplinkOptions)
+
+    def _derive(self) -> None:
+        super()._derive()
+        warm, request = self.opening.warm, self.plan.request
         self._cost = warm.decoding(request.longest, request.layers)
         self._precoder_bytes = warm.precoder_bytes(request.layers)
         self._kind = id(warm), frames.stated(self.plan.reports([""]))

@@ -3,7 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -57,15 +57,25 @@ class Rehearsal(NamedTuple):
 class FrameEnd(ABC):
     """`kinds` answers each kind of frame, and `expects` says what any other should have been.
 
-    `query` has the last options taken. For those are `plan`, of the blank estimate, and `pairing`.
+    For the last options taken there are `plan`, of the blank estimate, its reports'
+    `pairing`, and `traits`: the fields, budget, rank and effort, and which options were given.
     """
 
     kinds: Mapping[int, Callable[[FrameCall], Awaitable[bytes]]]
     expects: str
+    traits: object = None
 
     def __init__(self, opening: Opening, stream: StreamEnd) -> None:
         self.opening, self._stream = opening, stream if opening.streamed else None
         self._routines: dict[int, object] = {}
+        codec = opening.warm.codec
+        self._shared: dict[str, Any] = {
+            "id": "socket",
+            "codec_id": codec.pairing_id,
+            "memory": codec.memory is not None,
+            "check": codec.memory is not None,
+            "refresh": opening.asked.options.get("refresh"),
+        }
         self._prepare(b"")
 
     @abstractmethod
@@ -101,19 +111,15 @@ class FrameEnd(ABC):
 
     def take_options(self, rest: memoryview) -> None:
         """Those with which a call ends. Most often they are the last call's."""
-        if rest != self.query:
+        if rest != self._query:
             self._prepare(frames.options(rest))
 
     def stated(self, bits: str, turn: Turn) -> Reports:
         """A stream's step of one UE, as its sender would have written it."""
-        codec, (ue, joined, step, reports, due, every, layers) = self.plan.codec, turn
+        ue, joined, step, reports, due, every, layers = turn
         slot = Slot(
-            id="socket",
+            **self._shared,
             step=step,
-            codec_id=codec.pairing_id,
-            memory=codec.memory is not None,
-            check=codec.memory is not None,
-            refresh=self.opening.asked.options.get("refresh"),
             ues=[ue],
             joined=joined,
             steps=step,
@@ -143,9 +149,16 @@ class FrameEnd(ABC):
         else:
             plan = encoder.plan(zeros, **asked.options | own)
         check_budget(plan)
-        self.query, self.plan = query, plan
+        self._query, self.plan = query, plan
+        if (traits := (plan.request.kind, plan.request.pairs)) != self.traits:
+            self.traits = traits
+            self._derive()
+
+    def _derive(self) -> None:
+        """What follows from the traits alone, and so stays when only a noise power changes."""
         first = Turn(0, 0, 0, 1, True, 1, 1)
-        self.pairing = frames.pairing(self.stated("", first) if streamed else plan.reports([""]))
+        reports = self.stated("", first) if self._stream else self.plan.reports([""])
+        self.pairing = frames.pairing(reports)
 
 
 def blank(shape: tuple[int, ...]) -> Channels:

@@ -10,7 +10,8 @@ import csilink
 
 OK, LATE, DOWN, BUSY, REFUSED, GARBLED, INVALID = range(0, -7, -1)
 STRICT = ["-Wall", "-Wextra", "-Wpedantic", "-Wconversion", "-Wshadow", "-Werror"]
-SANITISED = ["-g", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
+# Some kernels place a position-independent program where older sanitisers keep their own memory.
+SANITISED = ["-g", "-no-pie", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
 DRIVER = Path(__file__).with_name("driver.c")
 REPORT = np.dtype([
     *((name, "u8") for name in ("joined", "step", "reports")),

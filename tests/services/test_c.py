@@ -131,6 +131,20 @@ def test_single_reports_are_pythons(order, options, ends, link, walk):
     assert (idle["length"], found.rank, found.fresh) == (0, 0, False)
 
 
+def test_a_calls_options_hold_for_it_alone(ends, link, walk):
+    (ue, bs), channel = ends, walk[0, 0] / np.sqrt(np.mean(abs(walk[0, 0]) ** 2))
+    open_both(ends, link, noise_power=1)
+    cqis = []
+    for own in ({}, {}, {"noise_power": 30}, {"noise_power": 5}, {"bits": 70, "rank": 2}, {}):
+        reports = Encoder.load(panel=PANEL).encode(channel, **{"noise_power": 1} | own)
+        report = ue.encode(channel, options=urlencode(own)).ok()
+        assert bits_of(report) == reports[0]
+        found = bs.decode(report, options=urlencode(own)).ok()
+        assert_same(found, Decoder.load().read(reports))
+        cqis.append(found.cqi)
+    assert cqis[2] < cqis[3] < cqis[0] == cqis[-1]
+
+
 @pytest.mark.parametrize("kind", [np.int16, np.float32])
 @pytest.mark.parametrize("axes", [(0, 1, 2), (1, 2, 0)])
 def test_an_estimate_may_lie_anywhere(kind, axes, ends, link, walk, rng):

@@ -2,6 +2,7 @@ import json
 import os
 import re
 import shutil
+import socket
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -317,3 +318,18 @@ def test_the_compose_files_own_commands_and_environment_make_a_link(http, city):
             subprocess.check_call([sys.executable, *check])
         assert send(http, running, "/v1/feedback", city[0], panel="").json()["sgcs"][0] > 0.5
         assert http.get(f"{running.url}/v1/models").json()["panel"] == "8x4"
+
+
+def test_requests_sent_without_waiting_are_answered_in_turn(link, city):
+    head = "POST /v1/encode?panel=8x4 HTTP/1.1\r\nHost: x\r\nContent-Type: application/x-npy\r\n"
+    bodies = [npy.dumps(channel) for channel in city[:3]]
+    ends = "", "", "Connection: close\r\n"
+    with socket.create_connection(("127.0.0.1", httpx.URL(link[0].url).port), 120) as connection:
+        requests = [
+            f"{head}{end}Content-Length: {len(body)}\r\n\r\n".encode() + body
+            for end, body in zip(ends, bodies, strict=True)
+        ]
+        connection.sendall(b"".join(requests))
+        with connection.makefile() as replies:
+            found = re.findall(r'"reports":\["([01]+)"', replies.read())
+    assert found == list(Encoder.load(panel="8x4").encode(city[:3]))

@@ -1,6 +1,7 @@
 """The UE's end of a connection to its Unix socket."""
 
 import time
+from typing import Any
 
 import numpy as np
 
@@ -53,15 +54,15 @@ class FrameEncoder(FrameEnd):
             raise OptionError("Only a stream can go without an estimate.")
         self._estimate, rest = frames.estimate(self._shape, call.rest)
         self.take_options(rest)
-        plan, cost, kind = self._prepared
-        if self.is_routine(call, traits := (cost, kind)):
-            ((bitstrings, _),) = encode_together([(plan, self._channels, ONE_REPORT[0])])
+        if self.is_routine(call, self.traits):
+            ((bitstrings, _),) = encode_together([(self.plan, self._channels, ONE_REPORT[0])])
         else:
-            self._service.check_effort(plan.request.effort)
+            self._service.check_effort(self.plan.request.effort)
             call.claim.reports(1)
-            job = self._service.start(call.claim, 1, cost)
-            bitstrings, _ = await self._prepared.encode(job, self._channels, job.slices[0])
-            self.note(call, traits, job)
+            prepared = self._prepared._replace(plan=self.plan)
+            job = self._service.start(call.claim, 1, prepared.cost)
+            bitstrings, _ = await prepared.encode(job, self._channels, job.slices[0])
+            self.note(call, self.traits, job)
         return FramedReport(bitstrings[0], self.pairing).to_bytes()
 
     async def _step(self, call: FrameCall) -> bytes:
@@ -81,10 +82,13 @@ class FrameEncoder(FrameEnd):
             call.claim.reports(1)
             reports, job = await self._sending.send(call.claim, sender, warm, step)
             self.note(call, traits, job)
-        assert reports.stream
-        ((_, joined, *turn),) = reports.stream.turns(warm.codec.periods)
+        # A sender states each of these, and for one UE as one number.
+        slot: Any = reports.stream
+        turn = slot.steps, slot.reports, slot.due, slot.every, slot.layers
         pairing = frames.pairing(reports) if options else self.pairing
-        return FramedReport(reports[0], pairing, self._opened_us + joined, *turn).to_bytes()
+        return FramedReport(
+            reports.bitstrings[0], pairing, self._opened_us + slot.joined, *turn
+        ).to_bytes()
 
     async def _lost(self, call: FrameCall) -> bytes:
         self.require_stream(Kind.LOST)
@@ -92,6 +96,6 @@ class FrameEncoder(FrameEnd):
         self._sending.bound[0].lost(bool(call.flag), call.ago, call.ue)
         return b""
 
-    def _prepare(self, query: bytes) -> None:
-        super()._prepare(query)
+    def _derive(self) -> None:
+        super()._derive()
         self._prepared = Prepared.of(self.opening.warm, self.plan)

@@ -27,9 +27,12 @@ class HttpConnection(HttpToolsProtocol):
         super().connection_made(transport)
         self.app_state = self.app_state | {CONNECTION: self}
 
-    @property
-    def has_whole_body(self) -> bool:
-        return not self.cycle.more_body
+    def whole_body(self, scope: Scope) -> bytes:
+        """Take this request's body if it has all arrived, which needs no timer; or else nothing."""
+        if (cycle := self.cycle).scope is not scope or cycle.more_body:
+            return b""
+        body, cycle.body = bytes(cycle.body), bytearray()
+        return body
 
     def send_whole(self, scope: Scope, media_type: bytes, body: bytes) -> bool:
         """Send a short reply in one write, where ASGI takes two; unless anything is unusual."""

@@ -82,7 +82,11 @@ class HttpDoor:
             is_npy = _NPY in headers.get(b"content-type", b"").lower()
             wants_npy = _NPY in headers.get(b"accept", b"").lower()
             connection: HttpConnection | None = scope.get("state", {}).get(CONNECTION)
-            body = await self._read(claim, receive, bool(connection and connection.has_whole_body))
+            if body := connection and connection.whole_body(scope):
+                claim.check_body(len(body))
+                claim.memory(len(body))
+            else:
+                body = await self._read(claim, receive)
             call = Call(claim, scope["query_string"], body, is_npy, wants_npy)
             reply = await unless_hung_up(operation.answer(call), hang_up)
             del body, call
@@ -98,15 +102,12 @@ class HttpDoor:
                     await connection.drain(self._settings.body_timeout_s)
         return True
 
-    async def _read(self, claim: Claim, receive: Receive, has_arrived: bool) -> bytes:
+    async def _read(self, claim: Claim, receive: Receive) -> bytes:
         async def read() -> tuple[bytes, bool]:
             if (message := await receive())["type"] == "http.disconnect":
                 raise HungUpError
             return message.get("body", b""), message.get("more_body", False)
 
-        # A timer costs a twentieth of a small request.
-        if has_arrived:
-            return await read_body(claim, read)
         try:
             async with asyncio.timeout(timeout_s := self._settings.body_timeout_s):
                 return await read_body(claim, read)

@@ -28,7 +28,7 @@ class AnyConnection(HttpConnection):
     """uvicorn gives all its sockets one kind of connection, so this hands the Unix one's on."""
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
-        if transport.get_extra_info("socket").family != socket.AF_UNIX:
+        if transport.get_extra_info("socket").family in (socket.AF_INET, socket.AF_INET6):
             return super().connection_made(transport)
         connection = FrameConnection(cast(HttpDoor, self.app).service, self.server_state)
         transport.set_protocol(connection)
@@ -129,7 +129,8 @@ class FrameConnection(asyncio.BufferedProtocol):
                     raise frames.malformed("A connection begins with OPEN")
                 status = self._reply(_OK, reply)
         except asyncio.CancelledError:
-            self._refuse(unavailable("The service is shutting down. Try again."))
+            if not self._transport.is_closing():
+                status = self._refuse(unavailable("The service is shutting down. Try again."))
             raise
         except Exception as error:
             status = self._refuse(error)
