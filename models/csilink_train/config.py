@@ -112,6 +112,12 @@ class UniversalRecipe(Section):
     streams: StreamSection | None = None
 
 
+class StreamsRecipe(StreamSection):
+    """Goes on with the streams of a universal model, and leaves its single reports as they are."""
+
+    kind: Literal["streams"]
+
+
 class Config(Section):
     """`start_from` is a model to go on from. `minutes` cuts the schedules short to fit."""
 
@@ -122,7 +128,7 @@ class Config(Section):
     start_from: str | None = None
     minutes: PositiveFloat | None = None
     data: DataSection = DataSection()
-    recipe: PaperRecipe | UniversalRecipe = Field(discriminator="kind")
+    recipe: PaperRecipe | UniversalRecipe | StreamsRecipe = Field(discriminator="kind")
 
     @classmethod
     def load(cls, name: str) -> Self:

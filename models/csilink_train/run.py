@@ -13,6 +13,7 @@ from csilink.channel.channels import Channels
 from csilink.channel.subbands import MAX_SUBBANDS
 from csilink.codecs.learned import LearnedModel
 from csilink.codecs.manifest import MANIFEST
+from csilink.codecs.universal.model import UniversalModel
 from csilink.errors import FileError, OptionError, counted
 from csilink.formats.files import atomic_write
 from csilink.panel import Panel
@@ -28,16 +29,19 @@ from csilink_train.config import (
     NAMED_SOURCES,
     Config,
     DataSection,
+    PaperRecipe,
+    StreamsRecipe,
     UniversalRecipe,
     no_longer_trained,
 )
 from csilink_train.loop import Trainer
 from csilink_train.mixture import Mixture
+from csilink_train.nets.temporal_prior import StreamContext
 from csilink_train.recipes import paper
 from csilink_train.recipes.universal import model as universal
 from csilink_train.recorded import Recorded
 from csilink_train.samples import Samples, Trainable
-from csilink_train.sources import OneGeometry, Source
+from csilink_train.sources import OneGeometry
 
 CHECKPOINTS = "checkpoints"
 MAX_PLACES = 4096
@@ -66,12 +70,19 @@ def train(config: Config, folder: Path, read: Callable[..., Channels] = read_cha
         links = LinkSet(_drops(checkpoints / "drops.npz"), "uma-train")
     samples, trainer = Samples(links, config), Trainer(checkpoints, config.seed, deadline)
     print(_announcement(config, links, samples), file=sys.stderr)
-    if isinstance(recipe, UniversalRecipe):
-        source = _source(config, samples, checkpoints / "rays.npz")
+    record = {"config": config.model_dump(), "stages": trainer.log}
+    if isinstance(recipe, StreamsRecipe):
+        assert isinstance(start, UniversalModel)
+        mixture = _mixture(config, checkpoints)
+        manifest, contents = universal.train_streams(config, recipe, mixture, trainer, start)
+        record = start.manifest.training | {"streams": record}
+    elif isinstance(recipe, UniversalRecipe):
+        mixed = config.data.source == MIXTURE
+        source = _mixture(config, checkpoints) if mixed else OneGeometry(samples)
         manifest, contents = universal.train(config, recipe, source, trainer, start)
     else:
         manifest, contents = paper.train(config, recipe, samples, trainer, start)
-    manifest.training = {"config": config.model_dump(), "stages": trainer.log}
+    manifest.training = record
     manifest.write(folder, contents)
     shutil.rmtree(checkpoints)
     return samples
@@ -92,12 +103,21 @@ def starting_model(model: str) -> LearnedModel:
 
 
 def _check_fit(config: Config, panel: Panel, start: LearnedModel | None) -> None:
-    if start and start.manifest.kind != config.recipe.kind:
+    if isinstance(config.recipe, StreamsRecipe):
+        streams = start.streams if isinstance(start, UniversalModel) and not start.panel else None
+        if not streams or config.data.source != MIXTURE:
+            raise OptionError(
+                f"A recipe of the kind streams trains on the {MIXTURE}, and its start_from names "
+                "a model that takes any geometry and has streams, such as universal."
+            )
+        # Other sizes are refused now, before the folder is made.
+        StreamContext(config.recipe.state, config.recipe.hidden).restore(streams.tables)
+    elif start and start.manifest.kind != config.recipe.kind:
         raise OptionError(
             f"{start.name} is of the kind {start.manifest.kind}, so a recipe of the kind "
             f"{config.recipe.kind} cannot go on from it."
         )
-    if isinstance(config.recipe, UniversalRecipe):
+    if not isinstance(config.recipe, PaperRecipe):
         if config.subbands > MAX_SUBBANDS:
             raise OptionError(
                 f"A universal model takes 1 to {MAX_SUBBANDS} subbands, not {config.subbands}. "
@@ -187,9 +207,8 @@ def _drops(file: Path) -> Clusters:
     return Clusters.load(file)
 
 
-def _source(config: Config, samples: Samples, file: Path) -> Source:
-    if config.data.source != MIXTURE:
-        return OneGeometry(samples)
+def _mixture(config: Config, checkpoints: Path) -> Mixture:
+    file = checkpoints / "rays.npz"
     if config.data.drops and not file.exists():
         from csilink_data.drops import drop_outdoors
 

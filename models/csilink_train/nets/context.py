@@ -12,6 +12,7 @@ from csilink.codecs.coding.context import BITS_LEFT, MAX_LOGIT
 from csilink.codecs.coding.intervals import PROBABILITY_BITS
 from csilink.codecs.coding.rings import FIRST_RING, SIZES
 from csilink.codecs.universal.generator import GAIN_BITS
+from csilink.errors import ModelError
 
 
 def integers(weights: Tensor, bits: int) -> np.ndarray:
@@ -47,4 +48,10 @@ class SharedTables(nn.Module):
     def restore(self, tables: Mapping[str, np.ndarray]) -> None:
         """The inverse of `rounded`."""
         for name, bits in self.scales().items():
-            self.get_parameter(name).data[:] = torch.tensor(tables[name] / 2**bits)
+            weights = self.get_parameter(name).data
+            if weights.shape != tables[name].shape:
+                raise ModelError(
+                    "The model's tables have other sizes than the config's state and hidden give, "
+                    "so training cannot go on from it."
+                )
+            weights[:] = torch.tensor(tables[name] / 2**bits)

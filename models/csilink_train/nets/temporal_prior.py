@@ -1,6 +1,7 @@
 """The networks of `csilink.codecs.universal.stream`, in floating point and for training."""
 
 from collections import OrderedDict
+from collections.abc import Mapping
 
 import numpy as np
 import torch
@@ -49,3 +50,8 @@ class StreamContext(GeneratedContext):
     def rounded(self) -> dict[str, np.ndarray]:
         weights = 1 + _WEIGHTS_SUM * self.change_logits.detach().cpu().softmax(0)
         return super().rounded() | {"change_weights": weights.numpy().astype(np.int16)}
+
+    def restore(self, tables: Mapping[str, np.ndarray]) -> None:
+        super().restore(tables)
+        # The middle of what rounds down to each weight.
+        self.change_logits.data[:] = torch.tensor(np.log(tables["change_weights"] - 0.5))

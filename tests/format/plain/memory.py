@@ -16,7 +16,8 @@ MODES = [(1, 0), (2, 1), (1, 7)]  # by `restless`
 class Memory:
     def __init__(self, model, met, former):
         self.model, self.met, self.settled = model, met, 255 if former else 16
-        name = "stream.npz"
+        kept = former and "former-stream.npz" in model.manifest["files"]
+        name = "former-stream.npz" if kept else "stream.npz"
         self.pairing_id = pairing.of_streams(
             model.pairing_id, model.manifest["files"][name], former
         )

@@ -4,8 +4,8 @@ import torch
 
 from csilink.codecs.learned import LearnedModel
 from csilink.codecs.manifest import pack_tables
-from csilink.codecs.universal.model import STREAM_FILE
-from csilink_train.config import Config, UniversalRecipe
+from csilink.codecs.universal.model import FORMER_FILE, STREAM_FILE, UniversalModel
+from csilink_train.config import Config, StreamsRecipe, UniversalRecipe
 from csilink_train.export import export, restore
 from csilink_train.loop import Trainer
 from csilink_train.mixture import Mixture
@@ -46,10 +46,27 @@ def train(
     }
     if recipe.streams and isinstance(source, Mixture):
         torch.manual_seed(config.seed)
-        streams = StreamStage(recipe.streams, source, coder, config.data)
+        tables, post_filter = coder.tables(), coder.run_post_filter
+        streams = StreamStage(recipe.streams, source, tables, post_filter, config.data)
         trainer.fit(streams, recipe.streams.schedule)
         contents[STREAM_FILE] = pack_tables(streams.network.rounded())
     elif start and STREAM_FILE in start.contents:
         # A user's file has no time axis, and the streams' networks serve any geometry as they are.
         contents[STREAM_FILE] = start.contents[STREAM_FILE]
     return manifest(config, {}).model_copy(update={"unpaired": [STREAM_FILE]}), contents
+
+
+def train_streams(
+    config: Config, recipe: StreamsRecipe, source: Mixture, trainer: Trainer, start: UniversalModel
+) -> Trained:
+    """The model keeps its pairing ID, and so also the tables that its former streams need."""
+    assert start.streams
+    streams = StreamStage(recipe, source, start.tables, start.post_filter, config.data)
+    streams.network.restore(start.streams.tables)
+    trainer.fit(streams, recipe.schedule)
+    files = {
+        STREAM_FILE: pack_tables(streams.network.rounded()),
+        FORMER_FILE: start.contents[start.former_file],
+    }
+    changes = {"name": config.name, "unpaired": sorted({*start.manifest.unpaired, *files})}
+    return start.manifest.model_copy(update=changes), {**start.contents, **files}

@@ -1,6 +1,6 @@
 """Train the streams' networks in closed loop, on the reports that they themselves lead to."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +12,7 @@ from csilink.codecs.base import Past
 from csilink.codecs.coding.delays import Delays, transform
 from csilink.codecs.coding.gradient import gradient_step, score
 from csilink.codecs.universal.binding import Binding
-from csilink.codecs.universal.single import SingleCoder
+from csilink.codecs.universal.single import PostFilter, SingleCoder
 from csilink.codecs.universal.stream import features, state
 from csilink.codecs.universal.stream.coder import StreamCoder
 from csilink.codecs.universal.stream.features import Scan, describe, new_description
@@ -24,7 +24,7 @@ from csilink_train.config import DataSection, StreamSection
 from csilink_train.loop import Stage, on_device
 from csilink_train.mixture import Mixture
 from csilink_train.nets.temporal_prior import StreamContext
-from csilink_train.recipes.universal.coder import UniversalCoderStage, draw_budget, relative_size
+from csilink_train.recipes.universal.coder import draw_budget, relative_size
 from csilink_train.samples import draw_rank
 from csilink_train.sources import Setting
 
@@ -66,10 +66,15 @@ class StreamStage(Stage):
     network: StreamContext
 
     def __init__(
-        self, sizes: StreamSection, mixture: Mixture, coder: UniversalCoderStage, data: DataSection
+        self,
+        sizes: StreamSection,
+        mixture: Mixture,
+        tables: Mapping[str, np.ndarray],
+        post_filter: PostFilter,
+        data: DataSection,
     ) -> None:
         self._sizes, self._mixture, self._data = sizes, mixture, data
-        self._tables, self._post_filter = coder.tables(), coder.run_post_filter
+        self._tables, self._post_filter = tables, post_filter
         self.network = StreamContext(sizes.state, sizes.hidden)
         self._held_out = list(self._episodes(data.validation_links, np.random.default_rng(0), True))
 
@@ -89,6 +94,7 @@ class StreamStage(Stage):
         return torch.stack([self._loss(*self._groups[index]) for index in batch[0]]).mean()
 
     def validate(self) -> float:
+        """In steady state: over the last two thirds of each episode."""
         rng, scores = np.random.default_rng(0), list[float]()
         for episode in self._held_out:
             list(self._play(*self._bind(episode.setting), episode, rng, scores))
@@ -146,10 +152,10 @@ class StreamStage(Stage):
         rng: np.random.Generator,
         scores: list[float],
     ) -> Iterator[Predicted]:
-        """Code an episode step by step, and add the SGCS of its reports to `scores`."""
+        """Code an episode step by step, and add the SGCS of its later reports to `scores`."""
         rank, length = episode.vectors.shape[2], 0
-        for vectors, ages in zip(episode.vectors, episode.ages, strict=True):
-            first = not length
+        for step, (vectors, ages) in enumerate(zip(episode.vectors, episode.ages, strict=True)):
+            first = not step
             if first or rng.random() < _NEW_BUDGETS:
                 length = bound.pose.bits + draw_budget(bound.grid.cells, rank, rng, _BUDGET_SHARE)
             if first:
@@ -163,7 +169,8 @@ class StreamStage(Stage):
                 states[ues], grids = after, bound.coder.delays.to_grids(state.last_values(after))
                 truths = bound.pose.apply(vectors[ues], state.poses(after))
                 targets, found = _targets(bound.coder.delays, truths, grids)
-                scores.extend(found / (rank * bound.grid.subbands))
+                if step >= len(episode.ages) // 3:
+                    scores.extend(found / (rank * bound.grid.subbands))
                 if mode != FRESH:
                     yield Predicted(
                         reference.states[ues],

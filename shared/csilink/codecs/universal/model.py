@@ -25,6 +25,8 @@ from csilink.panel import Panel
 
 MAX_BITS = 2048
 STREAM_FILE = "stream.npz"
+# The first `STREAM_FILE` of a model whose streams were trained again.
+FORMER_FILE = "former-stream.npz"
 # Of a geometry's tables, those of its streams included.
 _CELL_BYTES = 10_000
 
@@ -48,20 +50,27 @@ class UniversalModel(LearnedModel):
         self.post_filter = self.network("polisher.onnx", (patches.INPUTS,), (patches.OUTPUTS,))
         self.streams = None
         if STREAM_FILE in contents:
-            tables, digest = unpack_tables(contents[STREAM_FILE]), manifest.files[STREAM_FILE]
-            check_stream(tables)
-            self.streams = Streams(tables, state.SETTLED, f"{digest}, settled at {state.SETTLED}")
+            meaning = f"{manifest.files[STREAM_FILE]}, settled at {state.SETTLED}"
+            self.streams = Streams(self._stream_tables(STREAM_FILE), state.SETTLED, meaning)
 
     @cached_property
     def former(self) -> Self:
         """The same model with the streams of format 2, whose count never settled."""
-        assert self.streams
-        former, digest = copy.copy(self), self.manifest.files[STREAM_FILE]
-        former.streams = Streams(self.streams.tables, state.MOST_COUNTED, digest)
+        former, file = copy.copy(self), self.former_file
+        digest = self.manifest.files[file]
+        former.streams = Streams(self._stream_tables(file), state.MOST_COUNTED, digest)
         return former
+
+    @property
+    def former_file(self) -> str:
+        return FORMER_FILE if FORMER_FILE in self.contents else STREAM_FILE
 
     def bind(self, panel: Panel, subbands: int) -> Codec:
         return UniversalCodec(self, Binding(self.tables, panel, subbands))
+
+    def _stream_tables(self, file: str) -> Mapping[str, np.ndarray]:
+        check_stream(tables := unpack_tables(self.contents[file]))
+        return tables
 
 
 class UniversalCodec(ArrayCodec):
