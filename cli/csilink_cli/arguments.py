@@ -264,6 +264,11 @@ class Simulate(Command, FileOptions, Coding):
     files_per_s: Annotated[float | None, text("N", "or so many files a second in each cell")] = None
     file_kb: Annotated[int | None, number(1, 100_000, "a file's size (default: 500)")] = None
     bs_dbm: Annotated[float | None, number(0, 80, "a cell's power (default: 41 in 10 MHz)")] = None
+    site_distance_m: Annotated[float | None, number(150, 5000, "default: 200; 1732 for rma")] = None
+    tdd: Annotated[bool, Option("--tdd", help="the BS has SRS, alone and with reports")] = False
+    ue_dbm: Annotated[float | None, number(-40, 40, "a UE's most power (default: 23)")] = None
+    srs_antennas: Annotated[int | None, number(1, 4, "that a UE sounds (default: 4)")] = None
+    srs_every: Annotated[int | None, number(1, 64, "periods between SRS (default: 1)")] = None
     carrier_ghz: Annotated[float | None, number(0.5, 100, "without a file (default: 2)")] = None
     slot_ms: Annotated[float, text("N", "1 or 0.5")] = 1.0
     calibration: CalibrationFile = None

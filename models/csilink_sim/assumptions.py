@@ -19,6 +19,11 @@ def network_assumptions(network: Network, settings: RunSettings) -> list[str]:
             f"A cell gets {settings.files_per_s:g} files of {settings.file_kb} kB a second, each "
             "for a new UE (--load, --files-per-s, --file-kb)."
         )
+    srs = (
+        f"Each fifth slot is the uplink's. A UE sounds {counted(settings.srs_antennas, 'antenna')} "
+        f"(--srs-antennas) every {settings.srs_every * settings.period_ms} ms (--srs-every), with "
+        f"up to {settings.ue_dbm:g} dBm (--ue-dbm). Reciprocity is exact."
+    )
     return [
         f"A cell sends {network.power_dbm:.1f} dBm (--bs-dbm) on "
         f"{network.subbands * network.subband_khz / 1000:g} MHz (--subband-khz), in slots of "
@@ -27,6 +32,7 @@ def network_assumptions(network: Network, settings: RunSettings) -> list[str]:
         traffic,
         f"The UEs' estimates have {settings.pilot_db:g} dB more SNR than their SINR under full "
         "load (--pilot-db).",
+        *[srs] * settings.tdd,
     ]
 
 

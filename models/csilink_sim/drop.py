@@ -40,6 +40,7 @@ class Drop(NamedTuple):
     cells: (ue, link), those that it has channels from: its own, then the strongest others.
     The links of `read` and `estimates` follow each other from `first` on, and lack the `scale`.
     Without `estimates`, the UEs have the true channels under noise.
+    srs_snr_db: in TDD, that of the BS's estimates of each UE.
     """
 
     number: int
@@ -49,6 +50,7 @@ class Drop(NamedTuple):
     estimates: Read | None = None
     first: int = 0
     scale: float = 1.0
+    srs_snr_db: np.ndarray | None = None
 
     def served(self, ues: slice, steps: range, read: Read | None = None) -> np.ndarray:
         """From their own cells: (ue, step, frequency, rx, tx)."""

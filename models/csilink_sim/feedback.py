@@ -1,15 +1,18 @@
-"""Each way in which the BS may come to know its UEs: a codec's stream, or a bound on them all."""
+"""Each way in which the BS may come to know its UEs: a codec's stream, its own SRS, or a bound."""
 
 from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
+from csilink.channel.eigen import MAX_RANK
 from csilink.channel.observation import Geometry, Observation, observe
-from csilink.evaluation.schemes import CodecScheme
+from csilink.evaluation.schemes import CodecScheme, SrsScheme
+from csilink.formats.header import Header
 from csilink.link.csi import Csi
 from csilink.link.exact import exact_csi
 from csilink.link.loopback import Outlook
+from csilink.link.sounding import Sounding
 from csilink_sim.drop import Drop
 from csilink_sim.settings import RunSettings
 
@@ -32,7 +35,8 @@ class Ideal(NamedTuple):
         return self.name
 
 
-Feedback = CodecScheme | Ideal
+UNQUANTISED = Ideal("unquantised")
+Feedback = CodecScheme | SrsScheme | Ideal
 # From each UE's noise and interference: what the BS will know once these reports are in, and the
 # bits that each UE sends now.
 Reporter = Callable[[np.ndarray], tuple[Csi, np.ndarray]]
@@ -52,6 +56,8 @@ class Cohort:
         self.true, self._periods = self._block[:, 0], 0
         self._rank = min(settings.max_rank, *self.true.shape[2:])
         self._outlook = Outlook(self.true.shape, geometry, self._rank)
+        links, frequencies, _, tx = self.true.shape
+        self._srs = Outlook((links, frequencies, settings.srs_antennas, tx), geometry, MAX_RANK)
 
     def advance(self, step: int) -> None:
         """On to the next step, at which the UEs may get new estimates."""
@@ -70,11 +76,15 @@ class Cohort:
             self._outlook.update(given[:, 0], "auto")
         else:
             self._outlook.update(self._noisy(self._pilot_snr_db), self._pilot_snr_db)
+        if self._drop.srs_snr_db is not None:
+            self._sounding = self._sound(self._drop.srs_snr_db[self.ues])
 
     def reporter(self, scheme: Feedback) -> Reporter:
         """The BS's NACKs reach the UEs when it first needs the reports."""
         if isinstance(scheme, Ideal):
             return lambda noise: (_exact(self._seen(scheme), noise), np.zeros(len(noise)))
+        if isinstance(scheme, SrsScheme):
+            return self._fused(scheme.beside) if scheme.beside else self._srs_alone
         link = scheme.stream(self._outlook, self._settings.late_periods)
 
         def report(noise: np.ndarray) -> tuple[Csi, np.ndarray]:
@@ -83,6 +93,35 @@ class Cohort:
             return csi, spread_bits * scheme.every * due
 
         return report
+
+    def _sound(self, snr_db: np.ndarray) -> Sounding:
+        """The BS denoises and predicts its own estimates as a UE does."""
+        settings, rows = self._settings, list(range(len(snr_db)))
+        if not (since := (self._periods - 1) % settings.srs_every):
+            self._srs.update(self._noisy(snr_db)[:, :, : settings.srs_antennas], snr_db)
+        (seen,) = self._srs.see(
+            rows, [(since * settings.predict + settings.ahead) / settings.srs_every]
+        )
+        noise = self._drop.snr[self.ues] * 10 ** (-snr_db / 10)
+        seen = seen._replace(values=seen.values / noise[:, None, None])
+        return Sounding(self._srs.geometry, seen, np.full(len(rows), settings.srs_antennas))
+
+    def _fused(self, scheme: CodecScheme) -> Reporter:
+        alone = self.reporter(scheme)
+
+        def report(noise: np.ndarray) -> tuple[Csi, np.ndarray]:
+            csi, bits = alone(noise)
+            return self._sounding.fuse(csi, scheme.origin), bits
+
+        return report
+
+    def _srs_alone(self, noise: np.ndarray) -> tuple[Csi, np.ndarray]:
+        """The UE reports only the rank and the CQI that it finds on the BS's own precoder."""
+        seen = self._seen(UNQUANTISED)._replace(
+            vectors=self._sounding.seen.vectors[:, : self._rank]
+        )
+        bits = Header(auto=True, cqi="wideband").width(self._rank, len(seen.edges) - 1)
+        return _exact(seen, noise), np.full(len(noise), bits)
 
     def _seen(self, scheme: Ideal) -> Observation:
         if scheme.true:

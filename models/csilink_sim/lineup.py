@@ -8,8 +8,8 @@ from csilink.codecs.base import Codec, Model
 from csilink.codecs.codebooks.base import Codebook
 from csilink.codecs.codebooks.doppler import rivals
 from csilink.codecs.codebooks.names import codebooks
-from csilink.evaluation.schemes import CodecScheme
-from csilink_sim.feedback import Feedback, Ideal
+from csilink.evaluation.schemes import CodecScheme, SrsScheme
+from csilink_sim.feedback import UNQUANTISED, Feedback, Ideal
 from csilink_sim.settings import RunSettings
 
 DEFAULT_BITS = 32, 64, 128
@@ -20,7 +20,6 @@ _SIX_BEAMS = ("etype2-c8", 8), ("etype2-c8", 4), ("etype2-c8", 2), ("doppler4-c9
 _FOUR_BEAMS = ("etype2-c6", 8), ("etype2-c6", 4), ("etype2-c6", 2), ("doppler4-c7", 4)
 # A search tries codebooks whose longest report is within these multiples of the model's bits.
 _LEAST_SHARE, _MOST_SHARE = 0.5, 6
-UNQUANTISED = Ideal("unquantised")
 _TRUE = Ideal("perfect, delayed", true=True), Ideal("perfect, no delay", true=True, instant=True)
 
 
@@ -28,7 +27,7 @@ class CellRow(NamedTuple):
     """A model's `budget` is that of one period. Rows of one name and budget differ in `every`."""
 
     scheme: Feedback
-    role: Literal["model", "baseline", "bound"]
+    role: Literal["model", "baseline", "srs", "bound"]
     budget: int | None = None
 
 
@@ -71,6 +70,8 @@ class Contest(NamedTuple):
         for one in books:
             if unique.setdefault(one.key, row := CellRow(one, "baseline", one.bits)) is row:
                 rows.append(row)
+        if settings.tdd:
+            rows = _with_srs(rows)
         return rows + [CellRow(one, "bound") for one in (UNQUANTISED, *_TRUE * self.true_bounds)]
 
     def _spending(self, codec: Codec, bits: int | None, settings: RunSettings) -> list[CellRow]:
@@ -88,6 +89,16 @@ class Contest(NamedTuple):
         own = codec.periods
         tried = [n for n in self.periods if own == 1 or n in (own, 2 * own)]
         return tried if self.search and tried else [own]
+
+
+def _with_srs(rows: Sequence[CellRow]) -> list[CellRow]:
+    """The models alone, every report fused with the SRS, and the SRS alone."""
+    fused = [
+        row._replace(scheme=SrsScheme(row.scheme))
+        for row in rows
+        if isinstance(row.scheme, CodecScheme)
+    ]
+    return [*(row for row in rows if row.role == "model"), *fused, CellRow(SrsScheme(), "srs")]
 
 
 def usual_rivals(geometry: Geometry, settings: RunSettings, longest: int) -> list[CodecScheme]:

@@ -28,12 +28,14 @@ _RINGS = {1: 0, 7: 1, 19: 2}
 class Network:
     """So many `drops` of `ms` each, from Sionna.
 
+    site_distance_m: by default 200, or 1,732 for the rural macro.
     kmh: of all UEs; by default, those indoors walk and the others drive.
     bs_dbm: a sector's power; by default 41 dBm in each 10 MHz.
     """
 
     scene: str = "uma"
     sites: int = 7
+    site_distance_m: float | None = None
     panel: str | Panel = clusters.PANEL
     drops: int = 6
     ms: int = 600
@@ -51,6 +53,9 @@ class Network:
             raise OptionError(f"{quote(self.scene)} has no network. Give {scenes}.")
         if self.sites not in _RINGS:
             raise OptionError(f"A network has 1, 7 or 19 sites, and not {quote(self.sites)}.")
+        # Sionna draws places until one lies far enough from its site, which takes room.
+        if not 150 <= self._distance_m <= 5000:
+            raise OptionError(f"Sites lie 150 to 5,000 m apart, and not {self._distance_m:g}.")
         require_whole(1, ms=self.ms, step_ms=self.step_ms, subbands=self.subbands)
         require_whole(2, drops=self.drops)
         sets.check_carrier(self.carrier_ghz * 1e9)
@@ -58,7 +63,12 @@ class Network:
     @property
     def name(self) -> str:
         speed = "" if self.kmh is None else f" and {self.kmh:g} km/h"
-        return f"{self.cells} cells of {self.scene} at {self.carrier_ghz:g} GHz{speed}"
+        sites = f"{self.cells} cells of {self.scene}, sites {self._distance_m:g} m apart"
+        return f"{sites}, at {self.carrier_ghz:g} GHz{speed}"
+
+    @property
+    def _distance_m(self) -> float:
+        return self.site_distance_m or sets.DROPPED[self.scene][1]
 
     @property
     def cells(self) -> int:
@@ -114,6 +124,6 @@ class Network:
         """At least so many UEs: the links of each to every cell in turn, and who is indoors."""
         from csilink_data import drops
 
-        name, site_distance_m, version = sets.DROPPED[self.scene]
-        scenario = drops.Scenario(name, site_distance_m, self.carrier_ghz * 1e9, version)
+        name, _, version = sets.DROPPED[self.scene]
+        scenario = drops.Scenario(name, self._distance_m, self.carrier_ghz * 1e9, version)
         return drops.drop_network(scenario, _RINGS[self.sites], -(-ues // self.cells), seed)

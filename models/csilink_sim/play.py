@@ -14,7 +14,7 @@ from csilink.link.csi import Csi
 from csilink_sim.air import Air
 from csilink_sim.drop import Drop
 from csilink_sim.feedback import Cohort, Feedback, Ideal, Reporter
-from csilink_sim.settings import RunSettings
+from csilink_sim.settings import TDD_SLOTS, RunSettings
 from csilink_sim.stations import Stations
 
 
@@ -30,7 +30,7 @@ class Window(NamedTuple):
 class Counts:
     """One scheme's sums over one drop, after the warm-up. `user_mbps` is of each scored UE or file.
 
-    cell_slots, busy_slots: of all cells, and those in which they sent. blocks: first tries.
+    cell_slots, busy_slots: all cells' downlink slots, and those in use. blocks: first tries.
     ranks: for how many periods a UE with data had each rank as its newest, from 0.
     """
 
@@ -110,7 +110,8 @@ class DropRun:
         for one in self.contenders:
             self._feed_back(one, step * settings.step_ms)
             for slot, own in enumerate(draws, step * slots):
-                self._transmit(one, slot, own)
+                if not settings.tdd or (slot + 1) % TDD_SLOTS:
+                    self._transmit(one, slot, own)
 
     def restart_counts(self) -> None:
         for one in self.contenders:

@@ -21,17 +21,21 @@ from csilink_sim.network import Network
 from csilink_sim.play import Counts, DropRun, Window, play
 from csilink_sim.results import Simulation
 from csilink_sim.settings import CellSettings, RunSettings
+from csilink_sim.srs import srs_snr_db
 from csilink_sim.store import Entry
 from csilink_sim.summary import summarise
 from csilink_sim.workers import Tick, run_all
 
 # Each holds its channels until the drop ends.
 _MOST_UES = 8000
+# A drop by its number, and when each of its UEs arrives.
+Make = Callable[[int], tuple[Drop, np.ndarray]]
 
 
 class Experiment(NamedTuple):
     """All that a process needs beside a drop."""
 
+    channels: str
     models: Sequence[ModelLike | None]
     contest: Contest
     geometry: Geometry
@@ -44,11 +48,12 @@ class Experiment(NamedTuple):
 
     def entry(self, drop: Drop, *rest: object) -> Entry:
         panel, edges, _, correction = self.geometry
-        return Entry.of(self.folder, drop, panel, edges, correction and correction.id, *rest)
+        setup = self.channels, panel, edges, correction and correction.id, self.settings
+        return Entry.of(self.folder, drop, setup, *rest)
 
     def play(self, drop: Drop, arrivals_ms: np.ndarray, tick: Tick) -> list[Counts]:
-        schemes, (*_, settings, window, _) = [row.scheme for row in self.rows()], self
-        played = 0
+        schemes = [row.scheme for row in self.rows()]
+        settings, window, played = self.settings, self.window, 0
 
         def work() -> list[Counts]:
             nonlocal played
@@ -56,7 +61,7 @@ class Experiment(NamedTuple):
             played = window.end
             return play(run, arrivals_ms, settings, window, tick)
 
-        stored = self.entry(drop, settings, window, [one.key for one in schemes]).get(work)
+        stored = self.entry(drop, window, [one.key for one in schemes]).get(work)
         tick(window.end - played)
         return [Counts.of(one) for one in stored]
 
@@ -93,7 +98,7 @@ def simulate(
     window, periods = _timing(links.steps * links.step_ms, settings)
     contest = Contest(bits, baselines, search, every, periods, not network)
     folder = None if resume is None else Path(resume)
-    experiment = Experiment(models, contest, links.geometry, settings, window, folder)
+    experiment = Experiment(links.name, models, contest, links.geometry, settings, window, folder)
     rows = experiment.rows()
     if folder:
         folder.mkdir(exist_ok=True)
@@ -102,7 +107,7 @@ def simulate(
             trial = links.drop(traffic.TRIAL_DROP, traffic.TRIAL_FILES * links.cells)
             scheme = load_reference(links.geometry, settings)
             find = partial(traffic.rate_for_load, trial, scheme, links.geometry, settings)
-            rate = experiment.entry(trial, settings).get(find)
+            rate = experiment.entry(trial).get(find)
             settings = settings.model_copy(update={"files_per_s": rate})
             experiment = experiment._replace(settings=settings)
         drops, make = links.drops, _network_drops(links, settings, window)
@@ -158,11 +163,7 @@ def _timing(ms: int, settings: RunSettings) -> tuple[Window, list[int]]:
     return Window(*(mark * settings.period_ms for mark in marks)), periods
 
 
-Make = Callable[[int], tuple[Drop, np.ndarray]]
-
-
 def _network_drops(network: Network, settings: RunSettings, window: Window) -> Make:
-    """A drop by its number, and when each of its UEs arrives."""
     rate = (settings.files_per_s or 0) * network.cells
     if (ues := round(rate * window.end / 1000) or settings.ues * network.cells) > _MOST_UES:
         raise OptionError(
@@ -172,7 +173,10 @@ def _network_drops(network: Network, settings: RunSettings, window: Window) -> M
 
     def make(number: int) -> tuple[Drop, np.ndarray]:
         times = traffic.arrivals(number, rate, window.end, settings.seed) if rate else np.zeros(ues)
-        return network.drop(number, len(times)), times
+        drop = network.drop(number, len(times))
+        if settings.tdd:
+            drop = drop._replace(srs_snr_db=srs_snr_db(drop, network.power_dbm, settings))
+        return drop, times
 
     return make
 

@@ -13,6 +13,8 @@ _ELEMENTS_PER_BLOCK = 12 * 11
 # A resource block is so wide in slots of 1 ms, and twice as wide in those of half that.
 BLOCK_KHZ = 180
 CELL_UES, NETWORK_UES = 16, 10
+# In TDD, the last slot of so many is the uplink's.
+TDD_SLOTS = 5
 # The lowest power offset of TS 38.214, 5.2.2.3.1, from CSI-RS to the data that a CQI assumes.
 _SHARED_POWER_DB = -8
 
@@ -28,6 +30,8 @@ class CellSettings(BaseModel):
     delay_ms: from an estimate to the first slot that uses its report; or 5, in whole steps.
     load: files in place of full buffers, so many that cells send in this percentage of slots.
     files_per_s: or so many a second in each cell. Each has `file_kb` kilobytes.
+    tdd: the BS has SRS, from `srs_antennas` of each UE at `ue_dbm` at most, at each `srs_every`th
+        period.
     """
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
@@ -45,6 +49,10 @@ class CellSettings(BaseModel):
     load: float | None = Field(None, ge=5, le=90)
     files_per_s: float | None = Field(None, gt=0, le=1000)
     file_kb: int = Field(500, ge=1, le=100_000)
+    tdd: bool = False
+    ue_dbm: float = Field(23, ge=-40, le=40)
+    srs_antennas: int = Field(4, ge=1, le=4)
+    srs_every: int = Field(1, ge=1, le=64)
     predict: bool = True
     effort: int = Field(0, ge=0, le=2)
     seed: int = Field(0, ge=0)
@@ -88,6 +96,8 @@ class RunSettings(CellSettings):
             raise OptionError("Give --load or --files-per-s, and not both.")
         if cell.files and not network:
             raise OptionError("Each file goes to a new UE, which takes --network.")
+        if cell.tdd and not network:
+            raise OptionError("SRS has the UEs' real powers, so --tdd takes --network.")
         if cell.files and cell.ues:
             raise OptionError("Each file goes to a new UE, so --ues is for full buffers alone.")
         usual = {
@@ -124,7 +134,12 @@ class RunSettings(CellSettings):
         """A UE finds its rank and CQI at 1 / this of the power, if it will share that with many."""
         return 10 ** (-_SHARED_POWER_DB / 10) if self.mode == "mu" and not self.files else 1.0
 
+    @property
+    def downlink_share(self) -> float:
+        return 1 - self.tdd / TDD_SLOTS
+
     def elements(self, subbands: int, ports: int) -> float:
         """A slot's resource elements for data. CSI-RS takes one a port, block and period."""
         blocks = subbands * self.subband_khz * self.slot_ms / BLOCK_KHZ
-        return blocks * (_ELEMENTS_PER_BLOCK - ports * self.slot_ms / self.period_ms)
+        slots = self.period_ms / self.slot_ms * self.downlink_share
+        return blocks * (_ELEMENTS_PER_BLOCK - ports / slots)

@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from csilink.evaluation.curves import frontier, margin, needs, ratio
-from csilink.evaluation.schemes import CodecScheme
-from csilink_sim.lineup import UNQUANTISED, CellRow
+from csilink_sim.feedback import UNQUANTISED, Ideal
+from csilink_sim.lineup import CellRow
 from csilink_sim.play import Counts
 from csilink_sim.results import Estimate, Throughput, ThroughputGain, ThroughputMatch
 from csilink_sim.settings import RunSettings
@@ -68,19 +68,20 @@ def _result(
 ) -> Throughput:
     summed = vars(drops[0]).keys() - {"user_mbps"}
     sums = Counts(**{name: reduce(add, (vars(one)[name] for one in drops)) for name in summed})
-    cells = np.array([one.bits / one.cell_slots for one in drops]) / settings.slot_ms / 1000
+    cells = np.array([one.bits / one.cell_slots for one in drops])
+    cells *= settings.downlink_share / settings.slot_ms / 1000
     mean, p5, reported = estimate(scores.mean), estimate(scores.p5), sums.ranks[1:]
     assert mean
     assert p5
-    coded = row.scheme if isinstance(row.scheme, CodecScheme) else None
+    sent = None if isinstance(row.scheme, Ideal) else row.scheme
     bits = sums.uplink_bits / max(sums.ranks.sum(), 1)
     return Throughput(
         scheme=row.scheme.name,
-        family=coded.family if coded else row.scheme.name,
+        family=sent.family if sent else row.scheme.name,
         role=row.role,
         budget=row.budget,
-        every=coded.every if coded else 1,
-        uplink_bps=1000 * bits / settings.period_ms if coded else None,
+        every=sent.every if sent else 1,
+        uplink_bps=1000 * bits / settings.period_ms if sent else None,
         cell_mbps=Estimate.around(cells.mean(), margin(cells - cells.mean()) / len(cells)),
         ue_mean_mbps=mean.value,
         ue_p5_mbps=p5,
@@ -102,7 +103,7 @@ def compare(
         one = results[row]
         families[one.role][one.family].append(row)
         periods[one.scheme, one.budget].append(row)
-        one.best = one.role == "bound" or (
+        one.best = one.role in ("bound", "srs") or (
             one.role == "model" and periods[one.scheme, one.budget] == [row]
         )
     books = {
@@ -115,6 +116,7 @@ def compare(
         results[row].best = True
     if standard := frontier(every_book, log_bps, means, True):
         rivals += [(ANY_CODEBOOK, standard, times) for times in (1, _MORE_BITS)]
+    rivals += [(name, rows, 1) for name, rows in families["srs"].items()]
     top = families["bound"].get(UNQUANTISED.name)
 
     gains, matches = [], []

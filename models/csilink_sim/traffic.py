@@ -12,7 +12,7 @@ from csilink_sim.settings import RunSettings
 
 # The run that finds a load's rate has a drop of its own, with so many files for each cell.
 TRIAL_DROP, TRIAL_FILES = 2**31, 20
-_LONGEST_TRIAL_MS = 60_000
+_SETTLING_MS, _LONGEST_TRIAL_MS = 200, 60_000
 
 
 def arrivals(number: int, files_per_s: float, ms: int, seed: int) -> np.ndarray:
@@ -39,11 +39,13 @@ def rate_for_load(drop: Drop, scheme: Feedback, geometry: Geometry, settings: Ru
             busy = len(set(drop.cells[: run.joined, 0][waiting]))
             run.admit(min(max(math.ceil(wanted - busy), 0), ues - run.joined), step)
             # A cell also waits for reports and for HARQ, so more must have a file than send.
-            wanted += (load - one.stations.activity.mean()) * cells * settings.period_ms / 200
+            wanted += (
+                (load - one.stations.activity.mean()) * cells * settings.period_ms / _SETTLING_MS
+            )
             wanted = min(wanted, cells)
         if not first and ues / 4 <= run.joined < ues:
             first = run.joined
             run.restart_counts()
         run.step(step)
-    busy_s = max(one.counts.busy_slots, 1) * settings.slot_ms / 1000
+    busy_s = max(one.counts.busy_slots, 1) * settings.slot_ms / settings.downlink_share / 1000
     return float(f"{load * max(run.joined - first, 1) / busy_s:.3g}")

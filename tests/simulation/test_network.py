@@ -9,7 +9,10 @@ import pytest
 from csilink_data.rays import Rays
 from csilink_data.sets import stored
 from csilink_sim import CellSettings, Network, simulate
+from csilink_sim.drop import Drop
 from csilink_sim.play import DropRun
+from csilink_sim.settings import RunSettings
+from csilink_sim.srs import srs_snr_db
 
 TINY = "simulate", "--network", "--sites", 1, "--drops", 2, "--bits", 48, "--workers", 1
 FULL = *TINY, "--ues", 3, "--ms", 60
@@ -92,3 +95,24 @@ def test_a_run_resumes_and_two_processes_give_what_one_does(cli, monkeypatch, tm
     assert len(steps) == 120
     assert cli(*options, "--kmh", 60) != shared
     assert len(steps) == 240
+
+
+def test_srs_wins_where_the_ue_has_the_power_and_a_report_where_it_has_not(cli):
+    def mbps(*options):
+        found = rows(cli(*FULL, "--tdd", "--json", "--no-baselines", *options))
+        assert found["srs", 1]["uplink_bps"] == 5 * 200
+        return [found[name, 1]["ue_mean_mbps"] for name in ("srs", "universal", "universal+srs")]
+
+    (strong, report, both), (weak, same, saved) = mbps(), mbps("--ue-dbm", -30)
+    assert report == pytest.approx(same)
+    assert weak < 0.7 * report < report < strong
+    assert both > report
+    assert saved > 0.9 * report
+
+
+def test_the_snr_of_an_srs_follows_the_link_budget():
+    """Two cells with one UE each, of which the second is so near that it backs off by 16 dB."""
+    drop = Drop(0, 10 ** (np.array([[14.0, -100], [30, 44]]) / 10), np.array([[0], [1]]), None)
+    settings = RunSettings.of(CellSettings(tdd=True, ues=1), 1, 720, network=True)
+    expected = 10 * np.log10(48) + np.array([0 - 10 * np.log10(2), 14])
+    np.testing.assert_allclose(srs_snr_db(drop, 41, settings), expected, atol=0.01)

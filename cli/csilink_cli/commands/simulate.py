@@ -18,6 +18,7 @@ from csilink_sim.plot import draw
 from csilink_sim.settings import CELL_UES
 
 _DROPS, _PERIODS, _FILES_MS = 8, 120, 2400
+_OF_A_NETWORK = "sites", "site_distance_m", "bs_dbm"
 
 
 def run(args: Simulate) -> None:
@@ -26,7 +27,9 @@ def run(args: Simulate) -> None:
     if args.plot:
         check_picture(args.plot)
     if not args.network:
-        _refuse(args, "is for --network", "sites", "bs_dbm", "file_kb")
+        _refuse(args, "is for --network", *_OF_A_NETWORK, "load", "files_per_s", "file_kb", "tdd")
+    if not args.tdd:
+        _refuse(args, "is for --tdd", "ue_dbm", "srs_antennas", "srs_every")
     names = args.model or [None]
     models = [load_model(name) for name in names]
     cell = CellSettings.checked(
@@ -60,7 +63,7 @@ def _of_scene(args: Simulate, cell: CellSettings, models: list[Model]) -> Links 
         "subband_khz": _subband_khz(args),
     }
     if args.network:
-        return Network(**options, **_given(args, "drops", "sites", "bs_dbm"))
+        return Network(**options, **_given(args, "drops", *_OF_A_NETWORK))
     return Links.of_scene(**options, ues=(args.drops or _DROPS) * (args.ues or CELL_UES))
 
 
