@@ -2,7 +2,8 @@
 #include "csilink.h"
 
 static csilink_link ue, bs;
-static csilink_report report;
+enum { KEPT = 256 };
+static csilink_report reports[KEPT];
 static char bytes[1 << 22];
 
 static int64_t after_a_pause(void)
@@ -39,22 +40,21 @@ double open_both(const char *ue_path, const char *bs_path, const char *options,
     return since(started, failed || csilink_open(&bs, &config, started + 300 * CSILINK_S));
 }
 
-double encode(const void *samples, const char *options)
+double encode(int step, const void *samples, const char *options)
 {
     const csilink_estimate estimate = {.samples = samples, .type = CSILINK_FLOAT32};
     const int64_t started = after_a_pause();
-    return since(started,
-                 csilink_encode(&ue, 0, &estimate, options, &report, started + 9 * CSILINK_S));
+    return since(started, csilink_encode(&ue, 0, &estimate, options, &reports[step % KEPT],
+                                         started + 9 * CSILINK_S));
 }
 
-/* The last report that was encoded. */
-double decode(void)
+double decode(int step)
 {
     csilink_csi csi;
     const int64_t started = after_a_pause();
-    return since(started,
-                 csilink_decode(&bs, 0, &report, NULL, NULL, &csi, started + 9 * CSILINK_S) ||
-                     !csi.fresh);
+    return since(started, csilink_decode(&bs, 0, &reports[step % KEPT], NULL, NULL, &csi,
+                                         started + 9 * CSILINK_S) ||
+                              !csi.fresh);
 }
 
 /* A bare socket's two ends. A request begins with its own size and its reply's. */

@@ -123,30 +123,27 @@ def run() -> None:
 
 
 def _overheads(c: Compiled, load: Workload) -> list[dict[str, str]]:
-    """Medians. Python and C make the same calls, on the same core, in turns."""
+    """Medians. Python and C make the same calls on the same core: a turn's UE, and then its BS."""
     encoder, decoder = Encoder.load(panel=load.panel), Decoder.load()
     encode, read, options = encoder.encode, decoder.read, load.options
     if load.stream:
         encode, read, options = encoder.stream(**options).encode, decoder.stream().read, {}
-    seconds: dict[str, list[tuple[float, float]]] = defaultdict(list)
+    seconds: dict[str, list[Any]] = defaultdict(list)
     with c.opened(load), c.bare() as bare:
         for turn in np.arange(TURNS * CALLS).reshape(TURNS, CALLS).tolist():
             with pinned(CORES[0]):
-                for step in turn:
-                    estimate, own = load.estimate(step), options | load.own_options(step)
-                    started = time.perf_counter()
-                    reports = encode(estimate, **own)
-                    encoded = time.perf_counter()
-                    csi = read(reports)
-                    seconds["python"].append((encoded - started, time.perf_counter() - encoded))
-            seconds["c"] += [_step(c, load, step) for step in turn]
+                sent = [
+                    _timed(encode, load.estimate(n), options | load.own_options(n)) for n in turn
+                ]
+                heard = [_timed(read, reports, {}) for reports, _ in sent]
+            seconds["python"].append([[own for _, own in end] for end in (sent, heard)])
+            seconds["c"].append([[call(c, load, n) for n in turn] for call in (_encode, _decode)])
+            (reports, _), (csi, _) = sent[-1], heard[-1]
             report = REPORT_BYTES + len(reports[0]) // 8
             weights = CSI_BYTES + csi.precoders[..., : csi.rank[0]].nbytes
-            seconds["bare"] += [
-                (bare(ESTIMATE_BYTES + estimate.nbytes, report), bare(report, weights))
-                for _ in turn
-            ]
-    medians = (1e6 * np.median(seconds[way][CALLS:], axis=0) for way in ("c", "python", "bare"))
+            sizes = (ESTIMATE_BYTES + load.steps[0].nbytes, report), (report, weights)
+            seconds["bare"].append([[bare(*own) for _ in turn] for own in sizes])
+    medians = (1e6 * np.median(seconds[way][1:], axis=(0, 2)) for way in ("c", "python", "bare"))
     return [
         {
             "Call": f"{end}: {load.name}",
@@ -161,7 +158,9 @@ def _overheads(c: Compiled, load: Workload) -> list[dict[str, str]]:
 
 def _long_run(c: Compiled, load: Workload) -> list[dict[str, str]]:
     with c.opened(load):
-        ends = 1e6 * np.array([_step(c, load, step) for step in range(LONG_RUN)]).T
+        ends = (
+            1e6 * np.array([(_encode(c, load, n), _decode(c, load, n)) for n in range(LONG_RUN)]).T
+        )
     return [
         {
             f"{LONG_RUN:,} steps": f"{end}: {load.name}",
@@ -173,6 +172,17 @@ def _long_run(c: Compiled, load: Workload) -> list[dict[str, str]]:
     ]
 
 
-def _step(c: Compiled, load: Workload, step: int) -> tuple[float, float]:
+def _timed(
+    call: Callable[..., Any], argument: object, options: dict[str, Any]
+) -> tuple[Any, float]:
+    started = time.perf_counter()
+    return call(argument, **options), time.perf_counter() - started
+
+
+def _encode(c: Compiled, load: Workload, step: int) -> float:
     query = urlencode(load.own_options(step)).encode()
-    return c.call("encode", load.estimate(step).ctypes, query), c.call("decode")
+    return c.call("encode", step, load.estimate(step).ctypes, query)
+
+
+def _decode(c: Compiled, _: Workload, step: int) -> float:
+    return c.call("decode", step)
