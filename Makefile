@@ -33,7 +33,7 @@ soak: $(VENV)/.base
 # The model servers pin other versions of FastAPI, so they get what csilink's core needs alone.
 $(VENV)/peers: | $(BIN)/python
 	$(PYTHON) -m venv $@
-	$@/bin/pip install --quiet litserve mlserver numba onnxruntime orjson
+	$@/bin/pip install --quiet litserve mlserver lazy-loader numba onnxruntime orjson
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
