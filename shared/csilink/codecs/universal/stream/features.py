@@ -53,10 +53,10 @@ class Scan(NamedTuple):
 
 
 class Description(NamedTuple):
-    """Of one layer. A position without a past has no terms, and only its first features."""
+    """Of one layer. A position without a past has no terms, and its first features and a 0."""
 
     layer: np.ndarray  # int32 (feature,)
-    positions: np.ndarray  # int32 (position, feature)
+    positions: np.ndarray  # int16 (position, feature)
     terms: np.ndarray  # int32 (position, term, part)
     sums: np.ndarray  # _SUMS, over each beam, then each tap, then all
 
@@ -66,7 +66,7 @@ def new_description(scan: Scan) -> Description:
     count = len(scan.beams)
     return Description(
         np.zeros(OF_LAYER, np.int32),
-        np.zeros((count, OF_POSITION + OF_PAST), np.int32),
+        np.zeros((count, OF_POSITION + OF_PAST), np.int16),
         np.zeros((count, TERMS, 2), np.int32),
         np.zeros(count // scan.subbands + scan.subbands + 1, _SUMS),
     )
@@ -110,6 +110,7 @@ def describe(
         )  # fmt: skip
         for index, feature in enumerate(features):
             out.positions[position, index] = feature
+        out.positions[position, OF_POSITION] = 0
         if own[position]["rms"]:
             _describe_past(
                 own[position], step, _pooled(sums, beam), _pooled(sums, tap), position, out

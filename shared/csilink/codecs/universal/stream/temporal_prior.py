@@ -22,7 +22,7 @@ from csilink.codecs.universal.stream.features import (
 )  # fmt: skip
 from csilink.codecs.universal.stream.state import POSITION, scaled
 from csilink.kernels.jit import kernel, subroutine
-from csilink.kernels.lanes import LANES, dot_pairs, load, spread, store
+from csilink.kernels.lanes import LANES, dot_pairs, load, store
 
 UNITS = 2 * LANES
 WEIGHT_BITS = 10
@@ -31,13 +31,13 @@ CEILING = 16
 OUTPUTS, LIKELIHOOD = 2 * LANES, LANES + TERMS
 # What a coefficient is taken to cost where it is sure to be sent.
 _LEAST_PRIOR_BITS = 3.0
+_LAYER_PAIRS = (OF_LAYER + 1) // 2
 
 
 class Weights(NamedTuple):
-    """`first` is int16 (input + 1, output), whose last row is the bias.
+    """int16 (2 pair + half, output in that half, 2): a layer takes its inputs two at a time.
 
-    The others take their inputs two at a time: (pair + 1, output, 2). Their last pair is the bias
-    and a zero.
+    The bias is the weight of one more input, which follows the layer's features or the units.
     """
 
     first: np.ndarray
@@ -46,12 +46,13 @@ class Weights(NamedTuple):
 
     @classmethod
     def of(cls, tables: Mapping[str, np.ndarray]) -> Self:
-        first, *hidden = (
-            np.vstack([tables[f"foresight.{name}.weight"].T, tables[f"foresight.{name}.bias"]])
-            for name in cls._fields
-        )
-        paired = (np.pad(rows, [(0, 1), (0, 0)]).reshape(-1, 2, UNITS).mT for rows in hidden)
-        return cls(*map(np.ascontiguousarray, (first, *paired)))
+        def paired(name: str, bias_at: int) -> np.ndarray:
+            weight, bias = (tables[f"foresight.{name}.{part}"] for part in ("weight", "bias"))
+            rows = np.insert(weight.T, bias_at, bias, axis=0)
+            rows = np.pad(rows, [(0, len(rows) % 2), (0, 0)]).reshape(-1, 2, UNITS).mT
+            return np.ascontiguousarray(rows).reshape(-1, LANES, 2)
+
+        return cls(*map(paired, cls._fields, (OF_LAYER, UNITS, UNITS)))
 
 
 class TemporalPrior(NamedTuple):
@@ -73,22 +74,25 @@ def predict(
     out: TemporalPrior,
 ) -> None:
     """`usual_start` is the context's own `local_start`, to which the network's is added."""
-    seen, units = new_description(scan), np.empty((4, UNITS), np.int32)
-    shared, first, second, outputs = units[0], units[1], units[2], units[3]
-    # The activations in pairs, and behind them the input that the biases are weights of.
-    active = np.zeros(UNITS + 2, np.int16)
-    active[UNITS] = 1 << FEATURE_BITS
+    seen, units = new_description(scan), np.zeros((5, UNITS), np.int32)
+    zeros, shared, first, second, outputs = units[0], units[1], units[2], units[3], units[4]
+    features = seen.positions.reshape(len(seen.positions), -1, 2)
+    active, whole = np.zeros((UNITS // 2 + 1, 2), np.int16), np.zeros((_LAYER_PAIRS, 2), np.int16)
+    active[-1, 0] = whole[-1, 1] = 1 << FEATURE_BITS
     for ue, layer in np.ndindex(out.expected.shape[:2]):
         describe(scan, states[ue], layer, ages[ue], layer_bits, seen)
         positions = states[ue, layer].view(POSITION)
-        _biases(weights.first, shared)
-        _weigh(weights.first, 0, seen.layer, OF_LAYER, shared, shared)
+        for index in range(OF_LAYER):
+            whole[index // 2, index % 2] = seen.layer[index]
+        _weigh(weights.first, 0, whole, _LAYER_PAIRS, zeros, shared)
         for position in range(len(scan.beams)):
             own = positions[position]
-            known = OF_POSITION + (OF_PAST if own["rms"] else 0)
-            _weigh(weights.first, OF_LAYER, seen.positions[position], known, shared, first)
-            _layer(weights.second, first, active, second)
-            _layer(weights.last, second, active, outputs)
+            pairs = (OF_POSITION + (OF_PAST if own["rms"] else 1)) // 2
+            _weigh(weights.first, _LAYER_PAIRS, features[position], pairs, shared, first)
+            _activate(first, active)
+            _weigh(weights.second, 0, active, UNITS // 2 + 1, zeros, second)
+            _activate(second, active)
+            _weigh(weights.last, 0, active, UNITS // 2 + 1, zeros, outputs)
             own_start = load(outputs, 0) >> FEATURE_BITS + WEIGHT_BITS - STATE_BITS
             start = load(usual_start, min(layer, 1), position, 0) + own_start
             store(min(max(start, -32767), 32767), out.local_start, ue, layer, position, 0)
@@ -104,32 +108,25 @@ def predict(
 
 
 @subroutine
-def _layer(weights: np.ndarray, sums: np.ndarray, active: np.ndarray, out: np.ndarray) -> None:
-    """out = bias + ReLU(sums) @ weights. `active` is scratch, which ends in the biases' input."""
+def _activate(sums: np.ndarray, active: np.ndarray) -> None:
+    """A clipped ReLU, into pairs."""
     for start in (0, LANES):
-        store(min(max(load(sums, start) >> WEIGHT_BITS, 0), CEILING << FEATURE_BITS), active, start)
-    low = high = spread(0)
-    for pair in range(UNITS // 2 + 1):
-        low += dot_pairs(active[2 * pair :], weights[pair])
-        high += dot_pairs(active[2 * pair :], weights[pair, LANES:])
-    store(low, out, 0)
-    store(high, out, LANES)
-
-
-@subroutine
-def _biases(weights: np.ndarray, out: np.ndarray) -> None:
-    for start in (0, LANES):
-        store(load(weights, len(weights) - 1, start) * (1 << FEATURE_BITS), out, start)
+        clipped = min(max(load(sums, start) >> WEIGHT_BITS, 0), CEILING << FEATURE_BITS)
+        store(clipped, active, start // 2, 0)
 
 
 @subroutine
 def _weigh(
-    weights: np.ndarray, row: int, inputs: np.ndarray, count: int, to: np.ndarray, out: np.ndarray
+    weights: np.ndarray, skip: int, inputs: np.ndarray, pairs: int, to: np.ndarray, out: np.ndarray
 ) -> None:
-    """out = to + inputs[:count] @ weights[row : row + count]."""
+    """out = to + inputs[:pairs] @ weights, from their pair `skip` on.
+
+    An index that might be negative costs a test, which would take longer than the products.
+    """
     low, high = load(to, 0), load(to, LANES)
-    for index in range(count):
-        low += inputs[index] * load(weights, row + index, 0)
-        high += inputs[index] * load(weights, row + index, LANES)
+    for pair in range(pairs):
+        own, row = inputs[np.uint64(pair)], 2 * (skip + pair)
+        low += dot_pairs(own, weights[np.uint64(row)])
+        high += dot_pairs(own, weights[np.uint64(row + 1)])
     store(low, out, 0)
     store(high, out, LANES)
