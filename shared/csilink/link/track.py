@@ -48,7 +48,7 @@ class Track:
         """(ahead, frequency, rx, tx). An exact estimate is the present, tracked or not."""
         present = self._exact and not aheads[0]
         if self.tracker is None or (present and len(aheads) == 1):
-            return self.last[None].copy()
+            return self.last[None]
         future = tracked = self.tracker.predict(aheads)
         if tracked.shape[1] < len(self.last):
             future = np.zeros((len(aheads), *self.last.shape), np.complex64)

@@ -4,11 +4,10 @@ import numpy as np
 
 from csilink.channel.eigen.layers import ABSENT, DEAD, REPEATED, align, back_project
 from csilink.kernels.jit import kernel, subroutine
+from csilink.kernels.lanes import LANES, conj, load, store
 
 # Gram matrices are diagonalised side by side, one to a SIMD lane.
-_LANES = 64
-# Fewer matrices take the next multiple of this many lanes.
-_LANE_STEP = 16
+_MOST_LANES = 64
 # Sweeps end once no |A_pq|² is over _SETTLED · A_pp · A_qq + _NEGLIGIBLE, at unit trace.
 _MOST_SWEEPS, _SETTLED, _NEGLIGIBLE = 30, 1e-14, 1e-32
 # Keeps a rotation defined where both the entry and the gap are zero.
@@ -35,7 +34,7 @@ def _solve(matrices: np.ndarray, gains: np.ndarray, vectors: np.ndarray) -> None
     """matrices: (matrix, rx, 2 tx); vectors: (report, layer, subband, 2 tx); re and im in turn."""
     count, rx, width = matrices.shape
     rank, subbands = vectors.shape[1:3]
-    lanes = min(_LANES, (count + _LANE_STEP - 1) // _LANE_STEP * _LANE_STEP)
+    lanes = min(_MOST_LANES, -(-count // LANES) * LANES)
     # The first rx rows hold the Gram matrix and the rest its eigenvectors: (row, column, part).
     work = np.empty((2 * rx, rx, 2, lanes))
     rows = np.empty((2, rx, width))
@@ -74,9 +73,9 @@ def _gram(matrix: np.ndarray, rows: np.ndarray, work: np.ndarray, lane: int) -> 
         for part in range(width):
             rows[0, i, part] = matrix[i, part]
             power += rows[0, i, part] ** 2
-        for port in range(width // 2):
-            rows[1, i, 2 * port] = -matrix[i, 2 * port + 1]
-            rows[1, i, 2 * port + 1] = matrix[i, 2 * port]
+        plain, turned = rows[0, i].view(np.complex128), rows[1, i].view(np.complex128)
+        for port in range(len(plain)):
+            turned[port] = complex(-plain[port].imag, plain[port].real)
     scale = 1 / power if power else 0.0
     for i in range(rx):
         work[rx + i, i, 0, lane] = 1
@@ -136,19 +135,15 @@ def _rotate(work: np.ndarray, p: int, q: int, moving: np.ndarray, turn: np.ndarr
     for row in range(2 * rx):
         if row in (p, q):
             continue
-        for lane in range(lanes):
-            cosine, real, imag = turn[0, lane], turn[1, lane], turn[2, lane]
-            a, b = work[row, p, 0, lane], work[row, p, 1, lane]
-            c, d = work[row, q, 0, lane], work[row, q, 1, lane]
-            work[row, p, 0, lane] = cosine * a - real * c - imag * d
-            work[row, p, 1, lane] = cosine * b - real * d + imag * c
-            work[row, q, 0, lane] = cosine * c + real * a - imag * b
-            work[row, q, 1, lane] = cosine * d + real * b + imag * a
-        if row < rx:
-            for column in (p, q):
-                for lane in range(lanes):
-                    work[column, row, 0, lane] = work[row, column, 0, lane]
-                    work[column, row, 1, lane] = -work[row, column, 1, lane]
+        for lane in range(0, lanes, LANES):
+            cosine, sine = load(turn, 0, lane), load(turn[1:], lane)
+            a, b = load(work, row, p, lane), load(work, row, q, lane)
+            a, b = cosine * a - conj(sine) * b, cosine * b + sine * a
+            store(a, work, row, p, lane)
+            store(b, work, row, q, lane)
+            if row < rx:
+                store(conj(a), work, p, row, lane)
+                store(conj(b), work, q, row, lane)
 
 
 @subroutine

@@ -100,10 +100,17 @@ def _merit(state: np.ndarray, grid: np.ndarray) -> float:
 @subroutine
 def _greatest(values: np.ndarray, chosen: np.ndarray) -> None:
     """The indices of the len(chosen) greatest values, in falling order."""
-    held, bar = 0, -np.inf
+    held, bar, part = 0, -np.inf, len(values) // (LANES * len(chosen))
+    # The tops of as many interleaved parts as are wanted: a value under them all is never chosen.
+    low = np.inf if part else -np.inf
+    for first in range(len(chosen) if part else 0):
+        tops = load(values, first * LANES)
+        for index in range(1, part):
+            tops = max(tops, load(values, (first + index * len(chosen)) * LANES))
+        low = min(low, np.nextafter(greatest(tops), np.float32(-np.inf)))
     for start in range(0, len(values), LANES):
         stop = min(start + LANES, len(values))
-        if held == len(chosen) and stop - start == LANES and greatest(load(values, start)) <= bar:
+        if part and stop - start == LANES and total(max(load(values, start) - low, 0.0)) == 0:
             continue
         for index in range(start, stop):
             if held < len(chosen) or values[index] > bar:
