@@ -1,6 +1,5 @@
 """One UE's whole step at both ends of a stream, against the textbook encoder's one report."""
 
-import pickle
 import time
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -17,7 +16,7 @@ from csilink_data.sets import stored
 OPTIONS = {"bits": 128, "rank": "auto", "snr_db": 10, "ahead": 1, "denoise_snr_db": 10}
 KMH, PERIOD_S, CARRIER_HZ = 30, 5e-3, 2e9
 # The steps that are timed hold all the work that a UE does only now and then.
-LINKS, SETTLING_STEPS, TIMED_STEPS, TEXTBOOK_CALLS = 8, 35, 128, 16
+LINKS, SETTLING_STEPS, TIMED_STEPS, TEXTBOOK_CALLS = 8, 35, 64, 16
 
 
 class Radio(NamedTuple):
@@ -58,7 +57,7 @@ def _row(radio: Radio) -> dict[str, str]:
             receiver.read(reports)
             seconds.append((sent - started, time.thread_time() - sent))
         ends += seconds[SETTLING_STEPS:]
-        most = max(most, len(pickle.dumps(sender._ues)))
+        most = max(most, sender.nbytes)
         for call in range(TEXTBOOK_CALLS):
             started = time.thread_time()
             textbook(call)

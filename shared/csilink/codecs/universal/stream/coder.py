@@ -30,7 +30,7 @@ from csilink.metrics import layer_sgcs, mean_present
 # A fresh report is tried too where the prediction alone reaches less than this share of the SGCS,
 # and is sent if it leads by this much: what is forgotten would have served later steps.
 _TRUSTED_SHARE, _FRESH_LEAD = 0.8, 0.004
-# Under this share, the UE is taken to be somewhere else.
+# Under this share over the rank, as weak layers are hard to predict, the UE is somewhere else.
 _JUMPED_SHARE = 0.5
 # The post-filter knows whole reports, and is about half right on the errors of a prediction.
 _FILTERED_SHARE = 0.5
@@ -95,7 +95,6 @@ class StreamCoder:
         scores, explained = np.empty(len(vectors)), np.zeros(len(vectors))
         scores.fill(-1)
         wholes: list[np.ndarray] = [bits, scores, explained]
-        rank = vectors.shape[1]
         for mode_context, ues in _groups(state.mode_contexts(reference.states, reference.ages)):
             if mode_context != STATELESS:
                 own = reference.of(ues)
@@ -103,9 +102,6 @@ class StreamCoder:
                 found = predicted(self._coders[mode_context], truths, length, effort, own)
                 for whole, part in zip(wholes, found, strict=True):
                     put(whole, ues, part)
-                # Weak layers are hard to predict, and no sign that a steady UE has moved.
-                if mode_context == STEADY and rank > 1:
-                    put(explained, ues, found[2] ** (rank**-0.5))
         if not all(share >= _TRUSTED_SHARE for share in explained.tolist()):
             self._try_fresh(vectors, effort, reference, explained, scores, bits)
         return bits
@@ -178,7 +174,7 @@ class StreamCoder:
             single, efforts = self._fresh[mode_context], np.full(len(ues), effort)
             if mode_context == STATELESS:
                 # A jump out of the blue is rare, and more search makes good its long header.
-                efforts[explained[ues] < _JUMPED_SHARE] = max(effort, 1)
+                efforts[explained[ues] < _JUMPED_SHARE / vectors.shape[1]] = max(effort, 1)
             for own_effort, chosen in _groups(efforts):
                 some = ues[chosen]
                 fresh = single.best(vectors[some], bits.shape[1], own_effort)
