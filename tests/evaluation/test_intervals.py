@@ -10,6 +10,7 @@ ORDERS = {
     "independent links": lambda rng: rng.normal(size=600),
     "three links": lambda rng: rng.normal(size=3),
     "site by site": lambda rng: rng.normal(size=30).repeat(20) + rng.normal(size=600),
+    "six sites": lambda rng: rng.normal(size=6).repeat(100) + rng.normal(size=600),
     "14 symbols of each link": lambda rng: rng.normal(size=100).repeat(14),
 }
 
@@ -27,10 +28,10 @@ def gain(differences):
 @pytest.mark.parametrize("order", ORDERS)
 def test_the_interval_covers_the_true_gain(rng, order):
     gains, margins = np.transpose([gain(ORDERS[order](rng)) for _ in range(300)])
-    assert 0.92 < np.mean(abs(gains - 0.2) < margins) < 0.99
+    assert 0.92 < np.mean(abs(gains - 0.2) < margins) < 0.995
 
 
 def test_a_file_that_repeats_its_links_has_an_interval_of_some_width(rng):
-    # Ten passes make ten equal batches.
-    differences = np.tile(rng.normal(size=50), 10)
+    # Twenty passes make equal batches.
+    differences = np.tile(rng.normal(size=25), 20)
     assert gain(differences)[1] == pytest.approx(1.96 * 0.02 * differences.std() / 500**0.5, 0.01)

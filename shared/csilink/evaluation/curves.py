@@ -7,6 +7,7 @@ import numpy as np
 
 Bound = Literal["at most", "over"] | None
 SIGNS: dict[Bound, str] = {"at most": "<=", "over": ">", None: ""}
+_BATCHES = 10, 4
 
 
 def frontier(
@@ -35,17 +36,19 @@ def needs(score: float, bits: np.ndarray, scores: np.ndarray) -> tuple[float, Bo
     return float(np.interp(score, scores, bits)), bound
 
 
-def paired_gain(ours: np.ndarray, theirs: np.ndarray, batches: int) -> tuple[float, float]:
+def paired_gain(ours: np.ndarray, theirs: np.ndarray) -> tuple[float, float]:
     """The ratio r of two sums of samples less 1, and half its 95% interval, both in percent.
 
     By the delta method, r varies as Σ(ours − r · theirs) / Σ theirs does. Neighbours may be of one
-    site or one link, and so not independent. The method of batch means allows for that, and the
-    wider of the two intervals is taken.
+    site or one link, and so not independent. The method of batch means allows for that. A site may
+    be longer than a batch, so several lengths are tried, and the widest interval is taken.
     """
     gain = ratio(ours.sum(), theirs.sum())
     residuals = ours - gain * theirs
-    sums = [batch.sum() for batch in np.array_split(residuals, min(batches, len(residuals)))]
-    widest = max(margin(residuals), margin(np.array(sums)))
+    widest = max(
+        margin(np.array([batch.sum() for batch in np.array_split(residuals, count)]))
+        for count in np.minimum((len(residuals), *_BATCHES), len(residuals))
+    )
     return float(100 * (gain - 1)), float(100 * ratio(widest, theirs.sum()))
 
 

@@ -8,8 +8,8 @@ from csilink.evaluation.run import Scores
 from csilink.metrics import mean_present
 
 BINS = 10_000
-# Scores are summed in up to so many stretches of the file, and those again in so many batches.
-_STRETCHES, _BATCHES = 1024, 10
+# Scores are summed in up to so many stretches of the file.
+_STRETCHES = 1024
 
 
 class Tally:
@@ -102,4 +102,4 @@ class Tally:
     def gain(self, scheme: int, reference: int) -> tuple[float, float]:
         """As `paired_gain`, in merit."""
         ours, theirs = self._by_stretch[self._live][:, [scheme, reference]].T
-        return paired_gain(ours, theirs, _BATCHES)
+        return paired_gain(ours, theirs)
