@@ -163,6 +163,12 @@ def test_a_wrong_order_is_told_from_the_ports_errors(mixed, tmp_path):
         calibrate(read_channels(tmp_path / "h.npy"), "8x4")
 
 
+def test_a_calibration_opens_as_an_editor_on_windows_saves_it(tmp_path):
+    stored = channels.STORED / "calibration-1" / "array.json"
+    (tmp_path / "array.json").write_text(stored.read_text(), "utf-8-sig", newline="\r\n")
+    assert Calibration.load(tmp_path / "array.json") == Calibration.load(stored)
+
+
 def test_a_stored_calibration_opens_and_decodes_its_reports(tmp_path):
     folder = channels.STORED / "calibration-1"
     found, reports = Calibration.load(folder / "array.json"), Reports.load(folder / "reports.json")

@@ -29,7 +29,7 @@ _Values = tuple[Annotated[float, Field(ge=-200, le=200)], ...]
 _LEAST_GAIN, _NOTICEABLE = 0.002, 0.01
 
 
-class Trial(BaseModel):
+class CalibrationTrial(BaseModel):
     """Mean SGCS at `bits`, with each link corrected by a fit that saw neither it nor its like.
 
     `margin` is two standard errors of the gain. Reports can only be scored against themselves.
@@ -87,7 +87,7 @@ class Calibration(BaseModel):
     gains_db: _Values
     phases: _Values
     slopes: _Values
-    trial: Trial | None = None
+    trial: CalibrationTrial | None = None
 
     @model_validator(mode="after")
     def _fits_its_panel(self) -> Self:
@@ -147,13 +147,15 @@ class Calibration(BaseModel):
         return geometry._replace(correction=self.correction)
 
     def save(self, file: str | os.PathLike[str]) -> None:
+        """Write it as JSON, whole or not at all."""
         with atomic_write(Path(file)) as stream:
             stream.write(self.model_dump_json(indent=2, exclude_none=True).encode() + b"\n")
 
     @classmethod
     def load(cls, file: str | os.PathLike[str]) -> Self:
+        """Read what `save` or `csilink calibrate` wrote."""
         try:
-            return cls.model_validate_json(Path(file).read_bytes())
+            return cls.model_validate_json(Path(file).read_text("utf-8-sig", "replace"))
         except ValidationError as error:
             raise FileError(f"{file} is not a calibration: {explain(error)}.") from None
 

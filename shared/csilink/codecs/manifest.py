@@ -46,7 +46,8 @@ class Manifest(BaseModel):
     @classmethod
     def read(cls, folder: Path) -> Self:
         try:
-            manifest = cls.model_validate_json((folder / MANIFEST).read_bytes())
+            text = (folder / MANIFEST).read_text("utf-8-sig", "replace")
+            manifest = cls.model_validate_json(text)
         except OSError as error:
             raise ModelError(f"{folder} is not a model: {MANIFEST}: {error.strerror}.") from None
         except ValidationError as error:

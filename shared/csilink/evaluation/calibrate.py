@@ -10,7 +10,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from csilink.calibration.array import Calibration, CalibrationLike, Trial, by_id
+from csilink.calibration.array import Calibration, CalibrationLike, CalibrationTrial, by_id
 from csilink.calibration.dropped import refit
 from csilink.calibration.fit import FLOOR_DB, Errors, amplitudes, fit_errors, sharpness
 from csilink.calibration.sample import MOST_LINKS, Sample, places, runs, shapes
@@ -113,7 +113,9 @@ def calibrate(
     return found
 
 
-def advice(channels: Channels, panel: Panel | None, only: int | None = None) -> Trial | None:
+def advice(
+    channels: Channels, panel: Panel | None, only: int | None = None
+) -> CalibrationTrial | None:
     """The trial of a calibration, if that is worth making. A good array costs one small fit."""
     geometry = fit(replace(channels, check_shape=None, check_ports=None), panel, only)
     links, offsets = Sample.of(channels, _GLANCE_LINKS)
@@ -201,7 +203,7 @@ def _sampled(channels: Channels, geometry: Geometry) -> tuple[Sample, np.ndarray
 
 def _trial(
     sample: Sample, vectors: np.ndarray, geometry: Geometry, source: Literal["channels", "reports"]
-) -> Trial:
+) -> CalibrationTrial:
     place = places(shapes(sample.links))
     if (count := place.max() + 1) < _FOLDS:
         raise ChannelError(
@@ -224,4 +226,4 @@ def _trial(
     margin = 2 * np.sqrt(count * by_place.var(ddof=1)) / len(gains)
     scores = {"before": before.mean(), "after": after.mean(), "margin": margin}
     rounded = {name: round(float(value), 4) for name, value in scores.items()}
-    return Trial(source=source, links=len(gains), bits=bits, **rounded)
+    return CalibrationTrial(source=source, links=len(gains), bits=bits, **rounded)
