@@ -96,7 +96,7 @@ class Demo(Command, Coding, Array):
 class Serve(Command, Array):
     """Run the UE or the BS service."""
 
-    end: Annotated[Literal["ue", "bs"], Argument(metavar="END")]
+    end: Annotated[Literal["ue", "bs"], Argument(metavar="END", help="ue or bs")]
     host: Annotated[str, text("ADDRESS", "where to listen")] = "127.0.0.1"
     port: Annotated[int | None, number(0, 65535, "default: 8001 (UE), 8002 (BS)")] = None
     socket: Annotated[str | None, text("PATH", "also listen on this Unix socket, for C")] = None

@@ -84,13 +84,16 @@ class Client:
         self.close()
 
     def close(self) -> None:
+        """End its connections, as leaving a `with` block does."""
         self._http.close()
 
     def encode(self, channels: ArrayLike | Channels, **options: Any) -> Reports:
+        """As `Encoder.encode`, on a UE."""
         replies = self._send("v1/encode", Channels.of(channels), options)
         return _joined([Reports.from_json(reply) for reply in replies])
 
     def feedback(self, channels: ArrayLike | Channels, **options: Any) -> Feedback:
+        """On a UE that has a BS: the `reports`, the BS's `precoders` and their `sgcs`."""
         batch, reports, found, scores = Channels.of(channels), [], [], []
         for reply in map(orjson.loads, self._send("v1/feedback", batch, options)):
             fields = {part: reply.pop(part) for part in ("real", "imag")} | reply.pop("csi", {})

@@ -1,15 +1,15 @@
 """Every error that csilink raises for its caller's input.
 
 CsilinkError
-├── ChannelError       a channel array of the wrong shape, type or values
-├── ReportError        reports that no encoder sends
-│   └── MalformedReportError   one of them, by its position
-├── OptionError        bits, rank, effort or another option that cannot be met
-├── FileError          a file that is unreadable, or of another kind or format
-├── ServiceError       a service's refusal, or a stream's lost connection
-└── ModelError         a model folder that is damaged
-    ├── UnknownModelError   no model has this name
-    └── PairingError        the reports belong to another model or calibration
+├── ChannelError
+├── ReportError
+│   └── MalformedReportError
+├── OptionError
+├── FileError
+├── ServiceError
+└── ModelError
+    ├── UnknownModelError
+    └── PairingError
 """
 
 import reprlib
@@ -28,15 +28,15 @@ class CsilinkError(ValueError):
 
 
 class ChannelError(CsilinkError):
-    pass
+    """A channel array has the wrong shape, type or values."""
 
 
 class ReportError(CsilinkError):
-    pass
+    """These reports are none that an encoder sends."""
 
 
 class MalformedReportError(ReportError):
-    """From a position and a cause that completes "Report 3 ...", or from a reason alone."""
+    """One report is malformed. Raise it with a reason, or a position and the sentence's rest."""
 
     def __init__(self, position: int | str, cause: str = "") -> None:
         super().__init__(position, cause)
@@ -53,23 +53,23 @@ class MalformedReportError(ReportError):
 
 
 class OptionError(CsilinkError):
-    pass
+    """The bits, the rank or another option cannot be met."""
 
 
 class FileError(CsilinkError):
-    pass
+    """A file is unreadable, or of another kind or format."""
 
 
 class ModelError(CsilinkError):
-    pass
+    """A model is damaged, or breaks its contract."""
 
 
 class UnknownModelError(ModelError):
-    pass
+    """No model has this name."""
 
 
 class PairingError(ModelError):
-    pass
+    """The reports belong to a model or a calibration that the decoder lacks."""
 
 
 class ServiceError(CsilinkError):

@@ -153,6 +153,7 @@ class Reports:
         )
 
     def to_dict(self) -> dict[str, Any]:
+        """The fields of their JSON form."""
         fields: dict[str, Any] = {"format": 1, "pairing_id": self.pairing_id}
         if self.bits is not None:
             fields.update(format=2, panel=self.panel, subbands=self.subbands, bits=self.bits)
@@ -172,6 +173,7 @@ class Reports:
 
     @classmethod
     def from_json(cls, text: str | bytes) -> Self:
+        """Read that form, such as a UE service's reply."""
         read = read_document(text)
         return cls(
             read.pairing_id,
@@ -189,12 +191,14 @@ class Reports:
         )
 
     def save(self, file: str | os.PathLike[str]) -> None:
+        """Write them as JSON, whole or not at all."""
         options = orjson.OPT_INDENT_2 | orjson.OPT_APPEND_NEWLINE
         with atomic_write(Path(file)) as stream:
             stream.write(orjson.dumps(self.to_dict(), option=options))
 
     @classmethod
     def load(cls, file: str | os.PathLike[str]) -> Self:
+        """Read a file of any format that csilink has written."""
         try:
             return cls.from_json(Path(file).read_text("utf-8-sig"))
         except UnicodeDecodeError:

@@ -21,6 +21,7 @@ class _Document(BaseModel):
 
 
 def save_stream(file: str | os.PathLike[str], steps: Iterable[Reports]) -> None:
+    """Write the reports of each step as one JSON file."""
     with atomic_write(Path(file)) as stream:
         stream.write(b'{"format": 3, "steps": [')
         for position, reports in enumerate(steps):

@@ -65,7 +65,7 @@ class Encoder:
         """Describe the `rank` strongest eigenvectors of each channel in at most `bits` bits.
 
         channels: complex (report, subband, rx, tx); one report may leave the first axis out.
-        `csilink.options.Options` has every option. Most numbers may be one for each report.
+        options: those of `csilink.options.Options`. Most numbers may be one for each report.
         """
         return self.plan(channels, bits=bits, rank=rank, effort=effort, **options).encode()
 

@@ -61,17 +61,14 @@ class Arrival(NamedTuple):
 
 
 class Receiver:
-    """Reads the steps of one stream, from any step on. A call that is refused changes nothing.
-
-    `find` gives the codec of a pairing ID, a panel and a subband count. `calibrations` is
-    as `Reader.of` takes it.
-    """
+    """Reads the steps of one stream, from any step on. A call that is refused changes nothing."""
 
     def __init__(
         self,
         find: Callable[[str, str | None, int | None], Codec],
         calibrations: Mapping[str, Geometry],
     ) -> None:
+        """`find` gives the codec of a pairing ID, a panel and a subband count."""
         self._find, self._calibrations, self._layers = find, calibrations, 0
         self._last: Arrival | None = None
         self._ues: dict[int, _KnownUe] = {}

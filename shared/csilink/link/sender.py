@@ -72,12 +72,10 @@ class _Ue:
 
 
 class Sender:
-    """Encodes UEs, each on its own clock and state. A call that is refused changes nothing.
-
-    Without `memory`, every report stands alone, whatever the codec could do.
-    """
+    """Encodes UEs, each on its own clock and state. A call that is refused changes nothing."""
 
     def __init__(self, planner: Planner, options: Mapping[str, Any], memory: bool = True) -> None:
+        """Without `memory`, every report stands alone, whatever the codec could do."""
         require_known(options, StreamOptions, "a stream")
         self._refresh: int | None = checked_options(options).get("refresh")
         self._options = {name: value for name, value in options.items() if name != "refresh"}
