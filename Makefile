@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-ray test-tools bench soak
+.PHONY: demo test test-ray test-tools docs bench soak
 
 demo: $(VENV)/.base
 	$(BIN)/csilink demo
@@ -23,6 +23,11 @@ test-ray: $(VENV)/.test $(VENV)/.ray
 # Arrays from the real Sionna and DeepMIMO, and `csilink data`. Sionna RT needs LLVM.
 test-tools: $(VENV)/.test $(VENV)/.tools
 	$(BIN)/pytest -m tools
+
+docs: $(VENV)/.docs
+	$(BIN)/python docs/reference.py
+	$(BIN)/sphinx-build --quiet --fail-on-warning --conf-dir docs . site
+	@echo "Open site/README.html"
 
 bench: $(VENV)/.train $(VENV)/peers
 	$(BIN)/python -m benchmarks --peers $(VENV)/peers/bin/python

@@ -1,4 +1,4 @@
-"""The README's plot: `universal` beside the 5G codebooks, on the drops of docs/results.md.
+"""A plot of `universal` beside the 5G codebooks, on the drops of docs/results.md.
 
 python -m benchmarks.headline uma.npy docs/figures/uma.png
 """

@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 from scipy.io import savemat
 
+import csilink
+from docs import reference
 from tests import channels
 from tests.manual import (
     ALWAYS,
@@ -101,20 +103,29 @@ def test_no_block_is_passed_over(page):
 
 
 def test_the_readmes_figures_are_those_of_the_manuals_tables():
-    uma = [row("results.md", "Urban macro", "universal", bits) for bits in ("32.0", "86.0")]
-    city, paper = (row("results.md", "A city", model, "45.0") for model in ("universal", "paper"))
-    adapted = row("results.md", "A city", "adapted-etype2-c8-8x4")
-    assert adapted[2] == city[2]
-    _, alone, speed_up, batch, batch_speed_up = row("speed.md", "In Python", "45 bits")
-    lead = row("speed.md", "Services", "UE: MLServer, batches of 16")[-1]
+    single = row("results.md", "Urban macro", "universal", "86.0")
+    moving = row("results.md", "Streams", "30 km/h")
+    ideal, random = (row("results.md", "Calibration", ports)[3] for ports in ("ideal", "180°"))
     figures = [
-        *(38.901, 32, *uma[0][1:3], *uma[1][1:3], uma[0][-1], uma[1][-1]),
-        *(*city[1:3], paper[2], city[-1], round(float(adapted[1]))),
-        *(alone, batch, speed_up, batch_speed_up, lead),
+        *(*single[1:3], single[-1]),
+        *(30, 64, 5, moving[1].split(", ")[1], moving[4].split(", ")[1]),
+        *(64, ideal[:5], random[:5], row("results.md", "Calibration", "", "10 links")[3]),
     ]
-    headlines = (ROOT / "README.md").read_text().partition("\n## ")[0].partition("\n- ")[2]
+    headlines = (ROOT / "README.md").read_text().partition("\n- ")[2].partition("\n\n")[0]
     shown = re.findall(r"\b\d+(?:\.\d+)?", headlines)
     assert list(map(float, shown)) == [float(str(one).removesuffix("×")) for one in figures]
+
+
+def test_the_generated_pages_are_those_of_the_source():
+    named = [name for names in reference.TOPICS.values() for name in names] + reference.errors()
+    assert sorted(named) == sorted(csilink.__all__)
+    for file, text in reference.pages().items():
+        assert file.read_text() == text, "Run: python docs/reference.py"
+
+
+def test_the_readme_lists_every_page():
+    menu = (ROOT / "README.md").read_text().partition("## Manual")[2]
+    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in menu] == []
 
 
 @each(PAGES)
