@@ -1,7 +1,7 @@
 /* csilink.h: call csilink's UE and BS services from C99 or C++, through their Unix sockets.
  *
  * This file is all there is, and needs only POSIX. It moves bytes, and holds no codec. The
- * manual's "Calling from C" is the guide, and "The socket's frames" specifies what is sent.
+ * manual's "Call it from C" is the guide, and "The socket's frames" specifies what is sent.
  *
  * - A csilink_link belongs to one thread at a time. There is no global state.
  * - Only csilink_open allocates.
