@@ -18,9 +18,9 @@ from csilink.link.plan import Plan
 from csilink.link.request import checked_options
 from csilink.metrics import layer_sgcs, mean_present
 from csilink_ue.batch import Encoded, Prepared
+from csilink_ue.bs_link import BsLink
 from csilink_ue.frames import FrameEncoder
 from csilink_ue.stream import Sending
-from csilink_ue.uplink import Uplink
 from csilink_web.bodies import (
     Reply,
     json_reply,
@@ -59,7 +59,7 @@ class UeService(Service):
     def __init__(self, settings: ServiceSettings | None = None) -> None:
         super().__init__(settings)
         url = self.settings.bs_url
-        self._uplink = Uplink(url, self.settings) if url else None
+        self._bs = BsLink(url, self.settings) if url else None
 
     def operations(self) -> dict[str, Operation]:
         return {
@@ -76,10 +76,10 @@ class UeService(Service):
 
     async def check_ready(self) -> None:
         await super().check_ready()
-        if self._uplink:
+        if self._bs:
             try:
                 for model in self.required:
-                    await self._uplink.require(model)
+                    await self._bs.require(model)
             except (ServiceError, PairingError) as error:
                 raise unavailable(getattr(error, "detail", str(error))) from None
 
@@ -87,8 +87,8 @@ class UeService(Service):
     async def running(self) -> AsyncIterator[None]:
         async with super().running():
             yield
-        if self._uplink:
-            await self._uplink.close()
+        if self._bs:
+            await self._bs.close()
 
     async def open_stream(self, query: bytes) -> Sending:
         asked = parse_query(query, StreamQuery)
@@ -110,7 +110,7 @@ class UeService(Service):
 
     async def feedback(self, call: Call) -> Reply:
         """The whole link: the reports, the precoders that the BS made of them, and their SGCS."""
-        if not self._uplink:
+        if not self._bs:
             detail = "This UE was given no BS to decode its reports. Start it with --bs-url."
             raise ServiceError(HTTPStatus.NOT_IMPLEMENTED, detail)
         channels, prepared, warm = await self._prepare(call)
@@ -122,7 +122,7 @@ class UeService(Service):
         for span in job.slices:
             encoded = await prepared.encode(job, channels, span)
             part = plan.part(span.start, span.stop)
-            precoders = await self._uplink.decode(warm.decoder, part.reports(encoded.bitstrings))
+            precoders = await self._bs.decode(warm.decoder, part.reports(encoded.bitstrings))
             bitstrings += encoded.bitstrings
             scores += await job.run(_score, part, encoded, precoders)
             written.append(await job.run(write_parts, with_layers(precoders, layers)))

@@ -27,7 +27,7 @@ _ENTRY_BYTES = np.dtype(np.complex64).itemsize
 _NORM_TOLERANCE = 2e-3
 
 
-class Uplink:
+class BsLink:
     def __init__(self, url: HttpUrl, settings: ServiceSettings) -> None:
         self._timeout_s = settings.bs_timeout_s
         # Without the URL's user and password: the token is the one credential of a UE.
