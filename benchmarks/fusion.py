@@ -28,14 +28,14 @@ from csilink_data import sets
 from csilink_data.paths import UE_PANEL
 from csilink_data.rays import Antennas, Rays
 
-SCENES, CASES, LINKS, CAUSES = 700, 7, 24, 4
+SCENES, CASES, LINKS, CAUSES = 600, 7, 24, 5
 PANELS = ["8x4", "8x4", *(f"{s}-dualpol" for s in ["8x2"] * 4 + ["2x1", "4x1", "4x2", "8x4"])]
 # Subbands, and the frequencies in each.
 GRIDS = [(13, 1)] * 4 + [(7, 1), (18, 1), (13, 4)]
 # Each link is scored at these values of ln κ, which lie 1 apart.
 TRIED = np.arange(-5.0, 6)
 # What a case pays for its shortfall. Where a source is wrong unawares, some cannot be helped.
-PENALTY = {"fresh": 60.0, "stale": 8.0, "miscalibrated": 8.0, "held": 2.0}
+PENALTY = {"fresh": 80.0, "stale": 8.0, "miscalibrated": 25.0, "held": 2.0}
 RNG = np.random.default_rng(0)
 encoder = cache(Encoder.load)
 
@@ -90,7 +90,7 @@ def with_port_errors(channels: np.ndarray, degrees: float) -> np.ndarray:
 
 def case(channels: np.ndarray, geometry: Geometry) -> Case:
     rx, panel = pick(4, 4, 4, 4, 4, 2, 2, 1), geometry.panel
-    rank = min(rx, pick(1, 1, 1, 1, 1, 2, 2, 2, 3, 4))
+    rank = min(rx, pick(1, 1, 1, 1, 1, 2, 2, 2, 3, 4, 4))
     if RNG.random() < 0.07:
         # An array that is reciprocal, but has no calibration.
         channels = channels * with_port_errors(np.ones((LINKS, 1, 1, panel.ports)), 180)[:, None]
@@ -114,7 +114,7 @@ def case(channels: np.ndarray, geometry: Geometry) -> Case:
     kind = pick(*["fresh"] * 4, "stale", "miscalibrated")
     uplink = earlier if kind == "stale" else now
     uplink = with_port_errors(uplink, RNG.uniform(5, 50)) if kind == "miscalibrated" else uplink
-    snr_db = RNG.uniform(-20, 30) if RNG.random() < 0.4 else RNG.uniform(-12, 12)
+    snr_db = RNG.uniform(-20, 40) if RNG.random() < 0.5 else RNG.uniform(-12, 12)
     uplink = estimate(uplink[:, :, : pick(4, 4, 4, 2, 2, 1)], snr_db, RNG)
     sounding = Sounding.of(uplink, geometry, np.full(LINKS, pick(snr_db, snr_db, np.nan)))
 

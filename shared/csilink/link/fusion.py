@@ -42,6 +42,9 @@ class Evidence(NamedTuple):
     held: np.ndarray  # 1 if the report stands for other steps too
     memory: np.ndarray  # 1 if it is coded against earlier ones, and so is better than w'
     later: np.ndarray  # 1 for every layer but the first
+    whole_shortfall: np.ndarray  # the shortfall of all layers together, which is steadier
+    first_shortfall: np.ndarray  # that of the first layer
+    first_port_errors: np.ndarray
     one: np.ndarray
 
 
@@ -88,7 +91,10 @@ def fuse(sources: Sources, weigh: Callable[[Layer], np.ndarray] = Layer.weight) 
     values, own, reported, rehearsed, quality, held, memory, antennas, width = sources
     (links, layers, _, ports), fused = reported.shape, np.zeros_like(reported)
     rows = (own.conj() * np.sqrt(values, dtype=np.float32)[..., None]).swapaxes(1, 2)
-    agreements = layer_sgcs(own[:, :layers], reported)
+    agreements, attainable = (layer_sgcs(own[:, :layers], one) for one in (reported, rehearsed))
+    shortfalls = _odds(1 - _over(agreements, attainable))
+    whole_shortfall = _odds(1 - _over(np.nansum(agreements, 1), np.nansum(attainable, 1)))
+    errors = _port_errors(own[:, :layers], reported) - _port_errors(own[:, :layers], rehearsed)
     overall = mean_present(np.where(reported.any(axis=(2, 3)), agreements, np.nan), axis=1)
     gains, top, later, first = values[:, 0], own[:, 0], reported, _band_mean(values[:, 0])
     for number in range(layers):
@@ -101,17 +107,16 @@ def fuse(sources: Sources, weigh: Callable[[Layer], np.ndarray] = Layer.weight) 
         power = _band_mean(gains)
         levelled = rows * _over(1, np.sqrt(power)).astype(np.float32)[:, None, None, None]
         u, w, again = own[:, number], reported[:, number], rehearsed[:, number]
-        agreement, attainable = agreements[:, number], layer_sgcs(u, again)
         evidence = Evidence(
-            agreement=_odds(agreement),
-            attainable=_odds(attainable),
+            agreement=_odds(agreements[:, number]),
+            attainable=_odds(attainable[:, number]),
             likeness=_odds(layer_sgcs(again, w)),
-            shortfall=_odds(1 - _over(agreement, attainable)),
+            shortfall=shortfalls[:, number],
             quality=_odds(quality),
             quality_shortfall=_odds(1 - overall / quality),
             monitored=1.0 * ~np.isnan(quality),
             captured=_odds(_over(_heard(levelled, later[:, 0]), _heard(levelled, top))),
-            port_errors=_port_errors(u, w) - _port_errors(u, again),
+            port_errors=errors[:, number],
             shared_beams=_log(_over(_in_beams(u, w), _in_beams(u, again))),
             snr=_log(power / ports),
             strength=_log(_over(power, first)),
@@ -121,6 +126,9 @@ def fuse(sources: Sources, weigh: Callable[[Layer], np.ndarray] = Layer.weight) 
             held=1.0 * held,
             memory=np.full(links, float(memory)),
             later=np.full(links, 1.0 * bool(number)),
+            whole_shortfall=whole_shortfall,
+            first_shortfall=shortfalls[:, 0],
+            first_port_errors=errors[:, 0],
             one=np.ones(links),
         )
         layer = Layer(number, levelled, later[:, 0], evidence)
@@ -140,8 +148,8 @@ def _in_beams(own: np.ndarray, other: np.ndarray) -> np.ndarray:
 
 def _port_errors(own: np.ndarray, other: np.ndarray) -> np.ndarray:
     """The share of their overlap that is lost to one phase for each port, as log odds."""
-    by_port = (other.conj() * own * np.vecdot(own, other)[..., None]).sum(axis=1)
-    return _odds(1 - _over(by_port.real.sum(axis=1), abs(by_port).sum(axis=1)) ** 2)
+    by_port = (other.conj() * own * np.vecdot(own, other)[..., None]).sum(axis=2)
+    return _odds(1 - _over(by_port.real.sum(axis=2), abs(by_port).sum(axis=2)) ** 2)
 
 
 def _strongest(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
