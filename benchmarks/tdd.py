@@ -1,4 +1,4 @@
-"""The tables of TDD in docs/results.md: a report, the SRS and both, on urban macro drops. It needs Sionna.
+"""The tables on TDD in docs/results.md: a report, the SRS and both. It needs Sionna.
 
 python -m benchmarks.tdd
 """
