@@ -115,7 +115,9 @@ def compare(
     for row in every_book:
         results[row].best = True
     if standard := frontier(every_book, log_bps, means, True):
-        rivals += [(ANY_CODEBOOK, standard, times) for times in (1, _MORE_BITS)]
+        # A line from Type I would run far under the settings of the others that lie between.
+        rich = [row for row in standard if not results[row].family.startswith("type1")]
+        rivals += [(ANY_CODEBOOK, rich or standard, times) for times in (1, _MORE_BITS)]
     rivals += [(name, rows, 1) for name, rows in families["srs"].items()]
     top = families["bound"].get(UNQUANTISED.name)
 

@@ -44,3 +44,9 @@ def test_the_interval_of_a_mean_is_students(rng):
     drops = rng.normal(5, 1, 6)
     found = estimate(Scores.of([drops[:, None]]).mean[0])
     assert found.ci95 == pytest.approx(stats.t.interval(0.95, 5, drops.mean(), stats.sem(drops)))
+
+
+def test_the_best_codebook_is_never_a_line_from_type_1():
+    rows = [row("model", "ours", 64, 64), row("baseline", "type1", 30), row("baseline", "a", 90)]
+    gains, _ = compare(rows, Scores.of([[np.full(2, score)] * 2 for score in (110.0, 50.0, 100.0)]))
+    assert [gain.percent.value for gain in gains] == pytest.approx([10, 120, 10, 10])
