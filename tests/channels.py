@@ -53,13 +53,13 @@ def scores(model, channels, **options):
 
 
 def plain_interval(ours, theirs):
-    """Of the gain in percent: Student's, over single links or ten batches, whichever is wider."""
+    """Of the gain in percent: Student's, the widest over single links, ten batches and four."""
     ratio = ours.mean() / theirs.mean()
     residuals = ours - ratio * theirs
-    batches = [batch.sum() for batch in np.array_split(residuals, 10)]
+    batches = [[batch.sum() for batch in np.array_split(residuals, count)] for count in (10, 4)]
     margin = max(
         stats.t.ppf(0.975, len(terms) - 1) * stats.sem(terms) * len(terms)
-        for terms in (residuals, batches)
+        for terms in (residuals, *batches)
     )
     return 100 * (ratio - 1 + np.array([-1, 1]) * margin / theirs.sum())
 

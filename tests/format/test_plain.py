@@ -61,7 +61,9 @@ def test_it_computes_a_folders_pairing_id(file):
 def test_it_reads_the_codebooks_and_the_models_of_one_geometry(name):
     reports = stored(name)
     model = "paper" if "paper" in name else "urban-8x4" if "8x4" in name else "macro-8x2-dualpol"
-    codec = catalog.find(reports["pairing_id"], catalog.model(ZOO / model))
+    model = "universal" if name.startswith("type1") and "panel" in reports else model
+    geometry = reports.get("panel"), reports.get("subbands")
+    codec = catalog.find(reports["pairing_id"], catalog.model(ZOO / model, *geometry))
     precoders = link.read(codec, reports)["precoders"]
     np.testing.assert_allclose(precoders[:, SUBBANDS], np.load(FOLDER / f"{name}.npy"), atol=1e-4)
 
