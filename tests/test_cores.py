@@ -109,9 +109,9 @@ def test_a_plug_in_runs_on_one_thread_even_if_it_extends_or_is_inside_a_shipped_
     class Own(OneBeam):
         learned = True
 
-        def encode(self, vectors, bits, effort):
+        def choose(self, vectors, bits, effort):
             seen.add(threading.get_ident())
-            return super().encode(vectors, bits, effort)
+            return super().choose(vectors, bits, effort)
 
     own = Own(Panel(4, 2), 6)
     Encoder(own).encode(channels)

@@ -79,7 +79,7 @@ def warm_up(codec: Codec) -> float:
     """Compile and load all that a quick request could need, and time a pass of the codec."""
     encoder, decoder = Encoder(codec), Decoder(codec)
     channels = noise(codec, rx=codec.max_rank)
-    for rank, count in itertools.product({1, codec.max_rank}, (1, 2)):
+    for rank, count in itertools.product(range(1, codec.max_rank + 1), (1, 2)):
         for bits in set(codec.budget(rank)):
             decoder.decode(encoder.encode(channels[:count], bits, rank))
     encoder.encode(
