@@ -17,7 +17,7 @@ import numpy as np
 import onnx
 from llvmlite import ir
 
-from csilink.codecs.network import Network
+from csilink.codecs.network import OnnxNetwork
 from csilink.codecs.products import times
 from csilink.cores import one_core
 from csilink.kernels.jit import _Kernel
@@ -37,7 +37,7 @@ def counting() -> Iterator[None]:
         patch.object(numba.config, "CACHE_DIR", folder),
         patch.object(ir.IRBuilder, "fmul", _counted(ir.IRBuilder.fmul)),
         patch.object(ir.IRBuilder, "mul", _counted(ir.IRBuilder.mul)),
-        patch.object(Network, "__call__", _run_counted(Network.__call__)),
+        patch.object(OnnxNetwork, "__call__", _run_counted(OnnxNetwork.__call__)),
         patch.object(_Kernel, "__call__", _call_counted(_Kernel.__call__)),
         one_core(),
     ):
@@ -79,11 +79,11 @@ def _call_counted(call: Callable[..., Any]) -> Callable[..., Any]:
 
 def _run_counted(run: Callable[..., np.ndarray]) -> Callable[..., np.ndarray]:
     @cache
-    def weights(network: Network) -> int:
+    def weights(network: OnnxNetwork) -> int:
         tensors = onnx.load_from_string(network._content).graph.initializer
         return sum(int(np.prod(tensor.dims)) for tensor in tensors if len(tensor.dims) == 2)
 
-    def counted(network: Network, batch: np.ndarray) -> np.ndarray:
+    def counted(network: OnnxNetwork, batch: np.ndarray) -> np.ndarray:
         _COUNTS[-1] += len(batch) * weights(network)
         return run(network, batch)
 

@@ -22,7 +22,7 @@ from csilink_sim.play import Counts, DropRun, Window, play
 from csilink_sim.results import Simulation
 from csilink_sim.settings import CellSettings, RunSettings
 from csilink_sim.srs import srs_snr_db
-from csilink_sim.store import Entry
+from csilink_sim.store import KeptResult
 from csilink_sim.summary import summarise
 from csilink_sim.workers import Tick, run_all
 
@@ -46,10 +46,10 @@ class Experiment(NamedTuple):
     def rows(self) -> list[CellRow]:
         return self.contest.rows(list(map(load_model, self.models)), self.geometry, self.settings)
 
-    def entry(self, drop: Drop, *rest: object) -> Entry:
+    def entry(self, drop: Drop, *rest: object) -> KeptResult:
         panel, edges, _, correction = self.geometry
         setup = self.channels, panel, edges, correction and correction.id, self.settings
-        return Entry.of(self.folder, drop, setup, *rest)
+        return KeptResult.of(self.folder, drop, setup, *rest)
 
     def play(self, drop: Drop, arrivals_ms: np.ndarray, tick: Tick) -> list[Counts]:
         schemes = [row.scheme for row in self.rows()]

@@ -15,7 +15,7 @@ from csilink_sim.drop import Drop
 _FORMAT = 1
 
 
-class Entry(NamedTuple):
+class KeptResult(NamedTuple):
     """A result's file, named by a hash of all that decides it. None keeps nothing."""
 
     file: Path | None

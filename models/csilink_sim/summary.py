@@ -20,14 +20,14 @@ ANY_CODEBOOK = "any codebook"
 _MORE_BITS = 3
 
 
-class Scores(NamedTuple):
+class UeScores(NamedTuple):
     """The UEs' mean and 5th percentile: (row, 1 + drop), of all drops and then without each."""
 
     mean: np.ndarray
     p5: np.ndarray
 
     @classmethod
-    def of(cls, users: Sequence[Sequence[np.ndarray]]) -> "Scores":
+    def of(cls, users: Sequence[Sequence[np.ndarray]]) -> "UeScores":
         """From the throughputs of each row's UEs in each drop."""
         found = np.zeros((2, len(users), 1 + len(users[0])))
         for row, drops in enumerate(users):
@@ -51,9 +51,9 @@ def summarise(
 ) -> tuple[list[Throughput], list[ThroughputGain], list[ThroughputMatch], str]:
     """Each row's figures, gains and matches, and the row that the others' `gain` is over."""
     by_row = list(zip(*by_drop, strict=True))
-    scores = Scores.of([[one.user_mbps for one in drops] for drops in by_row])
+    scores = UeScores.of([[one.user_mbps for one in drops] for drops in by_row])
     results = [
-        _result(row, drops, Scores(mean, p5), settings)
+        _result(row, drops, UeScores(mean, p5), settings)
         for row, drops, mean, p5 in zip(rows, by_row, *scores, strict=True)
     ]
     gains, matches = compare(results, scores)
@@ -64,7 +64,7 @@ def summarise(
 
 
 def _result(
-    row: CellRow, drops: Sequence[Counts], scores: Scores, settings: RunSettings
+    row: CellRow, drops: Sequence[Counts], scores: UeScores, settings: RunSettings
 ) -> Throughput:
     summed = vars(drops[0]).keys() - {"user_mbps"}
     sums = Counts(**{name: reduce(add, (vars(one)[name] for one in drops)) for name in summed})
@@ -93,7 +93,7 @@ def _result(
 
 
 def compare(
-    results: Sequence[Throughput], scores: Scores
+    results: Sequence[Throughput], scores: UeScores
 ) -> tuple[list[ThroughputGain], list[ThroughputMatch]]:
     """Marks the `best` rows too. A family's curve runs straight between its best, in log bits."""
     log_bps = np.log([one.uplink_bps or 1 for one in results])

@@ -13,7 +13,7 @@ import torch
 from onnx import TensorProto, helper, numpy_helper
 from torch import Tensor, nn
 
-from csilink.codecs.network import Network
+from csilink.codecs.network import OnnxNetwork
 from csilink.errors import ModelError
 
 # Of the output's largest value. Both sides have the same rounded weights.
@@ -37,7 +37,7 @@ def export(network: nn.Module, example: Tensor) -> bytes:
     content: bytes = model.SerializeToString()
     with torch.no_grad():
         expected = network(example).numpy()
-    error = np.abs(Network(content)(example.numpy()) - expected).max()
+    error = np.abs(OnnxNetwork(content)(example.numpy()) - expected).max()
     if not error <= TOLERANCE * np.abs(expected).max():
         raise RuntimeError(f"The ONNX export of {type(network).__name__} is off by {error:.2g}.")
     return content

@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 
 from csilink_sim.results import Estimate, Throughput
-from csilink_sim.summary import Scores, compare, estimate
+from csilink_sim.summary import UeScores, compare, estimate
 
 
 def row(role, family, bps, budget=None):
@@ -28,7 +28,7 @@ def test_gains_and_matches_follow_each_familys_best_in_log_bits():
     ]
     rows = [one for one, _ in scored]
     users = [[np.full(4, 1.0 * score * drop) for drop in (1, 2, 3)] for _, score in scored]
-    gains, matches = compare(rows, Scores.of(users))
+    gains, matches = compare(rows, UeScores.of(users))
     assert [one.best for one in rows] == [True, False, True, True, False, True, True, True]
     over = {gain.over: gain for gain in gains if gain.budget == 8}
     assert [gain.reference_bps for gain in over.values()] == pytest.approx([200, 900, 200, 600])
@@ -42,11 +42,13 @@ def test_gains_and_matches_follow_each_familys_best_in_log_bits():
 
 def test_the_interval_of_a_mean_is_students(rng):
     drops = rng.normal(5, 1, 6)
-    found = estimate(Scores.of([drops[:, None]]).mean[0])
+    found = estimate(UeScores.of([drops[:, None]]).mean[0])
     assert found.ci95 == pytest.approx(stats.t.interval(0.95, 5, drops.mean(), stats.sem(drops)))
 
 
 def test_the_best_codebook_is_never_a_line_from_type_1():
     rows = [row("model", "ours", 64, 64), row("baseline", "type1", 30), row("baseline", "a", 90)]
-    gains, _ = compare(rows, Scores.of([[np.full(2, score)] * 2 for score in (110.0, 50.0, 100.0)]))
+    gains, _ = compare(
+        rows, UeScores.of([[np.full(2, score)] * 2 for score in (110.0, 50.0, 100.0)])
+    )
     assert [gain.percent.value for gain in gains] == pytest.approx([10, 120, 10, 10])

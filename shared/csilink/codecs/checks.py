@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 from pydantic import BaseModel, ValidationError
 
-from csilink.codecs.network import Network
+from csilink.codecs.network import OnnxNetwork
 from csilink.errors import ModelError, explain
 
 Parameters = TypeVar("Parameters", bound=BaseModel)
@@ -48,7 +48,7 @@ def require_parameters(parameters: Mapping[str, Any], schema: type[Parameters]) 
 
 
 def require_network(
-    network: Network, name: str, inputs: Shape, outputs: Shape, limit: float = np.inf
+    network: OnnxNetwork, name: str, inputs: Shape, outputs: Shape, limit: float = np.inf
 ) -> None:
     """It maps a batch of `inputs` to one of `outputs`, float32, finite and within ±`limit`."""
     rng = np.random.default_rng(0)

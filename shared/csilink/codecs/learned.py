@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeVar
 from csilink.codecs.base import ArrayCodec, Model
 from csilink.codecs.checks import Shape, require_network
 from csilink.codecs.manifest import Manifest, unpack_tables
-from csilink.codecs.network import Network
+from csilink.codecs.network import OnnxNetwork
 from csilink.errors import ModelError
 from csilink.panel import Panel
 
@@ -25,15 +25,17 @@ class LearnedModel(Model):
         self.panel = Panel.of(manifest.panel) if manifest.panel else None
         self.subbands = manifest.subbands
         self.tables = unpack_tables(self._file("tables.npz"))
-        self._networks: list[tuple[Network, str, Shape, Shape, float]] = []
+        self._networks: list[tuple[OnnxNetwork, str, Shape, Shape, float]] = []
 
     def tables_as(self, kind: type[Tables]) -> Tables:
         """The tables that the fields of `kind` name."""
         return kind._make(self.tables[name] for name in kind._fields)
 
-    def network(self, name: str, inputs: Shape, outputs: Shape, limit: float = math.inf) -> Network:
+    def network(
+        self, name: str, inputs: Shape, outputs: Shape, limit: float = math.inf
+    ) -> OnnxNetwork:
         """The network of a file, with what `check_networks` holds it to for each report."""
-        self._networks.append((Network(self._file(name)), name, inputs, outputs, limit))
+        self._networks.append((OnnxNetwork(self._file(name)), name, inputs, outputs, limit))
         return self._networks[-1][0]
 
     def check_networks(self) -> None:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 
-class Network:
+class OnnxNetwork:
     """One float32 input and one output, reports first. It starts on first use.
 
     It runs on one thread: a report is too small to share out, so services scale by processes.
@@ -17,7 +17,7 @@ class Network:
 
     def __reduce__(self) -> tuple[type, tuple[bytes]]:
         """A session cannot be pickled, so a copy starts its own."""
-        return Network, (self._content,)
+        return OnnxNetwork, (self._content,)
 
     def __call__(self, batch: np.ndarray) -> np.ndarray:
         output: np.ndarray = self._session.run(["output"], {"input": batch})[0]

@@ -5,7 +5,7 @@ import numpy as np
 from csilink.channel.eigen import MAX_RANK
 from csilink.codecs.coding.coder import Coder
 from csilink.codecs.coding.effort import SearchPlan
-from csilink.codecs.network import Network
+from csilink.codecs.network import OnnxNetwork
 from csilink.kernels.jit import kernel
 from csilink.kernels.lanes import planar
 
@@ -13,7 +13,7 @@ from csilink.kernels.lanes import planar
 class CodedForm:
     """Takes and gives (report, layer, subband, beam). The post-filter sees `count` coefficients."""
 
-    def __init__(self, coder: Coder, post_filter: Network, count: int) -> None:
+    def __init__(self, coder: Coder, post_filter: OnnxNetwork, count: int) -> None:
         self._coder, self._post_filter, self._count = coder, post_filter, count
 
     def encode(

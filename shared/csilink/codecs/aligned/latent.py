@@ -6,7 +6,7 @@ from csilink.bits import pack, unpack
 from csilink.codecs.coding.delays import Delays, transform
 from csilink.codecs.coding.effort import SearchPlan
 from csilink.codecs.coding.gradient import first_target
-from csilink.codecs.network import Network
+from csilink.codecs.network import OnnxNetwork
 from csilink.codecs.quantiser import dequantise, quantise
 from csilink.kernels.jit import kernel
 from csilink.kernels.lanes import planar
@@ -19,7 +19,7 @@ class LatentForm:
     """Takes and gives (report, 1, subband, beam). The networks know `count` coefficients."""
 
     def __init__(
-        self, delays: Delays, encoder: Network, decoder: Network, count: int, values: int
+        self, delays: Delays, encoder: OnnxNetwork, decoder: OnnxNetwork, count: int, values: int
     ) -> None:
         self._delays, self._encoder, self._decoder = delays, encoder, decoder
         self._count, self._values = count, values
