@@ -6,6 +6,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
+import numpy as np
 import orjson
 
 from csilink.formats.files import atomic_write
@@ -26,9 +27,12 @@ class KeptResult(NamedTuple):
         if folder is None:
             return cls(None)
         digest = hashlib.sha256(repr((_FORMAT, version("csilink"), drop.number, rest)).encode())
-        digest.update(drop.gains.tobytes())
-        for read in drop.read, drop.estimates:
-            digest.update(drop.served(slice(0, 1), range(2), read).tobytes())
+        samples = (drop.served(slice(0, 1), range(2), read) for read in (drop.read, drop.estimates))
+        for values in map(np.ravel, (drop.gains, *samples)):
+            # To four digits, since the last bits of a product depend on the number of threads.
+            sizes = abs(values).astype(float)
+            sums = sizes.sum(), sizes[::2].sum(), abs(np.diff(values)).sum(dtype=float)
+            digest.update(" ".join(f"{one:.3e}" for one in sums).encode())
         return cls(folder / f"drop-{drop.number}-{digest.hexdigest()[:20]}.json")
 
     def get(self, work: Callable[[], Any]) -> Any:
