@@ -1,6 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+APART := tests/training tests/test_manual.py
 
 .PHONY: demo test test-ray test-tools docs bench soak
 
@@ -12,7 +13,10 @@ test: $(VENV)/.test
 	$(BIN)/ruff check
 	$(BIN)/lint-imports --no-cache
 	$(BIN)/mypy
-	$(BIN)/pytest
+	@# Two processes, since one takes twice as long. The second's output is held until it ends.
+	OMP_NUM_THREADS=1 $(BIN)/pytest $(APART) > $(VENV)/apart.log 2>&1 & \
+	$(BIN)/pytest $(addprefix --ignore=,$(APART)); first=$$?; \
+	wait $$!; second=$$?; cat $(VENV)/apart.log; exit $$((first | second))
 
 # Two BS replicas on a local Ray, one of them killed under load. Ray calls out, so it runs in a
 # network namespace that has only loopback.
