@@ -27,9 +27,10 @@ class KeptResult(NamedTuple):
         if folder is None:
             return cls(None)
         digest = hashlib.sha256(repr((_FORMAT, version("csilink"), drop.number, rest)).encode())
+        # Rounded, since the last bits of a product depend on the number of threads.
+        digest.update(np.rint(100 * np.log10(drop.gains[:, 0] + 1e-30)).astype(int).tobytes())
         samples = (drop.served(slice(0, 1), range(2), read) for read in (drop.read, drop.estimates))
-        for values in map(np.ravel, (drop.gains, *samples)):
-            # To four digits, since the last bits of a product depend on the number of threads.
+        for values in map(np.ravel, samples):
             sizes = abs(values).astype(float)
             sums = sizes.sum(), sizes[::2].sum(), abs(np.diff(values)).sum(dtype=float)
             digest.update(" ".join(f"{one:.3e}" for one in sums).encode())
