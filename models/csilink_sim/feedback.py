@@ -31,6 +31,10 @@ class Ideal(NamedTuple):
     instant: bool = False
 
     @property
+    def family(self) -> str:
+        return self.name
+
+    @property
     def key(self) -> object:
         return self.name
 

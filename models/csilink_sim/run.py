@@ -1,8 +1,9 @@
 """`simulate`: what `csilink simulate` runs."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
@@ -22,14 +23,15 @@ from csilink_sim.play import Counts, DropRun, Window, play
 from csilink_sim.results import Simulation
 from csilink_sim.settings import CellSettings, RunSettings
 from csilink_sim.srs import srs_snr_db
-from csilink_sim.store import KeptResult
-from csilink_sim.summary import summarise
+from csilink_sim.store import Store
+from csilink_sim.summary import shortlist, summarise
 from csilink_sim.workers import Tick, run_all
 
 # Each holds its channels until the drop ends.
 _MOST_UES = 8000
 # A drop by its number, and when each of its UEs arrives.
 Make = Callable[[int], tuple[Drop, np.ndarray]]
+Job = Callable[[Tick], list[Counts]]
 
 
 class Experiment(NamedTuple):
@@ -46,23 +48,30 @@ class Experiment(NamedTuple):
     def rows(self) -> list[CellRow]:
         return self.contest.rows(list(map(load_model, self.models)), self.geometry, self.settings)
 
-    def entry(self, drop: Drop, *rest: object) -> KeptResult:
+    def store(self, drop: Drop) -> Store:
         panel, edges, _, correction = self.geometry
         setup = self.channels, panel, edges, correction and correction.id, self.settings
-        return KeptResult.of(self.folder, drop, setup, *rest)
+        return Store(self.folder, drop, self.steps, (setup, self.window))
 
-    def play(self, drop: Drop, arrivals_ms: np.ndarray, tick: Tick) -> list[Counts]:
-        schemes = [row.scheme for row in self.rows()]
-        settings, window, played = self.settings, self.window, 0
+    @property
+    def steps(self) -> int:
+        return self.window.end // self.settings.step_ms
 
-        def work() -> list[Counts]:
+    def play(
+        self, drop: Drop, arrivals_ms: np.ndarray, rows: Sequence[int], tick: Tick
+    ) -> list[Counts]:
+        """The counts of these rows, which are the same whichever others run beside them."""
+        every, played = self.rows(), 0
+        schemes = [every[row].scheme for row in rows]
+
+        def work(missing: list[int]) -> list[Counts]:
             nonlocal played
-            run = DropRun(drop, schemes, self.geometry, settings, window.end // settings.step_ms)
-            played = window.end
-            return play(run, arrivals_ms, settings, window, tick)
+            some, played = [schemes[one] for one in missing], self.window.end
+            run = DropRun(drop, some, self.geometry, self.settings, self.steps)
+            return play(run, arrivals_ms, self.settings, self.window, tick)
 
-        stored = self.entry(drop, window, [one.key for one in schemes]).get(work)
-        tick(window.end - played)
+        stored = self.store(drop).get([one.key for one in schemes], work)
+        tick(self.window.end - played)
         return [Counts.of(one) for one in stored]
 
 
@@ -82,11 +91,12 @@ def simulate(
 
     Each run of `cell.ues` links is a drop. The first third of the time is a warm-up.
 
-    search: try every model at each period, and every codebook at each combination too.
+    search: try every model at each period, and every codebook at each combination too. A network
+        does so in its first drop, and goes on with the best quarter of each family.
     every: the models report so many times the bits, at every so many periods.
     workers: processes, which import the calling script. Files, and models that are given as
         objects, take one.
-    resume: a folder that keeps each finished drop, and from which a later run takes it.
+    resume: a folder that keeps each finished drop, and from which later runs take it.
     """
     require_whole(1, workers=workers)
     network = links if isinstance(links, Network) else None
@@ -107,7 +117,7 @@ def simulate(
             trial = links.drop(traffic.TRIAL_DROP, traffic.TRIAL_FILES * links.cells)
             scheme = load_reference(links.geometry, settings)
             find = partial(traffic.rate_for_load, trial, scheme, links.geometry, settings)
-            rate = experiment.entry(trial).get(find)
+            (rate,) = experiment.store(trial).get(["rate"], lambda _: [find()])
             settings = settings.model_copy(update={"files_per_s": rate})
             experiment = experiment._replace(settings=settings)
         drops, make = links.drops, _network_drops(links, settings, window)
@@ -119,13 +129,23 @@ def simulate(
         workers = 1
     sinrs = []
 
-    def job(number: int) -> Callable[[Tick], list[Counts]]:
-        drop, arrivals_ms = make(number)
-        sinrs.append(drop.sinr[drop.sinr > 0])
-        return partial(experiment.play, drop, arrivals_ms)
+    def jobs(numbers: range, parts: Sequence[Sequence[int]]) -> Iterator[Job]:
+        for drop, arrivals_ms in map(make, numbers):
+            sinrs.append(drop.sinr[drop.sinr > 0])
+            yield from (partial(experiment.play, drop, arrivals_ms, part) for part in parts)
 
-    by_drop = run_all(map(job, range(drops)), drops * window.end, min(workers, drops))
-    results, gains, matches, reference = summarise(rows, by_drop, settings)
+    def run(numbers: range, parts: Sequence[Sequence[int]], title: str) -> list[list[Counts]]:
+        count = len(numbers) * len(parts)
+        return run_all(jobs(numbers, parts), count * window.end, min(workers, count), title)
+
+    chosen, by_drop = list(range(len(rows))), []
+    if search and network:
+        parts = [chosen[first::workers] for first in chosen[:workers]]
+        found = dict(zip(chain(*parts), chain(*run(range(1), parts, "Searching")), strict=True))
+        chosen = shortlist(rows, [found[row] for row in chosen], settings)
+        by_drop.append([found[row] for row in chosen])
+    by_drop += run(range(len(by_drop), drops), [chosen], "Simulating")
+    results, gains, matches, reference = summarise([rows[row] for row in chosen], by_drop, settings)
     return Simulation(
         channels=links.name,
         panel=str(links.geometry.panel),

@@ -63,6 +63,31 @@ def summarise(
     return results, gains, matches, results[reference].label
 
 
+def shortlist(rows: Sequence[CellRow], drop: Sequence[Counts], settings: RunSettings) -> list[int]:
+    """The rows that a search goes on with after one drop, in their order.
+
+    Of a family of codebooks, those are its curve, and as many of the nearest as make a quarter. Of
+    a model at one budget, they are its two best periods.
+    """
+    means = np.array([one.user_mbps.sum() / max(len(one.user_mbps), 1) for one in drop])
+    log_bps = np.log([_uplink_bps(one, settings) or 1 for one in drop])
+    groups, kept = defaultdict(list), list[int]()
+    for row, (scheme, role, budget) in enumerate(rows):
+        groups[role, scheme.family if role == "baseline" else (scheme.name, budget)].append(row)
+    for (role, _), own in groups.items():
+        curve, best = [], np.ones(len(own))
+        if role == "baseline":
+            curve = frontier(own, log_bps, means, True)
+            best = np.interp(log_bps[own], log_bps[curve], means[curve])
+        nearest = np.array(own)[np.argsort(-ratio(means[own], best), kind="stable")]
+        kept += {*curve, *nearest[: max(2, -(-len(own) // 4))].tolist()}
+    return sorted(kept)
+
+
+def _uplink_bps(counts: Counts, settings: RunSettings) -> float:
+    return float(1000 * counts.uplink_bits / max(counts.ranks.sum(), 1) / settings.period_ms)
+
+
 def _result(
     row: CellRow, drops: Sequence[Counts], scores: UeScores, settings: RunSettings
 ) -> Throughput:
@@ -74,14 +99,13 @@ def _result(
     assert mean
     assert p5
     sent = None if isinstance(row.scheme, Ideal) else row.scheme
-    bits = sums.uplink_bits / max(sums.ranks.sum(), 1)
     return Throughput(
         scheme=row.scheme.name,
-        family=sent.family if sent else row.scheme.name,
+        family=row.scheme.family,
         role=row.role,
         budget=row.budget,
         every=sent.every if sent else 1,
-        uplink_bps=1000 * bits / settings.period_ms if sent else None,
+        uplink_bps=_uplink_bps(sums, settings) if sent else None,
         cell_mbps=Estimate.around(cells.mean(), margin(cells - cells.mean()) / len(cells)),
         ue_mean_mbps=mean.value,
         ue_p5_mbps=p5,

@@ -11,14 +11,14 @@ from csilink_sim.play import DropRun
 from csilink_sim.settings import RunSettings
 
 # The run that finds a load's rate has a drop of its own, with so many files for each cell.
-TRIAL_DROP, TRIAL_FILES = 2**31, 20
+TRIAL_DROP, TRIAL_FILES = 2**31, 40
 _SETTLING_MS, _LONGEST_TRIAL_MS = 200, 60_000
 
 
 def arrivals(number: int, files_per_s: float, ms: int, seed: int) -> np.ndarray:
-    """The times of one drop's files, in ms: a Poisson process."""
+    """The times of one drop's files, in ms: a Poisson process, given its mean count."""
     rng = np.random.default_rng([seed, number, *b"files"])
-    return np.sort(rng.uniform(0, ms, max(1, rng.poisson(files_per_s * ms / 1000))))
+    return np.sort(rng.uniform(0, ms, max(1, round(files_per_s * ms / 1000))))
 
 
 def rate_for_load(drop: Drop, scheme: Feedback, geometry: Geometry, settings: RunSettings) -> float:

@@ -24,9 +24,11 @@ Tick = Callable[[int], object]
 _done: Any = None
 
 
-def run_all(jobs: Iterable[Callable[[Tick], Result]], total_ms: int, workers: int) -> list[Result]:
+def run_all(
+    jobs: Iterable[Callable[[Tick], Result]], total_ms: int, workers: int, title: str
+) -> list[Result]:
     """Each job's result, in order. A job tells its argument of the milliseconds done."""
-    with tqdm(total=total_ms, desc="Simulating", unit="ms", delay=2, mininterval=1) as bar:
+    with tqdm(total=total_ms, desc=title, unit="ms", delay=2, mininterval=1) as bar:
         bar.leave, bar.smoothing = False, 0
         if workers == 1:
             return [job(bar.update) for job in jobs]

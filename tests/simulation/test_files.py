@@ -23,6 +23,18 @@ def mbps(channels, **options):
     return np.array([found[0].cell_mbps.value, found[-1].cell_mbps.value])
 
 
+def test_a_run_never_resumes_from_a_file_that_was_edited_since(tmp_path):
+    def run(channels, resume):
+        links = Links.of_channels(channels, panel=PANEL, step_ms=5)
+        return simulate(links, CellSettings(ues=6), bits=[40], baselines=False, resume=resume)
+
+    channels = moving(12, 3, 12).copy()
+    before = run(channels, tmp_path)
+    # No power changes, and neither does the first link.
+    channels[3, 4:, ..., ::2] *= -1
+    assert run(channels, tmp_path) == run(channels, None) != before
+
+
 def test_a_calibration_wins_back_what_the_ports_phases_cost(rng):
     turns = np.exp(2j * np.pi * rng.random(32))
     links, array = moving(12, 3, 12) * turns, calibrate(moving(1, 3, 40)[:, 0] * turns, panel=PANEL)

@@ -86,7 +86,7 @@ def test_files_arrive_so_as_to_give_the_load():
 def test_a_run_resumes_and_two_processes_give_what_one_does(cli, monkeypatch, tmp_path):
     options = *FULL, "--no-baselines", "--resume", tmp_path
     shared = cli(*options, "--workers", 2)
-    first, _ = sorted(tmp_path.iterdir())
+    first = min(tmp_path.iterdir())
     first.write_text(first.read_text()[:50])
     steps, step = [], DropRun.step
     monkeypatch.setattr(DropRun, "step", lambda run, n: steps.append(n) or step(run, n))
@@ -95,6 +95,19 @@ def test_a_run_resumes_and_two_processes_give_what_one_does(cli, monkeypatch, tm
     assert len(steps) == 120
     assert cli(*options, "--kmh", 60) != shared
     assert len(steps) == 240
+
+
+def test_a_search_goes_on_with_the_best_of_its_first_drop(cli, monkeypatch):
+    options, played, start = (*FULL, "--panel", "4x1-dualpol", "--json"), [], DropRun.__init__
+
+    def counting(run, drop, schemes, *rest):
+        played.append(len(schemes))
+        start(run, drop, schemes, *rest)
+
+    monkeypatch.setattr(DropRun, "__init__", counting)
+    found = cli(*options, "--search")
+    assert played[0] > 1.5 * played[1] == 1.5 * len(rows(found))
+    assert cli(*options, "--search", "--workers", 2) == found
 
 
 def test_srs_wins_where_the_ue_has_the_power_and_a_report_where_it_has_not(cli):

@@ -1,11 +1,15 @@
 """Gains, matches and their intervals."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from scipy import stats
 
+from csilink_sim.lineup import CellRow
+from csilink_sim.play import Counts
 from csilink_sim.results import Estimate, Throughput
-from csilink_sim.summary import UeScores, compare, estimate
+from csilink_sim.summary import UeScores, compare, estimate, shortlist
 
 
 def row(role, family, bps, budget=None):
@@ -38,6 +42,19 @@ def test_gains_and_matches_follow_each_familys_best_in_log_bits():
         100 * (150 / 135 - 1)
     )
     assert [match.model_bps for match in matches[:2]] == pytest.approx([50, 100])
+
+
+def test_a_shortlist_has_each_familys_curve_and_each_budgets_best_periods():
+    # The line from (10, 50) to (1000, 100) passes (100, 75).
+    scored = [("baseline", "a", None, *point) for point in [(10, 50), (1000, 100), (100, 74)]]
+    scored += [("baseline", "a", None, 100, 60 + n) for n in range(9)]
+    scored += [("baseline", "b", None, 100, 1), ("model", "ours", 8, 8, 1)]
+    scored += [("model", "ours", 64, 64, score) for score in (80, 90, 70, 85)]
+    rows, drop = [], []
+    for role, name, budget, bits, score in scored:
+        rows.append(CellRow(SimpleNamespace(name=name, family=name), role, budget))
+        drop.append(Counts(np.full(3, 1.0 * score), uplink_bits=bits, ranks=np.ones(1)))
+    assert shortlist(rows, drop, SimpleNamespace(period_ms=5)) == [0, 1, 2, 12, 13, 15, 17]
 
 
 def test_the_interval_of_a_mean_is_students(rng):

@@ -47,7 +47,7 @@ class CodecScheme:
         # Only a stream has the option `ahead`, and only a stream has a memory.
         self.origin = Origin.of(codec, request, self.every, memory and "ahead" in options)
         # Schemes of one key score the same.
-        self.key = self.name, codec.pairing_id, self.bits, self.every
+        self.key = self.name, (codec.memory or codec).pairing_id, self.bits, self.every
 
     def stream(self, outlook: Outlook, nack_delay: int | None) -> Loopback:
         return Loopback(self.codec, outlook, self.options, nack_delay, self.memory)
