@@ -21,7 +21,7 @@ from csilink_data.sets import stored, stored_file
 from csilink_train.config import SHIPPED, Config, DataSection
 from csilink_train.mixture import Mixture
 from csilink_train.nets.generator import PosedContext
-from csilink_train.nets.neighbours import add_to_neighbours
+from csilink_train.nets.neighbours import add_to_neighbours, scattered
 from csilink_train.run import load_samples
 from csilink_train.sources import Setting
 from tests import channels
@@ -159,7 +159,8 @@ def test_the_generated_float_context_counts_the_bits_that_the_integer_one_spends
 
 
 @pytest.mark.parametrize("causal", [True, False])
-def test_the_neighbours_term_has_the_gradient_of_a_plain_scatter(rng, causal):
+@pytest.mark.parametrize("add", [add_to_neighbours, scattered])
+def test_the_neighbours_term_has_the_gradient_of_a_plain_scatter(rng, add, causal):
     neighbours, sent = rng.integers(10, size=(5, 3), dtype=np.int16), rng.integers(5, size=(7, 3))
     gains, embed = (torch.randn(*shape, 16, requires_grad=True) for shape in ((7,), (6, 3)))
     plain = torch.zeros(5, 5, 16)
@@ -167,7 +168,7 @@ def test_the_neighbours_term_has_the_gradient_of_a_plain_scatter(rng, causal):
         for offset, (other, turned) in enumerate(zip(*divmod(neighbours[place], 2), strict=True)):
             if other > place or not causal:
                 plain[report, other] += gain * embed[(sector + 3 * turned) % 6, offset]
-    own = add_to_neighbours(gains, embed, sent, neighbours, 5, causal)
+    own = add(gains, embed, torch.from_numpy(sent), neighbours, 5, causal)
     gradients = [torch.autograd.grad(one.sin().sum(), (gains, embed)) for one in (plain, own)]
     torch.testing.assert_close(*gradients)
 

@@ -13,13 +13,7 @@ from csilink.kernels.lanes import LANES, load, spread, store
 
 
 class _Convolution(torch.autograd.Function):
-    """local[report, position + offset] = Σ gain · embed[sector, offset], over what was sent.
-
-    gains: (coefficient, channel); embed: (sector, offset, channel); sent: each coefficient's
-    (report, position, sector). A link of `neighbours` is twice a position, plus 1 where the sign
-    flips. If `causal`, only later positions are added to.
-    PyTorch's own scatter takes twenty times as long.
-    """
+    """`add_to_neighbours` on a CPU."""
 
     @staticmethod
     def forward(
@@ -34,22 +28,48 @@ class _Convolution(torch.autograd.Function):
         saved.inputs = inputs = _array(gains), _array(embed), sent, neighbours, causal
         local = np.zeros((reports, len(neighbours), LANES), np.float32)
         _forward(*inputs, local)
-        return torch.from_numpy(local).to(gains.device)
+        return torch.from_numpy(local)
 
     @staticmethod
     def backward(saved: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
         gains, embed, sent, neighbours, causal = saved.inputs
         gradients = np.zeros_like(gains), np.zeros_like(embed)
         _backward(gains, embed, sent, neighbours, causal, _array(gradient), *gradients)
-        of_gains, of_embed = (torch.from_numpy(one).to(gradient.device) for one in gradients)
-        return of_gains, of_embed, None, None, None, None
+        return *map(torch.from_numpy, gradients), None, None, None, None
 
 
-add_to_neighbours: Callable[..., Tensor] = _Convolution.apply
+def add_to_neighbours(
+    gains: Tensor, embed: Tensor, sent: Tensor, neighbours: np.ndarray, reports: int, causal: bool
+) -> Tensor:
+    """local[report, position + offset] = Σ gain · embed[sector, offset], over what was sent.
+
+    gains: (coefficient, channel); embed: (sector, offset, channel); sent: each coefficient's
+    (report, position, sector). A link of `neighbours` is twice a position, plus 1 where the sign
+    flips. If `causal`, only later positions are added to.
+    """
+    if gains.is_cuda:
+        return scattered(gains, embed, sent, neighbours, reports, causal)
+    convolve: Callable[..., Tensor] = _Convolution.apply
+    return convolve(gains, embed, sent.numpy(), neighbours, reports, causal)
+
+
+def scattered(
+    gains: Tensor, embed: Tensor, sent: Tensor, neighbours: np.ndarray, reports: int, causal: bool
+) -> Tensor:
+    """In PyTorch's own operations. On a CPU they take twenty times as long as the kernels."""
+    (positions, offsets), (report, position, sector) = neighbours.shape, sent.T[..., None]
+    links = torch.from_numpy(neighbours).to(sent)[position[:, 0]]
+    seen = (sector + SECTORS // 2 * (links & 1)) % SECTORS
+    rows = seen * offsets + torch.arange(offsets, device=sent.device)
+    terms = embed.flatten(0, 1).index_select(0, rows.flatten()).view(*rows.shape, LANES)
+    terms = terms * gains[:, None] * ((links >> 1 > position) | (not causal))[..., None]
+    targets = (report * positions + (links >> 1)).flatten()
+    local = terms.new_zeros(reports * positions, LANES).index_add(0, targets, terms.flatten(0, 1))
+    return local.view(reports, positions, LANES)
 
 
 def _array(tensor: Tensor) -> np.ndarray:
-    return tensor.detach().float().contiguous().cpu().numpy()
+    return tensor.detach().float().contiguous().numpy()
 
 
 @kernel

@@ -86,7 +86,7 @@ def code_length(
         active = _rows(active, run[report, position])
         logits = generated.position_logits(kind, position, active).float()
         gains = _rows(local.gain, size)
-        where = torch.stack([report, position, sector], 1).cpu().numpy()
+        where = torch.stack([report, position, sector], 1)
         terms = add_to_neighbours(gains, local.embed[kind], where, local.neighbours, reports, True)
         channels = terms + local.start[layer] + of_earlier
         if to_come:

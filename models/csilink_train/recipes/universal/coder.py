@@ -1,6 +1,7 @@
 """Train the generator and the post-filter on the reports that the coder itself writes."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ from csilink.codecs.coding.coder import LEAST_LAYER_BITS
 from csilink.codecs.universal.binding import Binding
 from csilink.codecs.universal.model import MAX_BITS
 from csilink.codecs.universal.single import PostFilter, SingleCoder
+from csilink.cores import in_order
 from csilink.kernels.lanes import interleaved
 from csilink_train.config import DataSection, UniversalRecipe
 from csilink_train.loop import Stage, on_device
@@ -26,6 +28,8 @@ _GROUPS, _BUDGETS = 4, 4
 _USUAL_CELLS = 32 * 13
 # The scan order matters less than the probabilities, and shares their network.
 _ORDER_WEIGHT = 0.1
+# A geometry, and the channels of each of its groups.
+Visit = tuple[Setting, Iterable[Draw]]
 
 
 class Group(NamedTuple):
@@ -54,9 +58,8 @@ class UniversalCoderStage(Stage):
         self.context = PosedContext(recipe.state, recipe.hidden)
         self.post_filter = PatchPostFilter(recipe.width, recipe.layers)
         self.network = nn.ModuleList([self.context, self.post_filter])
-        self._held_out = list(
-            self._channels(data.validation_links, 1, np.random.default_rng(0), True)
-        )
+        held_out = self._channels(data.validation_links, 1, np.random.default_rng(0), True)
+        self._held_out = [(setting, list(draws)) for setting, draws in held_out]
 
     def tables(self) -> dict[str, np.ndarray]:
         return self.context.rounded() | {"turns": self._turns}
@@ -66,9 +69,8 @@ class UniversalCoderStage(Stage):
             return self.post_filter(torch.from_numpy(inputs).to(self.context.gain)).cpu().numpy()
 
     def draw(self, rng: np.random.Generator) -> Sequence[np.ndarray]:
-        self._groups = self._play(
-            self._channels(self._data.links_per_round, _GROUPS, rng, False), rng
-        )
+        channels = list(self._channels(self._data.links_per_round, _GROUPS, rng, False))
+        self._groups = self._play(channels, rng)
         return [np.arange(len(self._groups))]
 
     def loss(self, batch: Sequence[Tensor], progress: float) -> Tensor:
@@ -93,24 +95,34 @@ class UniversalCoderStage(Stage):
 
     def _channels(
         self, links: int, groups: int, rng: np.random.Generator, held_out: bool
-    ) -> Iterator[tuple[Setting, list[Draw]]]:
+    ) -> Iterator[Visit]:
+        """Channels are made only as they are read, from a generator of the visit's own."""
+
+        def draws(
+            setting: Setting, sizes: list[tuple[int, int]], own: np.random.Generator
+        ) -> Iterator[Draw]:
+            return (self._source.draw(setting, count, rank, own, held_out) for count, rank in sizes)
+
         while links > 0:
-            setting, draws = self._source.setting(rng), []
+            setting, sizes = self._source.setting(rng), []
             for _ in range(groups):
                 rank, size = draw_rank(_RANK_SHARES, setting.panel, rng), relative_size(setting)
                 count = _BUDGETS * max(1, round(self._links / _BUDGETS / (rank**0.7 * size**0.5)))
-                draws.append(self._source.draw(setting, count, rank, rng, held_out))
+                sizes.append((count, rank))
                 links -= count
-            yield setting, draws
+            yield setting, draws(setting, sizes, *rng.spawn(1))
 
-    def _play(
-        self, channels: Iterable[tuple[Setting, list[Draw]]], rng: np.random.Generator
-    ) -> list[Group]:
-        tables, groups = self.tables(), []
-        for setting, draws in channels:
+    def _play(self, visits: Sequence[Visit], rng: np.random.Generator) -> list[Group]:
+        """On every core, with the results of one."""
+        tables = self.tables()
+
+        def groups(job: tuple[Visit, np.random.Generator]) -> list[Group]:
+            (setting, draws), own = job
             bound = Binding(tables, *setting)
-            groups += [_coded(bound, self.run_post_filter, draw, rng) for draw in draws]
-        return groups
+            return [_coded(bound, self.run_post_filter, draw, own) for draw in draws]
+
+        jobs = zip(visits, rng.spawn(len(visits)), strict=True)
+        return list(chain.from_iterable(in_order(groups, jobs, len(visits), thread_safe=True)))
 
     def _scores(self, group: Group) -> Tensor:
         """The SGCS of every sent layer, post-filtered as `Patches.correct` does it."""
