@@ -88,9 +88,10 @@ def pack(fields: np.ndarray, widths: Sequence[int] | np.ndarray) -> np.ndarray:
 def unpack(bits: np.ndarray, widths: Sequence[int] | np.ndarray) -> np.ndarray:
     """The inverse of `pack`: int64 (report, field). Bits past the last field are not read."""
     bits, widths = np.ascontiguousarray(bits), np.array(widths, np.uint8, ndmin=2)
-    if bits.shape[1] < (length := _longest(widths)):
+    fields = np.zeros((len(bits), widths.shape[1]), np.int64)
+    if bits.shape[1] < (length := _unpack(bits, widths, fields)):
         raise MalformedReportError(0, f"has the wrong length: {bits.shape[1]} bits, not {length}")
-    return _unpack(bits, widths)
+    return fields
 
 
 def to_text(bits: np.ndarray) -> list[str]:
@@ -144,12 +145,13 @@ def _pack(fields: np.ndarray, widths: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def _unpack(bits: np.ndarray, widths: np.ndarray) -> np.ndarray:
-    fields = np.zeros((len(bits), widths.shape[1]), np.int64)
-    for report in range(len(bits)):
+def _unpack(bits: np.ndarray, widths: np.ndarray, fields: np.ndarray) -> int:
+    """Returns the bits that it takes, and reads nothing if there are fewer."""
+    length = _longest(widths)
+    for report in range(len(bits) if length <= bits.shape[1] else 0):
         end = 0
         for field, width in enumerate(widths[report % len(widths)]):
             end += width
             for power in range(width):
                 fields[report, field] |= np.int64(bits[report, end - 1 - power]) << power
-    return fields
+    return length

@@ -35,3 +35,13 @@ def take(array: np.ndarray, rows: Sequence[int] | np.ndarray) -> np.ndarray:
 def put(array: np.ndarray, rows: Sequence[int] | np.ndarray, values: np.ndarray) -> None:
     """The inverse of `take`."""
     array[slice(None) if len(rows) == len(array) else rows] = values
+
+
+def merged(rows: Sequence[Sequence[int] | np.ndarray], parts: Sequence[np.ndarray]) -> np.ndarray:
+    """The array of which `parts` are these rows, each group in rising order. One is no copy."""
+    if len(parts) == 1:
+        return parts[0]
+    whole = np.empty((sum(map(len, parts)), *parts[0].shape[1:]), parts[0].dtype)
+    for own, part in zip(rows, parts, strict=True):
+        whole[own] = part
+    return whole

@@ -68,7 +68,8 @@ def stacked(recalls: Sequence[Recall] | None, rows: Sequence[int]) -> Past | Non
     if recalls is None:
         return None
     states, ages, restarts = zip(*[recalls[row] for row in rows], strict=True)
-    return Past(np.array([state.layers for state in states]), np.array(ages), restarts[0])
+    layers = np.array([state.layers for state in states]) if rows[1:] else states[0].layers[None]
+    return Past(layers, np.array(ages), restarts[0])
 
 
 def outcomes(
@@ -84,6 +85,7 @@ def outcomes(
         before = recalls[row].state.digest if age > 0 else b""
         digest = hashlib.sha256(before + f"{rank}{body}".encode()).digest()
         # A copy, so that a UE that stays away does not keep its whole batch alive.
-        state = None if age == NO_STATE else State(layers.copy(), digest)
+        own = layers.copy() if len(rows) > 1 else layers
+        state = None if age == NO_STATE else State(own, digest)
         found[row] = Outcome(state, age, digest[0] & 1)
     return found

@@ -125,7 +125,7 @@ class UniversalCoderStage(Stage):
         return list(chain.from_iterable(in_order(groups, jobs, len(visits), thread_safe=True)))
 
     def _scores(self, group: Group) -> Tensor:
-        """The SGCS of every sent layer, post-filtered as `Patches.correct` does it."""
+        """The SGCS of every sent layer, post-filtered as `patches.correct` does it."""
         bound, (reports, rank, positions) = group.bound, group.values.shape
         outputs = self.post_filter(on_device(bound.patches.gather(group.values)))
         layer, position = np.nonzero(values := group.values.reshape(-1, positions))

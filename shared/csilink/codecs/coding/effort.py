@@ -4,7 +4,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from csilink.codecs.coding.search import Round, rounds
+from csilink.codecs.coding.search import Round, candidates, rounds
 from csilink.metrics import layer_sgcs
 
 # Reports times candidates times ports and layers that are held at once.
@@ -26,7 +26,7 @@ class SearchPlan(NamedTuple):
 
     @property
     def candidates(self) -> int:
-        return Round(*self.rounds.item(0)).candidates
+        return candidates(self.rounds)
 
 
 QUICK = SearchPlan(

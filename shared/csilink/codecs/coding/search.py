@@ -67,6 +67,11 @@ def rounds(*each: Round) -> np.ndarray:
     return np.array(list(each), [(name, np.int64) for name in Round._fields])
 
 
+def candidates(rounds: np.ndarray) -> int:
+    """How many enter the first round."""
+    return int(rounds.item(0)[0])
+
+
 class _Candidate(NamedTuple):
     """`loss` and `missed` are arrays of one entry, so that a pass can change them."""
 

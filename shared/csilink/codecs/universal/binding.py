@@ -27,15 +27,12 @@ class Binding:
         self.features = self.grid.features(self.grid.coordinates()[self.order])
         self.patches = Patches(self.grid, self.order, self.features)
 
-    def columns(self, coefficients: np.ndarray, poses: np.ndarray) -> np.ndarray:
-        """Complex64 (report, layer, position) to the unit columns of a precoder."""
-        return _columns(self.coder.delays, self.pose.back, coefficients, poses)
-
 
 @kernel
-def _columns(
+def columns(
     delays: Delays, back: Rotation, coefficients: np.ndarray, poses: np.ndarray
 ) -> np.ndarray:
-    columns = undo(back, synthesise(delays, coefficients), poses, delays.analysis.shape[1])
-    gram_schmidt(columns)
-    return columns
+    """Complex64 (report, layer, position) to the unit columns of a precoder."""
+    found = undo(back, synthesise(delays, coefficients), poses, delays.analysis.shape[1])
+    gram_schmidt(found)
+    return found

@@ -27,10 +27,6 @@ class Patches:
         """Coefficients (report, layer, position) to float32 (nonzero coefficient, input)."""
         return _gather(self.neighbours, self._features, values)
 
-    def correct(self, values: np.ndarray, outputs: np.ndarray) -> np.ndarray:
-        """The coefficients, with the post-filter's output for each patch added."""
-        return _correct(self.neighbours, values, outputs.view(np.complex64))
-
 
 @kernel
 def _gather(neighbours: np.ndarray, features: np.ndarray, values: np.ndarray) -> np.ndarray:
@@ -61,8 +57,12 @@ def _gather(neighbours: np.ndarray, features: np.ndarray, values: np.ndarray) ->
 
 
 @kernel
-def _correct(neighbours: np.ndarray, values: np.ndarray, outputs: np.ndarray) -> np.ndarray:
-    """c[position + offset] += output[offset] · c[position] / √|c[position]|."""
+def correct(neighbours: np.ndarray, values: np.ndarray, parts: np.ndarray) -> np.ndarray:
+    """c[position + offset] += output[offset] · c[position] / √|c[position]|.
+
+    `parts` are the post-filter's outputs for each patch, real and imaginary in turn.
+    """
+    outputs = parts.view(np.complex64)
     corrected, count, positions = values.copy(), 0, values.shape[2]
     layers, out = values.reshape(-1, positions), corrected.reshape(-1, positions)
     for layer in range(len(layers)):

@@ -5,11 +5,15 @@ from collections.abc import Callable
 import numpy as np
 
 from csilink.codecs.coding.coder import Coder
+from csilink.codecs.coding.delays import Delays
 from csilink.codecs.coding.effort import QUICK, SearchPlan, best_reports
 from csilink.codecs.coding.reader import Parsed
 from csilink.codecs.coding.search import Round, rounds
-from csilink.codecs.universal.binding import Binding
+from csilink.codecs.universal.binding import Binding, columns
+from csilink.codecs.universal.patches import correct
+from csilink.codecs.universal.pose import Rotation
 from csilink.codecs.universal.screen import screen
+from csilink.kernels.jit import kernel
 
 PostFilter = Callable[[np.ndarray], np.ndarray]
 # A short report of one polarisation has few poses worth a look, so effort 0 codes only one.
@@ -48,15 +52,28 @@ class SingleCoder:
 
     def read(self, bits: np.ndarray, rank: int) -> Parsed:
         """With the pose as its header."""
-        header, values, symbols = self._coder.read(bits, rank)
-        return Parsed(np.ascontiguousarray(header[:, len(self._leading) :]), values, symbols)
+        parsed = self._coder.read(bits, rank)
+        if not self._leading:
+            return parsed
+        return parsed._replace(header=np.ascontiguousarray(parsed.header[:, len(self._leading) :]))
 
     def columns(self, parsed: Parsed) -> np.ndarray:
-        return self.binding.columns(self.filtered(parsed.values), parsed.header)
-
-    def filtered(self, values: np.ndarray) -> np.ndarray:
-        patches = self.binding.patches
-        return patches.correct(values, self.post_filter(patches.gather(values)))
+        bound, (poses, values, _) = self.binding, parsed
+        outputs = self.post_filter(bound.patches.gather(values))
+        geometry = bound.coder.delays, bound.pose.back, bound.patches.neighbours
+        return _columns(*geometry, values, outputs, poses)
 
     def read_bits(self, bits: np.ndarray, rank: int) -> np.ndarray:
         return self.columns(self.read(bits, rank))
+
+
+@kernel
+def _columns(
+    delays: Delays,
+    back: Rotation,
+    neighbours: np.ndarray,
+    values: np.ndarray,
+    outputs: np.ndarray,
+    poses: np.ndarray,
+) -> np.ndarray:
+    return columns(delays, back, correct(neighbours, values, outputs), poses)

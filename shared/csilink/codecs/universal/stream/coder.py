@@ -7,8 +7,12 @@ import numpy as np
 from csilink.bits import Bits
 from csilink.codecs.base import Coded, Past
 from csilink.codecs.coding.coder import Coder
+from csilink.codecs.coding.delays import Delays
 from csilink.codecs.coding.reader import Parsed, read_headers
+from csilink.codecs.universal.binding import columns
 from csilink.codecs.universal.generator import generate
+from csilink.codecs.universal.patches import correct
+from csilink.codecs.universal.pose import Rotation
 from csilink.codecs.universal.single import SingleCoder
 from csilink.codecs.universal.stream import headers, state
 from csilink.codecs.universal.stream.features import Scan
@@ -22,7 +26,7 @@ from csilink.codecs.universal.stream.headers import (
 )  # fmt: skip
 from csilink.codecs.universal.stream.steps import Reference, predicted
 from csilink.codecs.universal.stream.temporal_prior import TemporalPrior, Weights, predict
-from csilink.groups import groups, put, take
+from csilink.groups import groups, merged, take
 from csilink.kernels.jit import kernel
 from csilink.kernels.lanes import LANES, padded
 from csilink.metrics import layer_sgcs, mean_present
@@ -91,17 +95,17 @@ class StreamCoder:
         self, vectors: np.ndarray, length: int, effort: int, reference: Reference
     ) -> np.ndarray:
         """Each UE's predicted report, or its fresh one if that is better."""
-        bits = np.zeros((len(vectors), length), np.uint8)
-        scores, explained = np.empty(len(vectors)), np.zeros(len(vectors))
-        scores.fill(-1)
-        wholes: list[np.ndarray] = [bits, scores, explained]
+        kinds, parts = [], []
         for mode_context, ues in _groups(state.mode_contexts(reference.states, reference.ages)):
-            if mode_context != STATELESS:
+            kinds.append(ues)
+            if mode_context == STATELESS:
+                nothing = np.zeros(len(ues))
+                parts.append((np.zeros((len(ues), length), np.uint8), nothing - 1, nothing))
+            else:
                 own = reference.of(ues)
                 truths = self._bound.pose.apply(take(vectors, ues), state.poses(own.states))
-                found = predicted(self._coders[mode_context], truths, length, effort, own)
-                for whole, part in zip(wholes, found, strict=True):
-                    put(whole, ues, part)
+                parts.append(predicted(self._coders[mode_context], truths, length, effort, own))
+        bits, scores, explained = (merged(kinds, some) for some in zip(*parts, strict=True))
         if not all(share >= _TRUSTED_SHARE for share in explained.tolist()):
             self._try_fresh(vectors, effort, reference, explained, scores, bits)
         return bits
@@ -133,24 +137,23 @@ class StreamCoder:
 
     def _restarted(self, bits: np.ndarray, rank: int, past: Past, decode: bool) -> Coded:
         parsed, ages = self._single.read(bits, rank), np.zeros(len(bits), np.int64)
-        columns = self._single.columns(parsed) if decode else None
-        return Coded(Bits.filling(bits), columns, self._begun(parsed, past.states.shape[1]), ages)
+        found = self._single.columns(parsed) if decode else None
+        return Coded(Bits.filling(bits), found, self._begun(parsed, past.states.shape[1]), ages)
 
     def _followed(
         self, bits: np.ndarray, ages: np.ndarray, reference: Reference, decode: bool
     ) -> Coded:
-        grid, rank = self._bound.grid, reference.temporal_prior.expected.shape[1]
-        columns = np.empty((len(bits) * decode, rank, grid.subbands, grid.ports), np.complex64)
-        after = np.empty_like(reference.states)
-        for ues, mode, parsed, own in self.follow(bits, ages, reference):
-            put(after, ues, own)
-            if decode and mode == FRESH:
-                put(columns, ues, self._single.columns(parsed))
-            elif decode:
-                filtered = self._single.filtered(parsed.values)
-                values = state.refined(own, parsed.values, filtered, _FILTERED_SHARE)
-                put(columns, ues, self._bound.columns(values, state.poses(own)))
-        return Coded(Bits.filling(bits), columns if decode else None, after, ages)
+        kinds, modes, read, states = zip(*self.follow(bits, ages, reference), strict=True)
+        found = merged(kinds, list(map(self._columns, modes, read, states))) if decode else None
+        return Coded(Bits.filling(bits), found, merged(kinds, states), ages)
+
+    def _columns(self, mode: int, parsed: Parsed, states: np.ndarray) -> np.ndarray:
+        if mode == FRESH:
+            return self._single.columns(parsed)
+        bound = self._bound
+        outputs = self._single.post_filter(bound.patches.gather(parsed.values))
+        geometry = bound.coder.delays, bound.pose.back, bound.patches.neighbours
+        return _predicted_columns(*geometry, parsed.values, outputs, states)
 
     def _begun(self, parsed: Parsed, layers: int) -> np.ndarray:
         states = state.blank(len(parsed.values), layers, self._bound.grid.cells)
@@ -192,6 +195,20 @@ def _kinds(
     for ue, mode_context in enumerate(kinds):
         kinds[ue] = 2 * mode_context + read_headers(leading[mode_context], bits[ue : ue + 1])[0, 1]
     return kinds
+
+
+@kernel
+def _predicted_columns(
+    delays: Delays,
+    back: Rotation,
+    neighbours: np.ndarray,
+    errors: np.ndarray,
+    outputs: np.ndarray,
+    states: np.ndarray,
+) -> np.ndarray:
+    """Of the states that these errors led to, with the post-filter's `outputs` for them."""
+    values = state.refined(states, errors, correct(neighbours, errors, outputs), _FILTERED_SHARE)
+    return columns(delays, back, values, state.poses(states))
 
 
 def _groups(kinds: np.ndarray, among: np.ndarray | None = None) -> list[tuple[int, np.ndarray]]:

@@ -8,7 +8,7 @@ from csilink.channel.eigen.layers import energy
 from csilink.codecs.coding.coder import Coder
 from csilink.codecs.coding.delays import Delays, synthesise
 from csilink.codecs.coding.rate_model import MULTIPLIER_PER_STEP
-from csilink.codecs.coding.search import Prediction, Round, appraise, rounds
+from csilink.codecs.coding.search import Prediction, Round, appraise, candidates, rounds
 from csilink.codecs.universal.stream.headers import LEADING, STEP_REACH
 from csilink.codecs.universal.stream.phases import steer
 from csilink.codecs.universal.stream.state import STEPS, VALUE_BITS, step_index, summary
@@ -56,28 +56,24 @@ def predicted(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The best predicted reports, their SGCS, and the share that the prediction explains."""
     expected, local_start, prior = reference.temporal_prior
-    states, ages, count = (
-        reference.states,
-        reference.ages,
-        Round(*ROUNDS[effort].item(0)).candidates,
-    )
+    (states, ages, _), count = reference, candidates(ROUNDS[effort])
     grids, turns, suited, explained = _appraised(
         coder.delays, coder.prior, truths, states, expected, prior, length
     )
 
-    def searched(ues: np.ndarray | slice, middle: np.ndarray) -> tuple[np.ndarray, ...]:
-        fields, steps = _named(states[ues], ages[ues], middle, count)
+    def searched(ues: np.ndarray | slice, finest: np.ndarray) -> tuple[np.ndarray, ...]:
+        fields, steps = _named(states[ues], ages[ues], finest, count)
         past = Prediction(grids[ues], steps, local_start[ues], prior[ues], turns[ues])
         return _best(*coder.search(truths[ues, None], fields, length, ROUNDS[effort], past))
 
-    bits, scores, missed = searched(slice(None), suited)
+    finest = np.floor(suited + (1 - count / 2))
+    bits, scores, missed = searched(slice(None), finest)
     # A large error that the context model does not expect fits only in coarser steps than those
     # that go with λ. Left out, it would grow, and be left out of every later report too.
     if np.count_nonzero(missed):
-        finest = np.floor(suited + 1 - count / 2)
         while len(ues := np.flatnonzero(missed & (finest + count <= STEP_REACH))):
             finest[ues] = np.maximum(finest[ues], -STEP_REACH) + count
-            coarser, reached, missed[ues] = searched(ues, finest[ues] + (count - 1) / 2)
+            coarser, reached, missed[ues] = searched(ues, finest[ues])
             better = reached > scores[ues]
             bits[ues[better]], scores[ues[better]] = coarser[better], reached[better]
     _as_shares(truths, suited, missed, scores, explained)
@@ -113,20 +109,17 @@ def _appraised(
 
 @kernel
 def _named(
-    states: np.ndarray, ages: np.ndarray, middle: np.ndarray, count: int
+    states: np.ndarray, ages: np.ndarray, finest: np.ndarray, count: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Headers and steps of so many changes around the `middle`, as near as a header takes them."""
+    """Headers and steps of so many changes from the `finest` up, as near as a header takes them."""
     fields, steps = (
         np.zeros((len(ages), count, LEADING + 1), np.int64),
         np.empty((len(ages), count)),
     )
     for ue in range(len(ages)):
-        last, finest = (
-            summary(states[ue, 0])["step_index"],
-            int(np.floor(middle[ue] + 1 - count / 2)),
-        )
+        last, first = summary(states[ue, 0])["step_index"], int(finest[ue])
         for own in range(count):
-            index = step_index(last + min(max(finest + own, -STEP_REACH), STEP_REACH))
+            index = step_index(last + min(max(first + own, -STEP_REACH), STEP_REACH))
             fields[ue, own, 0], fields[ue, own, LEADING] = ages[ue], index - last + STEP_REACH
             steps[ue, own] = STEPS[index] * 2.0**-VALUE_BITS
     return fields, steps
