@@ -20,7 +20,7 @@ from csilink_web.calls import Call
 from csilink_web.cost import Cost, WarmCodec
 from csilink_web.doors.http import HttpDoor
 from csilink_web.frame_end import Opening
-from csilink_web.metrics import count_read
+from csilink_web.metrics import count_reports
 from csilink_web.schemas import Indicators, PrecoderParts
 from csilink_web.service import Operation, Service
 from csilink_web.warm import noise
@@ -127,7 +127,7 @@ def _decode_all(requests: list[tuple[WarmCodec, Reports]]) -> list[Csi]:
     warm, reports = requests[0]
     if len(requests) > 1:
         reports = Reports.join(some for _, some in requests)
-    count_read(warm.codec, reports, csi := warm.decoder.read(reports))
+    count_reports(warm.codec, reports, csi := warm.decoder.read(reports))
     return split(csi, [len(some) for _, some in requests])
 
 

@@ -12,7 +12,7 @@ from csilink_bs.tdd import with_fusion
 from csilink_web import frames
 from csilink_web.frame_end import FrameCall, FrameEnd, Opening, Rehearsal
 from csilink_web.frames import FramedReport, Kind
-from csilink_web.metrics import count_read
+from csilink_web.metrics import count_reports
 from csilink_web.queries import call_query
 from csilink_web.quotas import Claim
 from csilink_web.service import Service
@@ -69,14 +69,14 @@ class FrameDecoder(FrameEnd):
         return frames.csi_bytes(csi, 0, bool(bits))
 
     def _read(self, reports: Reports) -> Csi:
-        count_read(self.plan.codec, reports, csi := self.opening.warm.decoder.read(reports))
+        count_reports(self.plan.codec, reports, csi := self.opening.warm.decoder.read(reports))
         return csi
 
     async def _step(self, call: FrameCall) -> bytes:
         report, uplink = self._arrived(call)
         turn, lost = self._turn(call.ue, report), True if report.lost else None
         try:
-            reports = self.stated(report.bits, turn)
+            reports = self.step_reports(report.bits, turn)
         except ValidationError as error:
             raise ReportError(f"The report's turn is wrong: {explain(error)}.") from None
         if uplink is not None:
@@ -84,7 +84,7 @@ class FrameDecoder(FrameEnd):
                 call.claim, reports, lost, False, uplink, self._uplink_options
             )
         elif self.is_routine(call, traits := (self.traits, turn.layers)):
-            count_read(self.plan.codec, reports, csi := self._receiver.read(reports, lost))
+            count_reports(self.plan.codec, reports, csi := self._receiver.read(reports, lost))
         else:
             csi, job = await self._receiving.step(call.claim, reports, lost)
             self.note(call, traits, job)
@@ -100,7 +100,7 @@ class FrameDecoder(FrameEnd):
         warm, request = self.opening.warm, self.plan.request
         self._cost = warm.decoding(request.longest, request.layers)
         self._precoder_bytes = warm.precoder_bytes(request.layers)
-        self._kind = id(warm), frames.stated(self.plan.reports([""]))
+        self._kind = id(warm), frames.paired_values(self.plan.reports([""]))
 
     def _arrived(self, call: FrameCall) -> tuple[FramedReport, np.ndarray | None]:
         """The report, and the BS's own estimate if there is one."""

@@ -12,7 +12,7 @@ from csilink_bs.tdd import Sounded, with_fusion
 from csilink_web.bodies import Reply, precoders_reply, write_parts
 from csilink_web.calls import StreamEnd, StreamMessage
 from csilink_web.cost import WarmCodec
-from csilink_web.metrics import count_read
+from csilink_web.metrics import count_reports
 from csilink_web.quotas import Claim
 from csilink_web.service import Service
 from csilink_web.work import Job
@@ -61,7 +61,7 @@ class Receiving(StreamEnd):
         claim.state(receiver.bytes_for(arrival), warm.codec)
 
         def read() -> Csi:
-            count_read(warm.codec, reports, csi := receiver.receive(arrival, lost))
+            count_reports(warm.codec, reports, csi := receiver.receive(arrival, lost))
             return fusion(csi)
 
         csi = await job.run(read)

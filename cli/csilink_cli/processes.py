@@ -59,7 +59,18 @@ def service(
 ) -> Iterator[Running]:
     """Start `csilink serve` with only these `settings`, until the block or this process ends."""
     port = port or free_port()
-    command = [sys.executable, "-m", "csilink_cli", "serve", end, "--port", str(port), *options]
+    # Without -P, a signal.py in the working folder would stand in for the real one.
+    command = [
+        sys.executable,
+        "-P",
+        "-m",
+        "csilink_cli",
+        "serve",
+        end,
+        "--port",
+        str(port),
+        *options,
+    ]
     inherited = {
         name: value for name, value in os.environ.items() if not name.startswith("CSILINK_")
     }

@@ -142,7 +142,7 @@ class Client:
             own = {name: one[span] if np.ndim(one) else one for name, one in given.items()}
             some = None if channels is None else _part(channels, span)
             body = with_uplink(reports[span].to_dict(), some, own)
-            return self._http.post("v1/decode", content=body, headers=headers)
+            return self._request("POST", "v1/decode", content=body, headers=headers)
 
         return _batches(post, len(reports), step)
 
@@ -160,7 +160,7 @@ class Client:
             query = _query(options | {name: values[span] for name, values in listed.items()})
             body = npy.dumps(channels.chunk(span.start, span.stop))
             headers = {"Content-Type": npy.MEDIA_TYPE}
-            return self._http.post(f"{path}?{query}", content=body, headers=headers)
+            return self._request("POST", f"{path}?{query}", content=body, headers=headers)
 
         step = min(self._batch, _CHUNKS_A_REQUEST * channels.chunk_reports)
         width = sum(max(len(str(one)) + 1 for one in some) for some in listed.values() if len(some))
@@ -187,7 +187,17 @@ class Client:
         fit(channels, Panel.of(panel) if panel else None, info["subbands"])
 
     def _get(self, path: str) -> Any:
-        return orjson.loads(_content(self._http.get(path), 0))
+        return orjson.loads(_content(self._request("GET", path), 0))
+
+    def _request(self, method: str, path: str, **parts: Any) -> httpx.Response:
+        try:
+            return self._http.request(method, path, **parts)
+        except httpx.TimeoutException as error:
+            detail = f"The service did not answer within {self._timeout_s:g} s."
+            raise ServiceError(httpx.codes.GATEWAY_TIMEOUT, detail) from error
+        except httpx.TransportError as error:
+            detail = f"The service cannot be reached: {error}"
+            raise ServiceError(httpx.codes.SERVICE_UNAVAILABLE, detail) from error
 
 
 def _part(channels: Channels, span: slice) -> Channels:

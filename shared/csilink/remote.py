@@ -195,6 +195,8 @@ def _plain(value: Any) -> Any:
     """Without NumPy's types, and without NaN, which JSON would turn into no value at all."""
     if isinstance(value, np.ndarray | np.generic | list | tuple | range):
         value = np.asarray(value, object).tolist()
+    if isinstance(value, list):
+        return list(map(_plain, value))
     if isinstance(value, float) and not np.isfinite(value):
         return str(value)
     return value

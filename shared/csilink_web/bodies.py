@@ -39,6 +39,9 @@ class Reply(NamedTuple):
 
 def parsed_bytes(text: bytes, settings: ServiceSettings) -> int:
     """What JSON will take once it is parsed. It is refused if it is too deep or has too much."""
+    if text.startswith(b"\x93NUMPY"):
+        detail = "This body is .npy, and not JSON. Give the header Content-Type: application/x-npy."
+        raise ServiceError(HTTPStatus.UNPROCESSABLE_ENTITY, detail)
     steps = text.translate(_AS_STEPS, _NOT_BRACKETS)
     if (values := text.count(b",") + len(steps) // 2) > settings.max_json_values:
         detail = f"The JSON has over {settings.max_json_values:,} values. Split it, or send .npy."

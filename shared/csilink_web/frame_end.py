@@ -76,6 +76,8 @@ class FrameEnd(ABC):
             "check": codec.memory is not None,
             "refresh": opening.asked.options.get("refresh"),
         }
+        # A sender that never sends, and so has no state.
+        self._planning = self._stream and opening.encoder.stream(**opening.asked.options)
         self._prepare(b"")
 
     @abstractmethod
@@ -114,7 +116,7 @@ class FrameEnd(ABC):
         if rest != self._query:
             self._prepare(frames.options(rest))
 
-    def stated(self, bits: str, turn: Turn) -> Reports:
+    def step_reports(self, bits: str, turn: Turn) -> Reports:
         """A stream's step of one UE, as its sender would have written it."""
         ue, joined, step, reports, due, every, layers = turn
         slot = Slot(
@@ -144,8 +146,8 @@ class FrameEnd(ABC):
     def _prepare(self, query: bytes) -> None:
         asked, zeros, streamed, _, encoder = self.opening
         own = call_query(query, streamed).options
-        if streamed:
-            plan = encoder.stream(**asked.options).plan(zeros, options=own).plan
+        if self._planning:
+            plan = self._planning.plan(zeros, options=own).plan
         else:
             plan = encoder.plan(zeros, **asked.options | own)
         check_budget(plan)
@@ -157,7 +159,7 @@ class FrameEnd(ABC):
     def _derive(self) -> None:
         """What follows from the traits alone, and so stays when only a noise power changes."""
         first = Turn(0, 0, 0, 1, True, 1, 1)
-        reports = self.stated("", first) if self._stream else self.plan.reports([""])
+        reports = self.step_reports("", first) if self._stream else self.plan.reports([""])
         self.pairing = frames.pairing(reports)
 
 

@@ -106,7 +106,7 @@ def csi_bytes(csi: Csi, row: int, has_precoder: bool = True) -> bytes:
     return indicators + csi.precoders[row, :, :, :rank].tobytes() + by_subband
 
 
-def stated(reports: Reports) -> tuple[Any, ...]:
+def paired_values(reports: Reports) -> tuple[Any, ...]:
     """All that both ends must agree on for one report."""
     return (
         reports.pairing_id,
@@ -122,8 +122,8 @@ def stated(reports: Reports) -> tuple[Any, ...]:
 
 
 def pairing(reports: Reports) -> int:
-    """A check of that, which is never 0."""
-    return _check(stated(reports))
+    """The CRC-32 of `paired_values`, or 1 in place of 0."""
+    return _check(paired_values(reports))
 
 
 def malformed(cause: str) -> ServiceError:

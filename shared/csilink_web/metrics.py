@@ -111,17 +111,13 @@ def count_request(route: str, status: int, seconds: float) -> None:
 
 
 def count_reports(codec: Codec, reports: Reports, csi: Csi | None = None) -> None:
-    """At the BS, with what they were read as."""
+    """A BS also gives the `csi` that they were read as."""
     try:
         _tally.count_soon()
     except RuntimeError:  # This is a thread beside the event loop.
         _count_reports(codec, reports, csi)
     else:
         _tally.reports.append((codec, reports, csi))
-
-
-def count_read(codec: Codec, reports: Reports, csi: Csi) -> None:
-    count_reports(codec, reports, csi)
 
 
 def _count_reports(codec: Codec, reports: Reports, csi: Csi | None) -> None:

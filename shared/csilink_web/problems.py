@@ -45,5 +45,9 @@ def too_large(detail: str) -> ServiceError:
     return ServiceError(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, detail)
 
 
+def shutting_down() -> ServiceError:
+    return unavailable("The service is shutting down. Try again.")
+
+
 def unavailable(detail: str) -> ServiceError:
     return ServiceError(HTTPStatus.SERVICE_UNAVAILABLE, detail)

@@ -46,7 +46,7 @@ class Query(BaseModel):
 
     @cached_property
     def picks_codec(self) -> tuple[object, ...]:
-        """All of it that does."""
+        """The parts of the query that decide the codec."""
         return self.model, self.panel, *sorted(self.among(Grouping).items())
 
     def among(self, options: Any) -> dict[str, Any]:
@@ -70,7 +70,8 @@ def _annotation(option: Option) -> Any:
         """A word; or one number for all reports, or one for each with commas between."""
         if text in option.words:
             return text
-        values = numbers(text.split(","))
+        # A query's + is a space, and C writes a million as 1e+06.
+        values = numbers(text.replace("e ", "e+").replace("E ", "E+").split(","))
         return values if values[1:] else values[0]
 
     schema = {"type": "string", "pattern": f"^({'|'.join([*option.words, _PATTERNS[kind]])})$"}

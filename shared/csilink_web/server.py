@@ -52,8 +52,10 @@ def serve(
         name = "CALIBRATIONS" if "calibrations" in str(error) else "MODELS"
         example = "array.json" if name == "CALIBRATIONS" else "paper"
         raise OptionError(f'CSILINK_{name} must be a JSON list, like ["{example}"].') from None
-    Catalog(settings.models)
-    held_calibrations(settings, at_ue=factory.startswith("csilink_ue"))
+    catalog, at_ue = Catalog(settings.models), factory.startswith("csilink_ue")
+    held = held_calibrations(settings, at_ue)
+    if at_ue and (own := held[0].panel if held else settings.panel):
+        catalog.default.check_geometry(Panel.of(own), None)
     _check_address(host, port, may_expose=settings.allow_open or bool(settings.token))
     with ExitStack() as stack:
         path, mode = settings.socket, int(settings.socket_mode, 8)
@@ -115,4 +117,6 @@ def _check_address(host: str, port: int, may_expose: bool) -> None:
         cause = (
             error.strerror if isinstance(error, socket.gaierror) else os.strerror(error.errno or 0)
         )
-        raise OptionError(f"Cannot listen on {quote(host)} port {port}: {cause}.") from None
+        raise OptionError(
+            f"Cannot listen on {quote(host)} port {port}: {cause}. See --port."
+        ) from None

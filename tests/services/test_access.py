@@ -141,7 +141,7 @@ def test_the_client_trusts_the_certificates_that_it_is_given(tmp_path, monkeypat
     try:
         wait_until(lambda: server.started)
         for call in calls():
-            with pytest.raises((httpx.ConnectError, ServiceError), match="CERTIFICATE_VERIFY"):
+            with pytest.raises(ServiceError, match="CERTIFICATE_VERIFY"):
                 call()
         for verify in (certificate, ssl.create_default_context(cafile=certificate), False):
             assert [len(call()) for call in calls(verify=verify)] == [64, 64]

@@ -21,7 +21,7 @@ from csilink.errors import ReportError
 from csilink.formats import npy
 from csilink_cli.processes import free_port, service
 from tests.channels import macro, noise, plain_sgcs, through
-from tests.services.calls import NPY, ROOT, detail, send
+from tests.services.calls import NPY, ROOT, detail, send, wait_until
 
 
 @pytest.mark.parametrize(
@@ -333,3 +333,30 @@ def test_requests_sent_without_waiting_are_answered_in_turn(link, city):
         with connection.makefile() as replies:
             found = re.findall(r'"reports":\["([01]+)"', replies.read())
     assert found == list(Encoder.load(panel="8x4").encode(city[:3]))
+
+
+def test_a_number_may_be_written_as_c_prints_it(link, http, city):
+    def post(noise):
+        url, body = f"{link[0].url}/v1/encode?panel=8x4&noise_power={noise}", 1e3 * city[:2]
+        return http.post(url, content=npy.dumps(body), headers={"Content-Type": npy.MEDIA_TYPE})
+
+    assert post("2.5e+06").json()["reports"] == post("2500000").json()["reports"]
+
+
+def test_an_array_without_its_type_is_told_the_header(link, http, city):
+    reply = http.post(f"{link[0].url}/v1/encode?panel=8x4", content=npy.dumps(city[:1]))
+    assert "Content-Type: application/x-npy" in reply.json()["detail"]
+
+
+def test_a_wrong_url_is_told_from_a_wrong_method_or_model(link, http, city, monkeypatch, tmp_path):
+    with Client(f"{link[0].url}/v1") as client, pytest.raises(ServiceError, match="no '/v1/v1/"):
+        client.encode(city[:1])
+    with Client(f"http://127.0.0.1:{free_port()}") as client, pytest.raises(ServiceError) as down:
+        client.encode(city[:1])
+    assert down.value.status == 503
+    # A file of the user's must not stand in for a module of Python's.
+    (tmp_path / "signal.py").write_text("")
+    monkeypatch.chdir(tmp_path)
+    with service("ue", "--bs-url", f"{link[1].url}/v1") as ue:
+        ue.wait_for("/health")
+        wait_until(lambda: "--bs-url" in http.get(f"{ue.url}/ready").text)

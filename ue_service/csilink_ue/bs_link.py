@@ -61,6 +61,8 @@ class BsLink:
         """Raise unless the BS holds this model."""
         path = f"/v1/models/{quote(model.pairing_id, safe='')}"
         status, body = await self._call(path, None, _SHORT_REPLY_BYTES)
+        if status == HTTPStatus.NOT_FOUND and b"is served" not in body:
+            raise _failed("The UE's --bs-url has no /v1/models under it. Give the BS's own root.")
         _require_success(status, body, HTTPStatus.NOT_FOUND, model)
         if model.pairing_id.encode() not in body:
             raise _failed("The BS answered with something other than a model.")

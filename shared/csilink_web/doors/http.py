@@ -17,7 +17,7 @@ from csilink_web.doors.connections import CONNECTION, HttpConnection
 from csilink_web.doors.pages import pages, refusal
 from csilink_web.doors.websocket import ROUTE, Conversation
 from csilink_web.metrics import count_request
-from csilink_web.problems import HUNG_UP, HungUpError, unavailable
+from csilink_web.problems import HUNG_UP, HungUpError, shutting_down
 from csilink_web.quotas import Claim
 from csilink_web.service import Operation, Service
 from csilink_web.session import SHORT_BYTES, Session, pieces, read_body, unless_hung_up
@@ -52,7 +52,7 @@ class HttpDoor:
         except HungUpError:
             status = HUNG_UP
         except (Exception, asyncio.CancelledError) as error:
-            stopped = unavailable("The service is shutting down. Try again.")
+            stopped = shutting_down()
             response = refusal(error if isinstance(error, Exception) else stopped)
             # A reply that has begun is cut short by the server. Only the metrics say why.
             if not status:

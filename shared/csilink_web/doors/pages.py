@@ -78,7 +78,8 @@ def pages(service: Service) -> FastAPI:
         return Response(exposition(), media_type=CONTENT_TYPE_LATEST)
 
     async def no_route(scope: Scope, *_: object) -> None:
-        if scope["path"].rpartition("/v1/")[2] in service.operations():
+        name = scope["path"].rpartition("/v1/")[2]
+        if name in service.operations() and scope.get("method") != "POST":
             raise HTTPException(HTTPStatus.METHOD_NOT_ALLOWED, headers={"Allow": "POST"})
         detail = f"This is a {service.title}, which has no {quote(scope['path'])}. See its /docs."
         raise HTTPException(HTTPStatus.NOT_FOUND, detail)

@@ -14,7 +14,7 @@ from csilink_web.doors.connections import HttpConnection
 from csilink_web.doors.http import HttpDoor
 from csilink_web.frames import HEAD, Kind
 from csilink_web.metrics import count_request
-from csilink_web.problems import HUNG_UP, Problem, too_large, unavailable
+from csilink_web.problems import HUNG_UP, Problem, shutting_down, too_large
 from csilink_web.service import Service
 from csilink_web.session import Session
 
@@ -130,7 +130,7 @@ class FrameConnection(asyncio.BufferedProtocol):
                 status = self._reply(_OK, reply)
         except asyncio.CancelledError:
             if not self._transport.is_closing():
-                status = self._refuse(unavailable("The service is shutting down. Try again."))
+                status = self._refuse(shutting_down())
             raise
         except Exception as error:
             status = self._refuse(error)
