@@ -13,7 +13,7 @@ from csilink.channel.channels import Channels
 from csilink.codecs.base import Model
 from csilink.errors import FileError, OptionError
 from csilink.evaluation.api import shared_geometry
-from csilink.evaluation.calibrate import advice
+from csilink.evaluation.calibrate import worthwhile_trial
 from csilink.formats.files import check_writable
 from csilink_cli.options import FileOptions
 
@@ -40,7 +40,7 @@ def advise_calibration(
 ) -> None:
     """Say so if calibrating would gain much, with the command that does it."""
     panel, only = shared_geometry(list(models), args.panel)
-    if trial := advice(channels, panel, only):
+    if trial := worthwhile_trial(channels, panel, only):
         given = args.reading | {"panel": panel, "stream": bool(channels.steps)}
         words = ["csilink", "calibrate", str(file)]
         for name, value in (given | {"subbands": args.subbands or only}).items():

@@ -16,10 +16,10 @@ def layer_sgcs(vectors: np.ndarray, columns: np.ndarray) -> np.ndarray:
     return mean_present(np.where(true_energy > 0, scores, np.nan), axis=-1)
 
 
-def unit_columns(precoders: np.ndarray) -> np.ndarray:
+def unit_columns(precoders: np.ndarray, axis: int = 2) -> np.ndarray:
     """Finite precoders (report, subband, tx, layer) as complex64, each column of norm 1 or 0."""
     # In float64, since the squares of a channel's own units may not fit float32.
-    norms = np.sqrt(np.square(np.abs(precoders), dtype=np.float64).sum(axis=2, keepdims=True))
+    norms = np.sqrt(np.square(np.abs(precoders), dtype=np.float64).sum(axis, keepdims=True))
     return (precoders * (1 / np.where(norms > 0, norms, 1))).astype(np.complex64)
 
 

@@ -56,7 +56,7 @@ def precoding_matrices(
     if subbands is None and subband_size is None:
         subbands = encoder.model.subbands or min(DEFAULT_SUBBANDS, subcarriers)
     plan = encoder.plan(Channels.of(links).told(ports, subbands, subband_size), **options)
-    precoders = Decoder(plan.codec).decode(plan.encode())
+    precoders = Decoder(plan.codec, calibration=encoder.calibration).decode(plan.encode())
 
     each = precoders.repeat(np.diff(plan.geometry.edges), axis=1).astype(array.dtype)
     each = each.reshape(batch, *served.shape, subcarriers, tx, -1).transpose(0, 1, 3, 4, 2, 5)

@@ -16,7 +16,7 @@ from csilink import (
 )
 from csilink.channel.ports import permutation
 from csilink.errors import ChannelError, FileError, OptionError
-from csilink.evaluation.calibrate import advice
+from csilink.evaluation.calibrate import worthwhile_trial
 from csilink.reading.port_check import check_port_order
 from tests import channels
 from tests.calibration.arrays import responses, score, spoilt
@@ -208,7 +208,30 @@ def test_odd_arrays_and_files_give_a_calibration_or_a_clear_error(panel, subband
     real = spoilt(channels.city(panel.removesuffix("-dualpol").replace("1x1", "2x1"), subbands))
     for some in (plain, one_port, halves, real[::8], plain[:1], plain[:0], np.ones_like(plain)):
         batch = replace(Channels.of(some), subbands=subbands, check_ports=check_port_order)
-        trial = advice(batch, size)
-        assert trial is None or trial.gain > 0.02
-        with suppress(ChannelError):
+        worthwhile_trial(batch, size)
+        # Noise is of as many places as it has links, given the ports to tell them apart.
+        must = some is plain and size.ports > 2
+        with suppress(*[] if must else [ChannelError]):
             assert np.isfinite(calibrate(batch, panel).apply(some)).all()
+
+
+@pytest.mark.parametrize("gaps", ["combs", "allocations", "steps"])
+def test_links_with_gaps_of_their_own_all_count(gaps, rng):
+    true = channels.city("8x4", 52)[rng.permutation(200)[:64]]
+    links = spoilt(true, slope=0.03)
+    some, ue, frequency = links.copy(), np.arange(64)[:, None], np.arange(52)
+    if gaps == "steps":
+        some = np.stack([0 * links, links] * 4, axis=1)
+    else:
+        some[(frequency % 4 != ue // 16) if gaps == "combs" else (frequency // 26 != (ue > 7))] = 0
+    found = calibrate(some, "8x4")
+    assert found.trial.links >= 64
+    assert score(links, "8x4", found) > score(true, "8x4") - 0.02
+
+
+def test_a_changed_copy_is_another_calibration_and_dead_ports_have_no_errors():
+    errors = {"gains_db": [2, -40], "phases": [0.5, 0], "slopes": [0, 0]}
+    first = Calibration(panel="2x1", edges=range(3), **errors)
+    assert "errors: 2.0 dB, 29 degrees" in str(first)
+    second = first.model_copy(update={"phases": [1, 0]})
+    assert second.id == Calibration(panel="2x1", edges=range(3), **errors | {"phases": [1, 0]}).id

@@ -8,6 +8,7 @@ import pytest
 
 from csilink import Calibration, Client, Decoder, Encoder, Reports, calibrate, evaluate, sgcs
 from csilink.errors import ChannelError, PairingError, ReportError, ServiceError
+from csilink.sionna import precoding_matrices
 from csilink_cli.main import main
 from csilink_cli.processes import service
 from tests.calibration.arrays import score, spoilt
@@ -186,3 +187,10 @@ def test_services_hold_it_as_configuration(ideal, real, found, tmp_path, link, c
             assert unnamed.ask(arrived)[0] == 409
     with Client(link[1].url) as lacking, pytest.raises(ServiceError, match=f"409.*{found.id}"):
         lacking.decode(local)
+
+
+def test_sionnas_precoders_come_through_a_calibrated_encoder(city):
+    links = spoilt(city[:80])
+    encoder = Encoder.load(calibration=calibrate(links, "8x4", ports="down"))
+    h = links.transpose(0, 2, 3, 1)[:, None, :, None, :, None]
+    assert sgcs(links, precoding_matrices(h, encoder)[:, 0, 0]).mean() > 0.9

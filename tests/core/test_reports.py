@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from csilink import Decoder, Encoder, Reports, sgcs
+from csilink import Decoder, Encoder, Reports, save_stream, sgcs
 from csilink.errors import OptionError, ReportError
 from tests.channels import noise, quick, through
 
@@ -145,3 +145,17 @@ def test_a_damaged_or_silent_packet_is_refused(packet, told, cause):
 def test_a_bare_packet_is_not_taken_for_a_list_of_them():
     with pytest.raises(ReportError, match="list of packets"):
         Reports.from_bytes(bytes.fromhex("0009a0800202012c"), "id")
+
+
+@pytest.mark.parametrize("as_array", [False, True])
+def test_a_port_order_in_any_form_is_saved_as_a_list(city, tmp_path, as_array):
+    sent = Encoder.load(panel="8x4").encode(city[:2], ports="across-top")
+    packets, ports = sent.to_bytes(), np.array(sent.ports) if as_array else "across-top"
+    Reports.from_bytes(packets, sent.pairing_id, ports=ports, panel="8x4").save(tmp_path / "r")
+    assert Reports.load(tmp_path / "r") == sent
+    with pytest.raises(ReportError, match="needs the `panel`"):
+        Reports.from_bytes(packets, sent.pairing_id, ports="across-top")
+    with pytest.raises(ReportError, match="calibration's `id`"):
+        replace(sent, calibration=object())
+    with pytest.raises(ReportError, match="list of steps"):
+        save_stream(tmp_path / "s", sent)

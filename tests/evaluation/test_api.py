@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from matplotlib import rc_context
 
-from csilink import evaluate
+from csilink import Channels, evaluate
 from csilink.errors import CsilinkError
 from csilink.formats.tables import tabulate
 from tests import channels
@@ -112,3 +112,32 @@ def test_budgets_that_no_learned_model_meets_are_an_error(city):
     with pytest.raises(CsilinkError, match="10 bits"):
         evaluate(city[:2], panel="8x4", bits=10)
     assert evaluate(city[:2], panel="8x4", bits=[10, 45]).results[0].model == "universal"
+
+
+def test_the_truth_and_the_uplink_lie_as_the_channels_do_unless_they_say_otherwise(city, rng):
+    shuffle, plain = rng.permutation(32), city[:20].repeat(4, axis=1)[:, :49]
+    mixed, options = plain[..., shuffle], {"baselines": False, "uplink_snr_db": 30}
+    told = Channels.of(mixed).told(shuffle.argsort(), subband_size=4)
+
+    def found(**paired):
+        return [row.sgcs for row in evaluate(told, "type1-8x4", **options, **paired).results]
+
+    assert found(truth=mixed) == pytest.approx(found(), abs=1e-6)
+    assert found(uplink=mixed)[1] > 0.999
+    with pytest.raises(CsilinkError, match="another port order"):
+        found(uplink=Channels.of(plain).told(range(32)))
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"precoders": {"mine": np.ones((4, 13, 32, 1), complex)}}, r"\(precoders, bits\)"),
+        ({"precoders": {"mine": (np.full((4, 13, 32), np.nan + 0j), 9)}}, "a precoder with NaN"),
+        ({"compare": ("paper", "paper")}, "list of pairs"),
+        ({"snr_db": [0, 10]}, "snr_db is one number"),
+        ({"denoise_snr_db": "Auto"}, "denoise_snr_db is one number"),
+    ],
+)
+def test_a_likely_slip_is_told_the_right_form(city, options, cause):
+    with pytest.raises(CsilinkError, match=cause):
+        evaluate(city[:4], "paper", baselines=False, **options)

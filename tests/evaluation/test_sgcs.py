@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from csilink import CsilinkError, sgcs
+from csilink import Csi, CsilinkError, sgcs
 from csilink_data.paths import centres
 from tests import channels
 from tests.channels import plain_sgcs, singular_vectors, through
@@ -36,3 +36,12 @@ def test_subbands_of_one_size_are_not_scored_on_an_even_split():
     assert sgcs(band, sized, subbands=14).mean() < 0.97
     assert sgcs(band, sized, subband_size=8) == pytest.approx(1, abs=1e-3)
     assert sgcs(band, even) == pytest.approx(1, abs=1e-3)
+
+
+def test_precoders_may_be_a_list_and_have_up_to_four_layers(city):
+    precoders = singular_vectors(city[:3])
+    np.testing.assert_allclose(sgcs(city[:3], list(precoders)), 1, atol=1e-5)
+    with pytest.raises(CsilinkError, match="up to 4 layers, and these have 5"):
+        sgcs(city[:3], precoders.repeat(5, axis=3))
+    with pytest.raises(CsilinkError, match="`precoders`"):
+        sgcs(city[:3], Csi(precoders, np.ones(3)))

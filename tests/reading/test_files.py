@@ -252,3 +252,14 @@ def test_a_shape_past_the_limit_is_refused_unread(tmp_path):
         root.create_dataset("H", (2, 13 << 16, 1024, 32), np.complex64, chunks=True)
     with pytest.raises(ChannelError, match="16,777,216 entries"):
         read_channels(tmp_path / "h")
+
+
+def test_a_file_that_was_saved_again_is_not_read_as_the_old_one(city, tmp_path):
+    savemat(file := tmp_path / "h.mat", {"H": city[:200]})
+    opened = read_channels(file)
+    savemat(file, {"H": city[:10]})
+    with pytest.raises(FileError, match="written to since it was opened"):
+        np.asarray(opened)
+    opened = read_channels(file)
+    file.unlink()
+    np.testing.assert_array_equal(opened, city[:10])

@@ -3,11 +3,11 @@
 import hashlib
 import math
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 import orjson
@@ -98,6 +98,10 @@ class Calibration(BaseModel):
             raise ValueError("edges rise from 0 to the number of frequencies")
         return self
 
+    def model_copy(self, *, update: Mapping[str, Any] | None = None, deep: bool = False) -> Self:
+        """With other fields, checked. pydantic's own would keep the old `id` and correction."""
+        return self.model_validate(self.model_dump() | dict(update or {}))
+
     @cached_property
     def id(self) -> str:
         """What reports state. It covers all but the trial."""
@@ -128,8 +132,7 @@ class Calibration(BaseModel):
                 f"This calibration is for channels (..., {self.edges[-1]}, rx, "
                 f"{len(self.phases)}), and not for the shape {array.shape}."
             )
-        turns = errors.turns(offsets(self.edges[-1]))
-        return array * (turns / amplitudes(errors.gains_db).astype(np.float32))
+        return array * errors.inverse(offsets(self.edges[-1]))
 
     def on(self, geometry: Geometry) -> Geometry:
         """That geometry with this correction, if it is the one that this was fitted on."""
@@ -161,7 +164,9 @@ class Calibration(BaseModel):
 
     def __str__(self) -> str:
         live = np.greater(self.gains_db, FLOOR_DB)
-        gains, phases, slopes = (math.sqrt(np.mean(one**2 * live)) for one in self._errors())
+        gains, phases, slopes = (
+            math.sqrt(one**2 @ live / max(live.sum(), 1)) for one in self._errors()
+        )
         lines = [
             f"Calibration {self.id}, for {_grid(self.geometry)}.",
             f"The ports' RMS errors: {gains:.1f} dB, {math.degrees(phases):.0f} degrees, and "

@@ -10,8 +10,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from csilink.calibration.fit import Errors, amplitudes, fit_errors, sharpened
+from csilink.calibration.fit import Errors, fit_errors, sharpened
 from csilink.calibration.sample import Sample
+from csilink.metrics import unit_columns
 from csilink.panel import Panel
 
 _ROUNDS = 3
@@ -21,18 +22,13 @@ def refit(
     heard: Sample, errors: Errors, panel: Panel, sent: Callable[[np.ndarray], np.ndarray]
 ) -> Errors:
     """`sent` takes eigenvectors (link, 1, subband, tx) through a report like those `heard`."""
-    decoded = _unit(heard.links[:, :, :1])
+    decoded = unit_columns(heard.links[:, :, :1], axis=3)
     for _ in range(_ROUNDS):
-        undone = errors.turns(heard.offsets) / amplitudes(errors.gains_db).astype(np.float32)
-        likely = _unit(sharpened(decoded * undone, panel) / undone)
-        kept = sent(np.ascontiguousarray(likely.conj().swapaxes(1, 2))).conj().swapaxes(1, 2)
+        undone = errors.inverse(heard.offsets)
+        likely = unit_columns(sharpened(decoded * undone, panel) / undone, axis=3)
+        kept = sent(likely.conj().swapaxes(1, 2)).conj().swapaxes(1, 2)
         share, overlap = np.vecdot(kept, likely), np.vecdot(decoded, likely)
         scale = abs(share) * np.exp(1j * np.angle(overlap))
         whole = scale[..., None] * decoded + likely - share[..., None] * kept
         errors = fit_errors(whole, heard.offsets, panel)
     return errors
-
-
-def _unit(rows: np.ndarray) -> np.ndarray:
-    norms = np.linalg.norm(rows, axis=-1, keepdims=True)
-    return rows / np.where(norms > 0, norms, 1)

@@ -33,6 +33,10 @@ class Errors(NamedTuple):
         angles = self.phases + offsets[:, None, None] * self.slopes
         return np.exp(-1j * angles).astype(np.complex64)
 
+    def inverse(self, offsets: np.ndarray) -> np.ndarray:
+        """The same, which take the gains out too."""
+        return self.turns(offsets) / amplitudes(self.gains_db).astype(np.float32)
+
 
 def amplitudes(gains_db: np.ndarray) -> np.ndarray:
     """What a correction divides by."""
@@ -132,8 +136,12 @@ def _first_slopes(links: np.ndarray, offsets: np.ndarray) -> np.ndarray:
     Neighbouring frequencies leave no doubt of whole turns, and distant ones make it exact.
     """
     count, ports = links.shape[1], links.shape[3]
-    slopes = np.zeros(ports)
-    for gap in sorted({1, count // 4, count // 2} & set(range(1, count))):
+    slopes, there = np.zeros(ports), np.asarray(links.any(axis=(2, 3)))
+    # Links on combs have no neighbours, and those on a part of the band no distant pairs.
+    gaps = [gap for gap in range(1, count) if (there[:, gap:] & there[:, :-gap]).any()]
+    for gap in sorted(
+        {gaps[max((len(gaps) + 1) // part, 1) - 1] for part in (count, 4, 2) if gaps}
+    ):
         span = np.mean(offsets[gap:] - offsets[:-gap])
         changes = (links[:, gap:] * links[:, :-gap].conj()).reshape(-1, ports)
         left = _common(changes) * np.exp(-1j * span * slopes)

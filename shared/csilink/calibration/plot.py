@@ -3,7 +3,7 @@
 import numpy as np
 from matplotlib.figure import Figure
 
-from csilink.calibration.fit import Errors, amplitudes
+from csilink.calibration.fit import Errors
 from csilink.calibration.sample import Sample
 from csilink.channel.observation import Geometry
 from csilink.panel import Panel
@@ -25,7 +25,7 @@ def draw(sample: Sample, errors: Errors, geometry: Geometry) -> Figure:
         axes.bar(ports, own)
         axes.set(title=title, xlabel="port")
     links = sample.links[:: -(-len(sample.links) // _LINKS)]
-    corrected = links * errors.turns(sample.offsets) / amplitudes(errors.gains_db)
+    corrected = links * errors.inverse(sample.offsets)
     both, pair = {"As the ports are": links, "Calibrated": corrected}, bottom.subplots(1, 2)
     for axes, (title, some) in zip(pair, both.items(), strict=True):
         pattern = 10 * np.log10(np.maximum(_mean_beam(some, geometry.panel), 1e-9))

@@ -274,7 +274,10 @@ class Codec(Model):
 
 
 class ArrayCodec(Codec):
-    """One that defines `write` and `read` itself. Its reports of one call are of one length."""
+    """One that defines `write` and `read` itself.
+
+    Its reports of one call are of one length, unless it sets `mixed_lengths`.
+    """
 
     def encode(self, vectors: np.ndarray, bits: int, effort: int) -> list[str]:
         return self.write(vectors, bits, effort, None, False).bits.text()

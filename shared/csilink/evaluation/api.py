@@ -1,8 +1,9 @@
 """`csilink.evaluate`."""
 
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack
+from numbers import Real
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import Literal
@@ -31,11 +32,9 @@ from csilink.evaluation.timing import NACK_DELAY, checked_timing
 from csilink.formats.files import atomic_write, check_writable
 from csilink.formats.pictures import check_picture, save_picture
 from csilink.link.request import checked_options
-from csilink.options import EstimationSnr
+from csilink.options import MOST_SNR_DB, EstimationSnr
 from csilink.panel import Panel
 from csilink.registry import ModelLike, load_model
-
-_MOST_DB = 100
 
 
 def evaluate(
@@ -110,6 +109,8 @@ def evaluate(
         uplink_snr_db=uplink_snr_db,
     )
     checked_options({"effort": effort})
+    _require_pairs((precoders or {}).values(), "precoders takes {name: (precoders, bits)}")
+    _require_pairs(compare, "compare takes a list of pairs, as in [(one, other)]")
     if plot is not None:
         check_picture(Path(plot))
     for output in filter(None, (plot, per_sample)):
@@ -126,16 +127,16 @@ def evaluate(
     if not len(batch):
         raise ChannelError("There are no channels to score.")
     if truth is not None:
-        exact = _paired("truth", truth, batch, stream).told(ports, subbands, subband_size)
+        exact = _paired("truth", truth, batch, stream, ports, subbands, subband_size)
         true = exact, fit(exact.in_known_order() if array else exact, own_panel, geometry.subbands)
     srs = None
     if uplink is not None or uplink_snr_db is not None:
         sounded = true[0] if true else batch
         if uplink is not None:
-            sounded = _paired("uplink", uplink, batch, stream).told(
-                batch.ports, subbands, subband_size
-            )
+            sounded = _paired("uplink", uplink, batch, stream, ports, subbands, subband_size)
         lying = fit(sounded.in_known_order(), own_panel, geometry.subbands)
+        if lying.order != geometry.order:
+            raise ChannelError("The uplink is in another port order than the channels are.")
         antennas = _sounded_antennas(uplink_antennas, sounded.shape[2])
         setting = SrsSetting(given=uplink is not None, snr_db=uplink_snr_db, antennas=antennas)
         srs = Srs(sounded, array.on(lying) if array else lying, setting)
@@ -181,7 +182,16 @@ def evaluate(
     return summary
 
 
-def _paired(name: str, given: ArrayLike | Channels, estimates: Channels, stream: bool) -> Channels:
+def _paired(
+    name: str,
+    given: ArrayLike | Channels,
+    estimates: Channels,
+    stream: bool,
+    ports: PortOrder,
+    subbands: int | None,
+    subband_size: int | None,
+) -> Channels:
+    """What neither the caller nor they say of their ports and subbands is as for the estimates."""
     other = Timeline.of(given).channels if stream else Channels.of(given)
     if stream and other.steps != estimates.steps:
         raise ChannelError(
@@ -191,7 +201,17 @@ def _paired(name: str, given: ArrayLike | Channels, estimates: Channels, stream:
         raise ChannelError(
             f"The {name} has {len(other)} channels, and the estimates {len(estimates)}."
         )
+    other = other.told(ports, subbands, subband_size)
+    if other.ports is None:
+        other = other.told(estimates.ports)
+    if other.shape[1] == estimates.shape[1] and not (other.subbands or other.subband_size):
+        other = other.told(None, estimates.subbands, estimates.subband_size)
     return other
+
+
+def _require_pairs(entries: Iterable[object], usage: str) -> None:
+    if not all(isinstance(one, tuple | list) and len(one) == 2 for one in entries):
+        raise OptionError(f"{usage}.")
 
 
 def _sounded_antennas(asked: int | None, most: int) -> int:
@@ -226,5 +246,6 @@ def _check_numbers(rank: int | str, seed: int, **ratios: float | None) -> None:
         raise OptionError(f"rank is 1 to {MAX_RANK} or auto, not {quote(rank)}.")
     require_whole(0, seed=seed)
     for name, value in ratios.items():
-        if value is not None and not abs(value) <= _MOST_DB:
-            raise OptionError(f"{name} is from -{_MOST_DB} to {_MOST_DB}, not {quote(value)}.")
+        if value is not None and not (isinstance(value, Real) and abs(value) <= MOST_SNR_DB):
+            span = f"from -{MOST_SNR_DB:g} to {MOST_SNR_DB:g}"
+            raise OptionError(f"{name} is one number {span}, not {quote(value)}.")

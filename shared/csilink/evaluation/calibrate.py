@@ -20,20 +20,20 @@ from csilink.channel.observation import Geometry, fit, observe
 from csilink.channel.ports import PortOrder, permutation
 from csilink.channel.subbands import centres, subband_edges
 from csilink.channel.timeline import Timeline
-from csilink.codecs.base import Codec
 from csilink.errors import ChannelError, OptionError, counted, require_whole
 from csilink.formats.files import check_writable
 from csilink.formats.per_report import with_layers
 from csilink.formats.pictures import check_picture, save_picture
 from csilink.formats.reports import Reports
 from csilink.link.decoder import Decoder
+from csilink.link.write import rehearse
 from csilink.metrics import layer_sgcs
 from csilink.panel import Panel
 from csilink.reading.port_check import check_port_order
 from csilink.registry import ModelLike, load_codec
 
 _TRIAL_BITS, _FOLDS = 64, 4
-# `advice` goes on to a trial only if a fit on a few links sharpens them by this factor, or finds
+# A trial is worthwhile only if a fit on a few links sharpens them by this factor, or finds
 # gains that spread by so many dB.
 _GLANCE_LINKS, _SHARPER, _UNEVEN_DB = 32, 1.04, 1.5
 _WORTH_A_WORD = 0.02
@@ -113,7 +113,7 @@ def calibrate(
     return found
 
 
-def advice(
+def worthwhile_trial(
     channels: Channels, panel: Panel | None, only: int | None = None
 ) -> CalibrationTrial | None:
     """The trial of a calibration, if that is worth making. A good array costs one small fit."""
@@ -174,14 +174,7 @@ def _like(reports: Reports, decoder: Decoder) -> Callable[[np.ndarray], np.ndarr
             f"Reports of {bits} bits a layer show too little of the array. Calibrate from "
             f"{_LEAST_LAYER_BITS} bits at least, and better 256."
         )
-    least, _, most = codec.budget(1)
-    return partial(_sent, codec, min(max(bits, least), most))
-
-
-def _sent(codec: Codec, bits: int, vectors: np.ndarray) -> np.ndarray:
-    columns = codec.write(vectors, bits, 0, None, True).columns
-    assert columns is not None
-    return columns
+    return partial(rehearse, codec, bits)
 
 
 def _on_grid(geometry: Geometry, frequencies: int | None, size: int | None) -> Geometry:
@@ -213,7 +206,7 @@ def _trial(
     codec = load_codec("universal", geometry.panel, geometry.subbands)
     # A decoded precoder is sent again with no loss in as many bits as it came in, on any array.
     bits = codec.budget(1).least if source == "reports" else _TRIAL_BITS
-    sent = partial(_sent, codec, bits)
+    sent = partial(rehearse, codec, bits)
     before, after = layer_sgcs(vectors, sent(vectors))[:, 0], np.empty(len(vectors))
     for fold in range(_FOLDS):
         out = place % _FOLDS == fold

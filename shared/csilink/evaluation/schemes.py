@@ -129,8 +129,8 @@ class StoredScheme:
         """Some of them at unit norm, and their bits. A fault in reading names their source."""
         try:
             precoders = read()[..., : self._layers]
-        except ChannelError as error:
-            raise FileError(f"{self._source}: {error}") from None
+        except ChannelError:
+            raise FileError(f"{self._source} holds a precoder with NaN or infinity.") from None
         sent = precoders.any(axis=(1, 2))
         if self._layers is None:
             leading = np.argsort(~sent, axis=1, stable=True)

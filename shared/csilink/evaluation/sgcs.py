@@ -4,9 +4,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from csilink.channel.channels import Channels
-from csilink.channel.eigen import eigenpairs
+from csilink.channel.eigen import MAX_RANK, eigenpairs
 from csilink.channel.subbands import Edges, subband_edges
 from csilink.errors import ChannelError, OptionError, quote
+from csilink.link.csi import Csi
 from csilink.metrics import layer_sgcs, mean_present, unit_columns
 
 # The standard's subband sizes (TS 38.214, table 5.2.1.4-2), at 1 to 12 frequencies a block.
@@ -18,7 +19,7 @@ _SAMPLED_LINKS = 64
 
 def sgcs(
     channels: ArrayLike | Channels,
-    precoders: np.ndarray,
+    precoders: ArrayLike,
     subband_size: int | None = None,
     *,
     subbands: int | None = None,
@@ -31,13 +32,18 @@ def sgcs(
     the first.
     """
     batch = Channels.of(channels).told(subbands=subbands, subband_size=subband_size)
+    if isinstance(precoders, Csi):
+        raise ChannelError("Give the CSI's `precoders`, and not all of it.")
+    precoders = np.asarray(precoders)
     if (
         precoders.ndim != 4
         or precoders.shape[::2] != batch.shape[::3]
         or not all(precoders.shape[1:])
     ):
         raise ChannelError(f"Precoders of shape {precoders.shape} are not for {batch.shape}.")
-    count = precoders.shape[1]
+    _, count, _, layers = precoders.shape
+    if layers > MAX_RANK:
+        raise ChannelError(f"Precoders have up to {MAX_RANK} layers, and these have {layers}.")
     if subbands not in (None, count):
         raise OptionError(f"The precoders have {count} subbands, not {quote(subbands)}.")
     edges = subband_edges(batch.told(subbands=count, subband_size=batch.subband_size))

@@ -9,6 +9,7 @@ from typing import Any, Literal, Self, cast, get_args, overload
 import numpy as np
 import orjson
 
+from csilink.channel.ports import PortOrder, permutation
 from csilink.errors import FileError, OptionError, ReportError, quote
 from csilink.formats.document import read_document
 from csilink.formats.files import atomic_write
@@ -57,6 +58,8 @@ class Reports:
             if self.max_rank is not None:
                 caps = per_report(self.max_rank, len(self), "max_rank")
                 object.__setattr__(self, "max_rank", caps)
+            if self.ports is not None and type(self.ports) is not list:
+                object.__setattr__(self, "ports", _listed(self.ports, self.panel))
         except OptionError as error:
             raise ReportError(str(error)) from None
         if self.bits is None and isinstance(self.rank, list):
@@ -69,8 +72,12 @@ class Reports:
             raise ReportError('`cqi` is "wideband" or "subband", and needs the budget, `bits`.')
         if self.monitor and self.bits is None:
             raise ReportError("`monitor` needs the budget, `bits`.")
-        if self.calibration is not None and self.bits is None:
-            raise ReportError("`calibration` needs the budget, `bits`.")
+        if self.calibration is not None and (
+            self.bits is None or type(self.calibration) is not str
+        ):
+            raise ReportError(
+                "`calibration` is a calibration's `id`, and needs the budget, `bits`."
+            )
         if self.stream and (self.bits is None or len(self.stream.ues) != len(self)):
             raise ReportError("A stream's step states its `bits`, and has one report for each UE.")
 
@@ -259,3 +266,12 @@ class Reports:
             monitor,
             calibration,
         )
+
+
+def _listed(ports: PortOrder, panel: str | None) -> list[int] | None:
+    """As a file holds them."""
+    if not isinstance(ports, str):
+        return np.asarray(ports).tolist()
+    if panel is None:
+        raise ReportError("A port order by its name needs the `panel` too.")
+    return permutation(ports, Panel.of(panel))

@@ -22,6 +22,8 @@ class _Document(BaseModel):
 
 def save_stream(file: str | os.PathLike[str], steps: Iterable[Reports]) -> None:
     """Write the reports of each step as one JSON file."""
+    if isinstance(steps, Reports):
+        raise ReportError("Give a list of steps. Single reports have a `save` of their own.")
     with atomic_write(Path(file)) as stream:
         stream.write(b'{"format": 3, "steps": [')
         for position, reports in enumerate(steps):

@@ -139,9 +139,10 @@ class Reader(NamedTuple):
 def _correction(codec: Codec, reports: Reports, held: Mapping[str, Geometry]) -> Correction:
     own = held.get(reports.calibration or "")
     if own is None or own.correction is None:
+        others = f": it has {', '.join(held)}" if held else ""
         raise PairingError(
             f"These reports were written with the calibration {quote(reports.calibration)}, which "
-            "this decoder lacks. Give it that file too (calibration=, --calibration)."
+            f"this decoder lacks{others}. Give it that file too (calibration=, --calibration)."
         )
     stated = codec.panel, codec.subbands
     if (own.panel, own.subbands) != stated or own.order != permutation(reports.ports, codec.panel):

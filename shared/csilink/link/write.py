@@ -65,6 +65,14 @@ def write(
     return reports, found
 
 
+def rehearse(codec: Codec, bits: int, vectors: np.ndarray) -> np.ndarray:
+    """The columns that a report of these eigenvectors would give, at the nearest budget."""
+    least, _, most = codec.budget(vectors.shape[1])
+    coded = codec.write(np.ascontiguousarray(vectors), min(max(bits, least), most), 0, None, True)
+    assert coded.columns is not None
+    return coded.columns
+
+
 def _fields(
     header: Header,
     seen: Observation,

@@ -39,13 +39,29 @@ _REFUSED: dict[bytes | tuple[bytes, ...], str] = {
 def open_array(file: Path, key: str | None) -> Stored:
     """The array named `key`, or the only one that could hold channels."""
     with naming(file):
+        opened = _version(whole := file.absolute())
         with file.open("rb") as stream:
             start = stream.read(npy.HEADER_BYTES)
         stored = _pick(_variables(file, start), key and key.removeprefix("/"))
         if all(stored.shape):
             # What is wrong with the array itself comes before any word on its shape.
             stored.read(tuple(slice(1) for _ in stored.shape))
-    return stored._replace(read=naming(file)(stored.read), from_matlab=start[:6] == b"MATLAB")
+
+    def read(box: Box) -> np.ndarray:
+        # To touch a mapped file that has been cut short would kill the process.
+        if _version(whole) not in (opened, None):
+            raise FileError("It has been written to since it was opened. Read it again.")
+        return stored.read(box)
+
+    return stored._replace(read=naming(file)(read), from_matlab=start[:6] == b"MATLAB")
+
+
+def _version(file: Path) -> tuple[int, int] | None:
+    """None once it is deleted, which leaves readable what is open of it."""
+    try:
+        return (status := file.stat()).st_size, status.st_mtime_ns
+    except FileNotFoundError:
+        return None
 
 
 def open_iq(file: Path, kind: str) -> Stored:

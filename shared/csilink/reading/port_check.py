@@ -115,6 +115,9 @@ def check_port_order(channels: Channels, panel: Panel, thorough: bool = False) -
         f"The panel is not {panel}, or its ports are in another order: the channels look clearly "
         f"more like plane waves with {fitting}."
     )
+    if "--ports across" in fitting and panel.rows != panel.columns:
+        swapped = Panel(panel.rows, panel.columns, panel.polarisations)
+        message += f" So would those of {swapped}: a panel's columns come first."
     if panel.polarisations == 1 and "-panels" in fitting:
         message += " Two polarisations look like two panels too, and need a -dualpol panel."
     raise ChannelError(f"{message} Give your own panel, or your order, which overrules this check.")

@@ -1,1 +1,1 @@
-"""The csilink models: beam alignment, then an autoencoder or entropy-coded coefficients."""
+"""The retired beam-aligned models, which still encode and decode."""
