@@ -33,16 +33,17 @@ docs: $(VENV)/.docs
 	$(BIN)/sphinx-build --quiet --fail-on-warning --conf-dir docs . site
 	@echo "Open site/README.html"
 
-bench: $(VENV)/.train $(VENV)/peers
+bench: $(VENV)/.train $(VENV)/.peers
 	$(BIN)/python -m benchmarks --peers $(VENV)/peers/bin/python
 
 soak: $(VENV)/.base
 	$(BIN)/python -m benchmarks.soak
 
 # The model servers pin other versions of FastAPI, so they get what csilink's core needs alone.
-$(VENV)/peers: | $(BIN)/python
-	$(PYTHON) -m venv $@
-	$@/bin/pip install --quiet litserve mlserver lazy-loader numba onnxruntime orjson
+$(VENV)/.peers: | $(BIN)/python
+	$(PYTHON) -m venv $(VENV)/peers
+	$(VENV)/peers/bin/pip install --quiet litserve mlserver lazy-loader numba onnxruntime orjson
+	touch $@
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

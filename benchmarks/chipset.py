@@ -12,24 +12,17 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.products import count, counting
-from benchmarks.step import OPTIONS, RADIOS, SETTLING_STEPS, Radio, noisy_steps
+from benchmarks.step import OPTIONS, RADIOS, SETTLING_STEPS, Radio, links, noisy_steps
 from benchmarks.timing import figure
 from csilink import Decoder, Encoder, load_codec
 from csilink.codecs.coding.effort import QUICK, THOROUGH
 from csilink.codecs.universal.stream.steps import ROUNDS
 from csilink.options import MAX_EFFORT
-from csilink_data.rays import Rays
-from csilink_data.sets import stored
 
 PAGE = Path(__file__).parents[1] / "docs" / "chipset.md"
-LINKS, COUNTED_STEPS, EFFORTS = 8, 64, range(MAX_EFFORT + 1)
+COUNTED_STEPS, EFFORTS = 64, range(MAX_EFFORT + 1)
 GEOMETRIES = RADIOS[0], Radio("4x2-dualpol", 52, 180, 4, 4), *RADIOS[1:]
 Row = dict[str, str]
-
-
-def links() -> Iterator[Rays]:
-    rays = Rays.from_paths(stored("sample"), np.random.default_rng(0))
-    return (rays[at : at + 1] for at in range(0, len(rays) // LINKS * LINKS, len(rays) // LINKS))
 
 
 def named(radio: Radio) -> Row:

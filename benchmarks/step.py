@@ -45,12 +45,11 @@ def run() -> None:
 def _row(radio: Radio) -> dict[str, str]:
     textbook = textbook_cases(channels(BATCH))[0][TEXTBOOK].alone
     encoder, decoder = Encoder.load(panel=radio.panel), Decoder.load()
-    links = Rays.from_paths(stored("sample"), np.random.default_rng(0))
     units, ends, most = [], [], 0
-    for link in range(0, len(links), len(links) // LINKS):
+    for link in links():
         sender = encoder.stream(subband_size=radio.subband_size, **OPTIONS)
         receiver, seconds = decoder.stream(), []
-        for estimate in noisy_steps(links[link : link + 1], radio):
+        for estimate in noisy_steps(link, radio):
             started = time.thread_time()
             reports = sender.encode(estimate)
             sent = time.thread_time()
@@ -69,6 +68,11 @@ def _row(radio: Radio) -> dict[str, str]:
         for kind, value in (("mean", seconds.mean()), ("p99", np.percentile(seconds, 99))):
             row[f"{end}, {kind}"] = f"{value / unit:.2f} T"
     return row | {"UE's state, kB": figure(most / 1e3)}
+
+
+def links() -> Iterator[Rays]:
+    rays = Rays.from_paths(stored("sample"), np.random.default_rng(0))
+    return (rays[at : at + 1] for at in range(0, len(rays) // LINKS * LINKS, len(rays) // LINKS))
 
 
 def noisy_steps(link: Rays, radio: Radio) -> Iterator[np.ndarray]:

@@ -66,6 +66,11 @@ int main(int argc, char **argv)
     int64_t slot_start = csilink_now();
     int fallbacks = 0, slot;
 
+    if (argc > 4 && !recording) {
+        perror(argv[4]);
+        csilink_close(&link);
+        return 1;
+    }
     for (slot = 0; slot < cell.slots; slot++) {
         uplink up = {.slot = slot};
         measure(slot);

@@ -68,7 +68,8 @@ def listed(option: Declared, given: str) -> Any:
         if os.path.exists(given):
             return Path(given)
         number = "a whole number" if option.kind is int else "a number"
-        raise BadParameter(f"give {number}, several with commas, or a file of them") from None
+        takes = ", ".join([*option.words, number])
+        raise BadParameter(f"give {takes}, several with commas, or a file of them") from None
     return numbers if numbers[1:] else numbers[0]
 
 

@@ -8,11 +8,11 @@ from tqdm import tqdm
 
 from csilink_data.band import DRAWN_HZ
 from csilink_data.clusters import PANEL, Clusters
+from csilink_data.rays import Antennas
 
 SITE_DISTANCE_M = 200.0
-ELEMENTS_PER_PORT = 4
-ROW_SPACING = 0.8
-TILT = np.radians(12)
+_USUAL = Antennas.usual(PANEL)
+ELEMENTS_PER_PORT, ROW_SPACING, TILT = _USUAL.stack, _USUAL.up, _USUAL.tilt
 MAX_CLUSTERS = 24
 _BATCH = 16
 

@@ -89,6 +89,8 @@ def make(
     if name == "uma-train":
         if not on_macro_panel:
             raise OptionError(f"{name} has only the panel {clusters.PANEL}. uma gives any.")
+        if moving:
+            raise OptionError(f"{name} keeps no rays, so its UEs cannot move. Those of uma can.")
         from csilink_data.macro import drop_mixed
 
         return drop_mixed(ues or _TRAINING_LINKS, _TRAINING_SEED if seed is None else seed)

@@ -12,6 +12,7 @@ from csilink_sim.settings import RunSettings
 _MODES = {"su": "one UE a slot", "mu": "multi-user zero-forcing"}
 _NOTES = """bits are one UE's in a period, with rank and CQI. It reports at `every` so many periods.
 UE and p5 are the mean and the 5th percentile of UEs, in Mbit/s. load is the share of slots in use.
+A rival runs `at` the bits nearest to those named. A `perfect` row is the true channel, unpredicted.
 gap is the share that the model closes, from the rival to unquantised feedback.
 Intervals are 95% over drops, and paired for gains."""
 _UNSEARCHED = "Each scheme ran at a few fixed settings. --search finds its best, for fair gains."

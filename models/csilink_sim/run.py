@@ -145,6 +145,8 @@ def simulate(
         chosen = shortlist(rows, [found[row] for row in chosen], settings)
         by_drop.append([found[row] for row in chosen])
     by_drop += run(range(len(by_drop), drops), [chosen], "Simulating")
+    if not any(len(counts[0].user_mbps) for counts in by_drop):
+        raise OptionError("No file arrived in the time that is scored. Give more --ms.")
     results, gains, matches, reference = summarise([rows[row] for row in chosen], by_drop, settings)
     return Simulation(
         channels=links.name,

@@ -1,6 +1,7 @@
 """The training loop: seeded, resumable, and keeping the weights that validate best."""
 
 import math
+import sys
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
@@ -91,6 +92,8 @@ class Trainer:
                     torch.save(state, stream)
                 bar.set_postfix_str(f"validation {stage.measure} {score:.4f}")
             bar.update(100 - bar.n)
+        if state["score"] not in curve:
+            print(f"No new {stage.name} weights did better, so the old ones stay.", file=sys.stderr)
         network.load_state_dict(state["best"])
         network.cpu().eval()
         self.log[stage.name] = {key: state[key] for key in ("score", "rounds", "seconds", "curve")}

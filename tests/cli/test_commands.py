@@ -186,3 +186,23 @@ def test_the_traced_sample_has_two_polarisations_too(cli, tmp_path):
     assert "etype2-c1-8x2-dualpol" in cli(
         "evaluate", tmp_path / "h.npy", "--model", "etype2-c1-8x2-dualpol"
     )
+
+
+def test_no_list_is_overwritten_and_a_bad_mask_is_named(cli, cli_error, city, city_file, tmp_path):
+    cli("encode", city_file, "--panel", "8x4", "-o", reports := tmp_path / "r.json")
+    np.save(snr := tmp_path / "snr.npy", np.zeros(len(city)))
+    cli_error("decode", reports, "--uplink", city_file, "--uplink-snr-db", snr, "-o", snr)
+    assert np.load(snr).shape == (len(city),)
+    np.save(steps := tmp_path / "steps.npy", city[:6].reshape(2, 3, 13, 4, 32))
+    (mask := tmp_path / "m.txt").write_text("0 1 0")
+    options = "--panel", "8x4", "--stream", "--missing", mask, "-o", reports
+    assert "m.txt" in cli_error("encode", steps, *options)
+
+
+def test_what_cannot_work_is_refused_before_the_work(cli_error, tmp_path):
+    serve = "serve", "ue", "--model", "paper"
+    assert "for the panel 8x4, not 8x2-dualpol" in cli_error(*serve, "--panel", "8x2-dualpol")
+    array = STORED / "calibration-1" / "array.json"
+    assert "for the panel 8x4, not 4x2" in cli_error(*serve, "--calibration", array)
+    moving = "--scene", "uma-train", "--steps", 3, "-o", tmp_path / "h.npy"
+    assert "keeps no rays" in cli_error("data", *moving)

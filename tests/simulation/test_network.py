@@ -83,6 +83,12 @@ def test_files_arrive_so_as_to_give_the_load():
     assert row.ue_p5_mbps.value < row.ue_mean_mbps < 800 / (5 + 800 / 97)
 
 
+def test_a_run_too_short_for_any_file_says_so(cli_error):
+    assert "more --ms" in cli_error(
+        *TINY, "--no-baselines", "--files-per-s", 1, "--ms", 30, "--seed", 1
+    )
+
+
 def test_a_run_resumes_and_two_processes_give_what_one_does(cli, monkeypatch, tmp_path):
     options = *FULL, "--no-baselines", "--resume", tmp_path
     shared = cli(*options, "--workers", 2)

@@ -2,6 +2,7 @@
 
 import math
 import sys
+from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -29,12 +30,13 @@ _MAT_BYTES = 1 << 31
 
 def run(args: Decode) -> None:
     inputs = [args.file, args.uplink, *args.calibration, *model_folders([args.model])]
-    check_outputs([args.output], inputs)
+    snr_db = vars(args)["uplink_snr_db"]
+    check_outputs([args.output], [*inputs, snr_db] if isinstance(snr_db, Path) else inputs)
     kind = args.output.suffix.lower()
     if kind not in (".npy", ".npz", ".mat"):
         raise FileError(f"Precoders are written as .npy, .npz or .mat, and not as {args.output}.")
     decoder = Decoder(Catalog([args.model] if args.model else []), args.panel, args.calibration)
-    snr_db = numbers(vars(args)["uplink_snr_db"], whole=False)
+    snr_db = numbers(snr_db, whole=False)
     options = {"uplink_snr_db": snr_db}
     if args.uplink is None:
         if args.subbands or snr_db is not None:

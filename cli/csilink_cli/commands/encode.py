@@ -12,6 +12,7 @@ from csilink.channel.timeline import Timeline
 from csilink.errors import FileError, OptionError, counted
 from csilink.formats import npy
 from csilink.options import OPTIONS, Options
+from csilink.reading.containers import naming
 from csilink_cli.arguments import Encode
 from csilink_cli.common import (
     advise_calibration,
@@ -90,7 +91,8 @@ def _mask(file: Path | None, timeline: Timeline) -> np.ndarray:
     shape = timeline.ues, timeline.steps
     if file is None:
         return np.zeros(shape, bool)
-    mask = npy.loads(file.read_bytes())
+    with naming(file):
+        mask = npy.loads(file.read_bytes())
     if mask.shape != shape or mask.dtype.kind not in "biuf" or not np.isin(mask, (0, 1)).all():
         raise FileError(f"{file} must hold 0 or 1 for each (ue, time) of the shape {shape}.")
     return mask.astype(bool)

@@ -75,6 +75,8 @@ def _of_file(args: Simulate, file: Path, models: list[Model]) -> Links:
             f"{file} does not say how far apart in time its channels are, and that decides how "
             "they age. Give --step-ms."
         )
+    if args.ms and args.ms < args.step_ms:
+        raise OptionError(f"--ms {args.ms} is under one step of {args.step_ms} ms.")
     (panel, only), truth = shared_geometry(models, args.panel), None
     if args.truth or args.truth_key:
         key = args.truth_key or args.key
