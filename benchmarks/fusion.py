@@ -1,147 +1,29 @@
-"""Fit the weights by which the BS joins a report with its SRS, and write `fusion_weights.py`.
+"""Fit the network by which the BS weighs a report against its SRS, and write `link/fusion.npz`.
 
     python -m benchmarks.fusion
 
-It needs Sionna. The links are TR 38.901 drops and those of the training cities. A case is some
-links with one panel, codec, rank and kind of SRS. The fit raises the mean SGCS of all cases, and
-pays dearly for one that ends under the better of its two sources.
+It needs Sionna, and about ten minutes of one core. The fit raises the mean SGCS of all
+cases, and pays dearly for one that ends under the better of its two sources.
 """
 
-from collections.abc import Iterator
-from functools import cache
-from pathlib import Path
-from typing import Any, NamedTuple
+from concurrent.futures import ProcessPoolExecutor
+from itertools import chain
+from multiprocessing import get_context
 
 import numpy as np
-from scipy.optimize import minimize
+import torch
+from torch import Tensor, nn
 from tqdm import tqdm
 
-from csilink import Decoder, Encoder, OptionError, Panel
-from csilink.channel.noise import estimate, unit_power
-from csilink.channel.observation import Geometry, observe
-from csilink.codecs.codebooks.names import codebook_names
-from csilink.link import fusion_weights
-from csilink.link.fusion import Evidence, Layer, fuse
-from csilink.link.sounding import Origin, Sounding
-from csilink.metrics import layer_sgcs
-from csilink_data import sets
-from csilink_data.paths import UE_PANEL
-from csilink_data.rays import Antennas, Rays
+from benchmarks.fusion_cases import TRIED, Case, cases, scenes
+from csilink.cores import core_count
+from csilink.link.evidence import Evidence
+from csilink.link.fusion import NETWORK
+from csilink_train.loop import DEVICE
 
-SCENES, CASES, LINKS, CAUSES = 600, 7, 24, 5
-PANELS = ["8x4", "8x4", *(f"{s}-dualpol" for s in ["8x2"] * 4 + ["2x1", "4x1", "4x2", "8x4"])]
-# Subbands, and the frequencies in each.
-GRIDS = [(13, 1)] * 4 + [(7, 1), (18, 1), (13, 4)]
-# Each link is scored at these values of ln κ, which lie 1 apart.
-TRIED = np.arange(-5.0, 6)
+SCENES, UNITS, STEPS, BATCH = 1800, 48, 4000, 512
 # What a case pays for its shortfall. Where a source is wrong unawares, some cannot be helped.
-PENALTY = {"fresh": 80.0, "stale": 8.0, "miscalibrated": 25.0, "held": 2.0}
-RNG = np.random.default_rng(0)
-encoder = cache(Encoder.load)
-
-
-class Case(NamedTuple):
-    """A row for each layer of each link. `better` is the mean SGCS of the better source."""
-
-    kind: str
-    evidence: np.ndarray
-    scores: np.ndarray
-    better: float
-
-
-def pick(*choices: Any) -> Any:
-    return choices[RNG.integers(len(choices))]
-
-
-def between(least: float, most: float) -> float:
-    """Evenly in the logarithm."""
-    return float(least * (most / least) ** RNG.random())
-
-
-def scenes() -> Iterator[tuple[np.ndarray, Geometry]]:
-    """Channels (link, time, frequency, rx, tx): now, and at two earlier times."""
-    from csilink_data.drops import Scenario, drop
-
-    kinds = [Scenario("uma", 200)] * 2 + [Scenario("umi", 200), Scenario("rma", 1732)]
-    kinds.append(Scenario("uma", 500, 3.5e9, "19.2"))
-    drops = [drop(kind, 256, seed) for seed, kind in enumerate(kinds, 7700)]
-    cities = sets.stored("cities")
-    for _ in tqdm(range(SCENES), disable=None):
-        panel, (subbands, width) = Panel.of(pick(*PANELS)), pick(*GRIDS)
-        if RNG.random() < 0.3:
-            links = Rays.from_paths(cities[RNG.choice(len(cities), LINKS)], RNG)
-            antennas = sets.antennas("cities", panel)
-            antennas = antennas if panel.polarisations == 2 else antennas._replace(ue=UE_PANEL)
-        else:
-            links = pick(*drops)[RNG.choice(256, LINKS)].augmented(RNG)
-            antennas = Antennas.usual(panel)
-        hertz = np.arange(subbands * width) * pick(720e3, 720e3, 720e3, 1440e3, 5760e3) / width
-        wavelengths = np.array([0, between(0.03, 0.8), between(0.03, 0.8)])
-        edges = tuple(range(0, len(hertz) + 1, width))
-        yield links.sum(antennas, hertz, wavelengths), Geometry(panel, edges)
-
-
-def with_port_errors(channels: np.ndarray, degrees: float) -> np.ndarray:
-    """Each link has its own array, with 1 dB of gain errors for every 45 degrees of phase."""
-    phases, gains = RNG.normal(size=(2, len(channels), 1, 1, channels.shape[-1]))
-    errors = np.exp(1j * np.radians(degrees) * phases + min(degrees, 45) / 400 * gains)
-    return (channels * errors).astype(np.complex64)
-
-
-def case(channels: np.ndarray, geometry: Geometry) -> Case:
-    rx, panel = pick(4, 4, 4, 4, 4, 2, 2, 1), geometry.panel
-    rank = min(rx, pick(1, 1, 1, 1, 1, 2, 2, 2, 3, 4, 4))
-    if RNG.random() < 0.07:
-        # An array that is reciprocal, but has no calibration.
-        channels = channels * with_port_errors(np.ones((LINKS, 1, 1, panel.ports)), 180)[:, None]
-    now, before, earlier = (unit_power(channels[:, time, :, :rx]) for time in range(3))
-
-    held, seen, options = RNG.random() < 0.12, now, {"monitor": RNG.random() < 0.35}
-    seen = pick(now, before, before) if held else now
-    if RNG.random() < 0.1:
-        options["denoise_snr_db"] = RNG.uniform(5, 20)
-        seen = estimate(seen, options["denoise_snr_db"], RNG)
-    books = [name for name in codebook_names(panel, geometry.subbands) if "type" in name]
-    model = pick(*["universal"] * 6, books[0], pick(*books), pick(*books))
-    options["bits"] = int(rank**0.7 * between(24, 300)) if model == "universal" else None
-    reports = encoder(model, panel).encode(seen, rank=rank, subbands=geometry.subbands, **options)
-    decoder = Decoder.load()
-    csi, origin = decoder.read(reports), Origin.of(*decoder.reader(reports)[:2])
-    if model == "universal" and RNG.random() < 0.25:
-        # A stream's report is as good as a single one of several times its bits.
-        origin = origin._replace(bits=np.divide(origin.bits, between(1, 4)), memory=True)
-
-    kind = pick(*["fresh"] * 4, "stale", "miscalibrated")
-    uplink = earlier if kind == "stale" else now
-    uplink = with_port_errors(uplink, RNG.uniform(5, 50)) if kind == "miscalibrated" else uplink
-    snr_db = RNG.uniform(-20, 40) if RNG.random() < 0.5 else RNG.uniform(-12, 12)
-    uplink = estimate(uplink[:, :, : pick(4, 4, 4, 2, 2, 1)], snr_db, RNG)
-    sounding = Sounding.of(uplink, geometry, np.full(LINKS, pick(snr_db, snr_db, np.nan)))
-
-    true, evidence, scores = observe(now, geometry, rank).vectors, [], []
-
-    def weigh(layer: Layer) -> np.ndarray:
-        """Later layers build on the weight that is best for the case."""
-        tried = (layer.fused(np.full(LINKS, np.exp(one))) for one in TRIED)
-        scores.append(np.stack([layer_sgcs(true[:, layer.number], one) for one in tried], axis=1))
-        evidence.append(np.transpose(layer.evidence))
-        return np.full(LINKS, np.exp(TRIED[np.nansum(scores[-1], axis=0).argmax()]))
-
-    sources = sounding.sources(csi, origin._replace(held=held))
-    fuse(sources, weigh)
-    alone = [np.nanmean(layer_sgcs(true, one)) for one in (sources.own[:, :rank], sources.reported)]
-    there = ~np.isnan(np.concatenate(scores)[:, 0])
-    found = (np.concatenate(one)[there] for one in (evidence, scores))
-    return Case("held" if held else kind, *found, max(alone))
-
-
-def cases() -> Iterator[Case]:
-    for channels, geometry in scenes():
-        for _ in range(CASES):
-            try:
-                yield case(channels, geometry)
-            except OptionError:
-                continue  # The codec has no such rank or budget.
+PENALTY = {"fresh": 20.0, "stale": 6.0, "miscalibrated": 6.0, "held": 6.0}
 
 
 class Table:
@@ -149,59 +31,66 @@ class Table:
 
     def __init__(self, some: list[Case]) -> None:
         kinds, evidence, scores, better = zip(*some, strict=True)
-        self.kinds, self.better = np.array(kinds), np.array(better)
-        self.evidence, self.scores = np.concatenate(evidence), np.concatenate(scores)
-        self.sizes = np.array(list(map(len, scores)))
-        self.owner = np.arange(len(some)).repeat(self.sizes)
+        self.kinds, sizes = np.array(kinds), list(map(len, scores))
+        rows = np.concatenate(evidence), np.concatenate(scores), better, sizes
+        self.evidence, self.scores, self.better, self.sizes = map(self._tensor, rows)
+        self.penalty = self._tensor([PENALTY[kind] for kind in kinds])
+        self.owner = torch.arange(len(some), device=DEVICE).repeat_interleave(self.sizes.long())
 
-    def gains(self, exponents: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Each case's over its better source, and its slope in each exponent (row, cause)."""
-        terms = np.exp(exponents.clip(-12, 12))
-        weight = terms.sum(axis=1)
-        at = np.log(weight).clip(TRIED[0], TRIED[-1] - 1e-4) - TRIED[0]
-        low, high = (self.scores[np.arange(len(at)), at.astype(int) + one] for one in (0, 1))
-        gains = np.bincount(self.owner, low + (high - low) * (at % 1)) / self.sizes - self.better
-        slope = (high - low) * (abs(np.log(weight)) < TRIED[-1]) / self.sizes[self.owner]
-        return gains, terms * (slope / weight)[:, None]
+    def gains(self, network: nn.Module, chosen: Tensor) -> Tensor:
+        """Of each case over its better source, where `chosen` is true."""
+        rows = chosen[self.owner].nonzero()[:, 0]
+        at = (network(self.evidence[rows])[:, 0] - TRIED[0]).clamp(0, len(TRIED) - 1.001)
+        low, high = (self.scores[rows, at.long() + one] for one in (0, 1))
+        sums = torch.zeros_like(self.better).index_add(
+            0, self.owner[rows], low.lerp(high, at.frac())
+        )
+        return (sums / self.sizes - self.better)[chosen]
 
-    def fit(self) -> np.ndarray:
-        """(evidence, cause)."""
-        mean, spread = self.evidence.mean(axis=0), self.evidence.std(axis=0)
-        mean[-1], spread[-1] = 0, 1
-        standard, penalty = (self.evidence - mean) / spread, [PENALTY[one] for one in self.kinds]
+    def fit(self) -> nn.Sequential:
+        mean, spread = self.evidence.mean(0), self.evidence.std(0)
+        first = nn.Linear(len(Evidence._fields), UNITS)
+        later = nn.ReLU(), nn.Linear(UNITS, UNITS), nn.ReLU(), nn.Linear(UNITS, 1)
+        network, given = nn.Sequential(first, *later).to(DEVICE), self.evidence
+        optimiser = torch.optim.AdamW(network.parameters(), weight_decay=0.1)
+        rates = torch.optim.lr_scheduler.OneCycleLR(optimiser, 5e-3, total_steps=STEPS)
+        self.evidence = (given - mean) / spread
+        for _ in tqdm(range(STEPS), disable=None):
+            chosen = torch.rand_like(self.better) < BATCH / len(self.better)
+            gains = self.gains(network, chosen)
+            short = ((-gains).relu().square() + 0.003**2).sqrt()
+            optimiser.zero_grad()
+            (self.penalty[chosen] * short - gains).mean().backward()
+            optimiser.step()
+            rates.step()
+        # The first layer takes over the standardising.
+        self.evidence, first.weight.data = given, first.weight.data / spread
+        first.bias.data -= first.weight.data @ mean
+        return network.requires_grad_(False)
 
-        def loss(weights: np.ndarray) -> tuple[float, np.ndarray]:
-            gains, slopes = self.gains(standard @ weights.reshape(-1, CAUSES))
-            short = np.maximum(-gains - 0.0005, 0)
-            hinge = np.hypot(short, 0.003)
-            pull = -1 - penalty * short / hinge
-            gradient = (standard.T @ (pull[self.owner, None] * slopes)).ravel() + 0.1 * weights
-            return (penalty * hinge - gains).sum() + 0.05 * weights @ weights, gradient
-
-        starts = RNG.normal(0, 0.2, (3, len(mean) * CAUSES))
-        options = {"jac": True, "method": "L-BFGS-B", "options": {"maxiter": 300}}
-        best = min((minimize(loss, start, **options) for start in starts), key=lambda one: one.fun)
-        weights = best.x.reshape(-1, CAUSES) / spread[:, None]
-        weights[-1] -= mean @ weights
-        return np.asarray(weights.round(3))
+    @staticmethod
+    def _tensor(values: object) -> Tensor:
+        return torch.tensor(np.asarray(values, np.float32), device=DEVICE)
 
 
 def main(found: list[Case]) -> None:
+    torch.manual_seed(0)
     split = len(found) * 5 // 6
-    weights, left_out = Table(found[:split]).fit(), Table(found[split:])
-    gains = left_out.gains(left_out.evidence @ weights)[0]
+    network, left_out = Table(found[:split]).fit(), Table(found[split:])
+    gains = left_out.gains(network, left_out.sizes > 0).cpu().numpy()
     for kind in PENALTY:
         own = gains[left_out.kinds == kind]
         print(
             f"{kind}: {len(own)} cases left out of the fit gain {own.mean():+.4f} on the better "
-            f"source; {np.mean(own < -0.003):.0%} lose over 0.003, and the worst {-own.min():.3f}."
+            f"source; {np.mean(own < -0.003):.1%} lose over 0.003, and the worst {-own.min():.3f}."
         )
-    rows = zip(Evidence._fields, weights.tolist(), strict=True)
-    Path(fusion_weights.__file__).write_text(
-        '"""Written by `python -m benchmarks.fusion`. A column is one term of κ in `fusion.py`."""'
-        "\n\nWEIGHTS = {\n" + "".join(f'    "{n}": {tuple(row)},\n' for n, row in rows) + "}\n"
-    )
+    np.savez(NETWORK, *(torch.vstack([one.weight.T, one.bias]).cpu() for one in network[::2]))
+
+
+def drawn(count: int) -> list[Case]:
+    with ProcessPoolExecutor(core_count(), get_context("spawn")) as pool:
+        return list(chain(*tqdm(pool.map(cases, scenes(count)), total=count, disable=None)))
 
 
 if __name__ == "__main__":
-    main(list(cases()))
+    main(drawn(SCENES))

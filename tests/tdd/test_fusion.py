@@ -74,6 +74,12 @@ def test_a_strong_srs_that_is_stale_or_miscalibrated_is_noticed(monitor):
         assert report > alone + 0.1
 
 
+def test_an_srs_from_an_array_that_is_far_from_reciprocal_is_passed_over():
+    errors = np.exp(1j * np.radians(90) * np.random.default_rng(1).normal(size=32))
+    report, _, both = scores(sent(bits=64), sounded(10, 4, H * errors), uplink_snr_db=10)
+    assert both > report - 0.01
+
+
 def test_only_the_precoder_changes_and_its_layers_are_orthonormal():
     reports, decoder = sent(bits=160, rank="auto", snr_db=5, monitor=True), Decoder.load()
     plain, fused = decoder.read(reports), decoder.read(reports, uplink=sounded(0, 2))

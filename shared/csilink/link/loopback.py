@@ -14,7 +14,6 @@ from csilink.link.plan import Plan, Planner
 from csilink.link.receiver import Receiver
 from csilink.link.request import Request
 from csilink.link.sender import Sender, Step
-from csilink.link.sounding import Origin
 from csilink.link.track import Track, foresee
 from csilink.options import EstimationSnr
 from csilink.tracking.denoise import estimation_snr_db
@@ -51,7 +50,6 @@ class Loopback:
     """Both ends of a stream. The BS's NACKs come `nack_delay` steps late, or never if it is None.
 
     `options` are those of `Encoder.stream`. A CQI takes `noise_power`, and no `snr_db`.
-    `origin` is what `Sounding.fuse` needs to know of its reports.
     """
 
     def __init__(
@@ -71,7 +69,6 @@ class Loopback:
         self._receiver, self._nack_delay = Receiver(lambda *_: codec, held), nack_delay
         self._nacks: deque[np.ndarray] = deque()
         self._bits = np.zeros(count)
-        self.origin = Origin.of(codec, plan.request, self._step.every, memory)
         outlook.predicts |= any(self._step.predicts())
 
     def step(self, lost: np.ndarray, noise: np.ndarray | None = None) -> tuple[Csi, np.ndarray]:

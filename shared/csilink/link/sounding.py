@@ -13,8 +13,10 @@ from csilink.codecs.base import Codec
 from csilink.cores import stop_if_abandoned
 from csilink.groups import groups
 from csilink.link.csi import Csi, as_precoders
-from csilink.link.fusion import Sources, fuse
+from csilink.link.evidence import Sources
+from csilink.link.fusion import fuse
 from csilink.link.request import Request
+from csilink.link.write import rehearse
 from csilink.tracking.denoise import denoised, noise_share
 
 
@@ -84,10 +86,7 @@ class Sounding:
         pairs = zip(csi.rank.tolist(), np.full(links, bits, int).tolist(), strict=True)
         for (rank, budget), rows in groups(pairs, csi.rank * self.antennas):
             stop_if_abandoned()
-            least, _, most = codec.budget(rank)
-            vectors = np.ascontiguousarray(ideal[rows, :rank])
-            coded = codec.write(vectors, min(max(budget, least), most), 0, None, True)
-            rehearsed[rows, :rank] = coded.columns
+            rehearsed[rows, :rank] = rehearse(codec, budget, ideal[rows, :rank])
         return Sources(
             values,
             own,
@@ -98,4 +97,5 @@ class Sounding:
             memory,
             self.antennas,
             geometry.edges[-1] / geometry.subbands,
+            geometry.panel,
         )
