@@ -7,7 +7,7 @@ import time
 from importlib import import_module
 from pathlib import Path
 
-USUAL = ("codecs", "step", "models", "services", "from_c", "command")
+USUAL = ("codecs", "step", "models", "services", "from_c", "command", "features")
 PARTS = (*USUAL, "training")
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks")

@@ -58,12 +58,12 @@ def _start(folder: Path) -> None:
     fresh = {"NUMBA_CACHE_DIR": str(folder / "kernels")}
     encode, decode = _encode(folder, 1), _decode(folder, 1)
     found = {
-        "the first `encode` after installing": _measure(encode, 1, fresh),
-        "the first `decode`": _measure(decode, 1, fresh),
-        "`encode`, one report": min(_measure(encode, 1, fresh) for _ in range(3)),
-        f"`encode`, {SOME:,} reports": _measure(_encode(folder, SOME), 1, fresh),
-        "`decode`, one report": min(_measure(decode, 1, fresh) for _ in range(3)),
-        "`--help`": min(_measure(["--help"], 1) for _ in range(3)),
+        "the first `encode` after installing": measure(encode, 1, fresh),
+        "the first `decode`": measure(decode, 1, fresh),
+        "`encode`, one report": min(measure(encode, 1, fresh) for _ in range(3)),
+        f"`encode`, {SOME:,} reports": measure(_encode(folder, SOME), 1, fresh),
+        "`decode`, one report": min(measure(decode, 1, fresh) for _ in range(3)),
+        "`--help`": min(measure(["--help"], 1) for _ in range(3)),
     }
     markdown([
         {"On one core": name, "CPU seconds": figure(used.cpu_seconds), "MB": figure(used.peak_mb)}
@@ -77,9 +77,9 @@ def _large(folder: Path) -> None:
 
     rows = []
     for command, count in ((_encode, MANY), (_decode, MANY), (evaluate, EVALUATED)):
-        _measure(command(folder, SOME), 1)
+        measure(command(folder, SOME), 1)
         words = command(folder, count)
-        turns = [[_measure(words, cores) for cores in (1, 2)] for _ in range(TURNS)]
+        turns = [[measure(words, cores) for cores in (1, 2)] for _ in range(TURNS)]
         one, two = map(min, zip(*turns, strict=True))
         rows.append({
             "A large file": f"`{words[0]}`, {count:,} reports",
@@ -92,7 +92,7 @@ def _large(folder: Path) -> None:
     markdown(rows)
 
 
-def _measure(words: Sequence[object], cores: int, settings: dict[str, str] | None = None) -> Usage:
+def measure(words: Sequence[object], cores: int, settings: dict[str, str] | None = None) -> Usage:
     command = [
         sys.executable,
         "-c",
