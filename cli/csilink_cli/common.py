@@ -15,6 +15,7 @@ from csilink.errors import FileError, OptionError
 from csilink.evaluation.api import shared_geometry
 from csilink.evaluation.calibrate import worthwhile_trial
 from csilink.formats.files import check_writable
+from csilink_cli.arguments import Evaluate, Simulate
 from csilink_cli.options import FileOptions
 
 
@@ -25,6 +26,16 @@ def open_channels(
     panel, only = shared_geometry(list(models), args.panel)
     options: dict[str, Any] = {**args.reading, "panel": panel, "model_subbands": only, **changes}
     return read_channels(file, **options)
+
+
+def open_truth(
+    file: Path, args: Evaluate | Simulate, models: Iterable[Model], stream: bool
+) -> Channels | None:
+    """`--truth` is a file of its own, and `--truth-key` alone another array of the same file."""
+    if not (args.truth or args.truth_key):
+        return None
+    key = args.truth_key or args.key
+    return open_channels(args.truth or file, args, models, key=key, stream=stream)
 
 
 def refuse_file_options(args: FileOptions, source: str, *but: str) -> None:

@@ -14,6 +14,7 @@ from csilink_cli.common import (
     check_outputs,
     model_folders,
     open_channels,
+    open_truth,
     progress,
 )
 
@@ -32,10 +33,7 @@ def run(args: Evaluate) -> None:
     ]
     check_outputs([args.per_sample, args.plot], [*inputs, *model_folders(args.model)])
     models = [load_model(model) for model in args.model]
-    channels, truth = open_channels(args.file, args, models, stream=args.stream), None
-    if args.truth or args.truth_key:
-        file, key = args.truth or args.file, args.truth_key or args.key
-        truth = open_channels(file, args, models, key=key, stream=args.stream)
+    channels = open_channels(args.file, args, models, stream=args.stream)
     # An option that `evaluate` has under the same name goes to it as it is, unless it is set here.
     options = {name: value for name, value in vars(args).items() if name in _KEYWORDS}
     options |= {
@@ -43,7 +41,7 @@ def run(args: Evaluate) -> None:
         "precoders": own,
         "baselines": not args.no_baselines,
         "compare": pairs,
-        "truth": truth,
+        "truth": open_truth(args.file, args, models, args.stream),
         "uplink": args.uplink and open_channels(args.uplink, args, models, stream=args.stream),
         "nack_delay": None if args.no_nacks else args.nack_delay,
     }

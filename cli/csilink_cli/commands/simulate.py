@@ -11,7 +11,13 @@ from csilink.evaluation.api import shared_geometry
 from csilink.formats.pictures import check_picture, save_picture
 from csilink.registry import load_model
 from csilink_cli.arguments import Simulate
-from csilink_cli.common import check_outputs, model_folders, open_channels, refuse_file_options
+from csilink_cli.common import (
+    check_outputs,
+    model_folders,
+    open_channels,
+    open_truth,
+    refuse_file_options,
+)
 from csilink_data.band import SUBBAND_KHZ
 from csilink_sim import CellSettings, Links, Network, simulate
 from csilink_sim.plot import draw
@@ -77,10 +83,7 @@ def _of_file(args: Simulate, file: Path, models: list[Model]) -> Links:
         )
     if args.ms and args.ms < args.step_ms:
         raise OptionError(f"--ms {args.ms} is under one step of {args.step_ms} ms.")
-    (panel, only), truth = shared_geometry(models, args.panel), None
-    if args.truth or args.truth_key:
-        key = args.truth_key or args.key
-        truth = open_channels(args.truth or file, args, models, key=key, stream=True)
+    panel, only = shared_geometry(models, args.panel)
     links = Links.of_channels(
         open_channels(file, args, models, stream=True),
         panel=panel,
@@ -88,7 +91,7 @@ def _of_file(args: Simulate, file: Path, models: list[Model]) -> Links:
         subband_khz=_subband_khz(args),
         model_subbands=only,
         calibration=args.calibration,
-        truth=truth,
+        truth=open_truth(file, args, models, stream=True),
         name=file.name,
     )
     return links._replace(
