@@ -11,11 +11,12 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.optim import AdamW, Muon, Optimizer
+from torch.optim import AdamW, Optimizer
 from tqdm import tqdm
 
 from csilink.formats.files import atomic_write
 from csilink_train.config import Schedule
+from csilink_train.muon import Muon
 
 DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
 _WARM_UP = 0.02
@@ -160,7 +161,7 @@ def make_optimisers(network: nn.Module, muon: bool) -> list[Optimizer]:
     adam = AdamW(rest, betas=(0.9, 0.98), fused=True)
     if not matrices:
         return [adam]
-    return [adam, Muon(matrices, weight_decay=0.02, adjust_lr_fn="match_rms_adamw")]
+    return [adam, Muon(matrices, weight_decay=0.02)]
 
 
 def _score(stage: Stage) -> float:

@@ -20,6 +20,7 @@ from csilink_data.paths import centres
 from csilink_data.sets import stored, stored_file
 from csilink_train.config import SHIPPED, Config, DataSection
 from csilink_train.mixture import Mixture
+from csilink_train.muon import Muon
 from csilink_train.nets.generator import PosedContext
 from csilink_train.nets.neighbours import add_to_neighbours, scattered
 from csilink_train.run import load_samples
@@ -171,6 +172,20 @@ def test_the_neighbours_term_has_the_gradient_of_a_plain_scatter(rng, add, causa
     own = add(gains, embed, torch.from_numpy(sent), neighbours, 5, causal)
     gradients = [torch.autograd.grad(one.sin().sum(), (gains, embed)) for one in (plain, own)]
     torch.testing.assert_close(*gradients)
+
+
+@pytest.mark.parametrize("shape", [(24, 40), (40, 24), (1, 9)])
+def test_muon_takes_the_steps_of_pytorchs_own(shape):
+    torch.manual_seed(0)
+    ours, theirs = (torch.ones(shape, requires_grad=True) for _ in range(2))
+    usual = torch.optim.Muon([theirs], weight_decay=0.5, adjust_lr_fn="match_rms_adamw")
+    optimisers = Muon([ours], weight_decay=0.5), usual
+    for _ in range(4):
+        ours.grad = torch.randn(shape)
+        theirs.grad = ours.grad.clone()
+        for optimiser in optimisers:
+            optimiser.step()
+    assert (ours - theirs).norm() < 0.02 * (theirs - 1).norm()
 
 
 def test_the_mixture_keeps_what_is_left_out_and_held_out(rng):
