@@ -1,10 +1,13 @@
 """Each way in which the BS may come to know its UEs: a codec's stream, its own SRS, or a bound."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
+from csilink.adaptation.cqi import wideband_cqi
+from csilink.adaptation.sinr import nested_sinr
 from csilink.channel.eigen import MAX_RANK
 from csilink.channel.observation import Geometry, Observation, observe
 from csilink.evaluation.schemes import CodecScheme, SrsScheme
@@ -111,11 +114,18 @@ class Cohort:
         return Sounding(self._srs.geometry, seen, np.full(len(rows), settings.srs_antennas))
 
     def _fused(self, scheme: CodecScheme) -> Reporter:
-        alone = self.reporter(scheme)
+        """As with the SRS alone, a report's CQI is that of the BS's own precoder."""
+        alone, cqi = self.reporter(scheme), np.zeros(len(self.true), np.int64)
 
         def report(noise: np.ndarray) -> tuple[Csi, np.ndarray]:
             csi, bits = alone(noise)
-            return self._sounding.fuse(csi, scheme.origin), bits
+            csi, seen = self._sounding.fuse(csi, scheme.origin), self._seen(UNQUANTISED)
+            assert csi.fresh is not None
+            if (arrived := csi.fresh & (bits > 0)).any():
+                columns = csi.precoders.transpose(0, 3, 1, 2)
+                sinr = nested_sinr(seen.channels, seen.edges, columns, noise)
+                cqi[arrived] = wideband_cqi(sinr, csi.rank)[arrived]
+            return replace(csi, cqi=cqi.copy()), bits
 
         return report
 
