@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from threadpoolctl import threadpool_limits
 
 from csilink_data.rays import Rays
 from csilink_data.sets import stored
@@ -34,6 +35,8 @@ def placing(isolation_db):
 @pytest.fixture(autouse=True)
 def _traced(monkeypatch):
     monkeypatch.setattr(Network, "place", placing(8))
+    with threadpool_limits(1, "blas"):  # as in the command, since more threads round otherwise
+        yield
 
 
 def rows(printed):
