@@ -53,7 +53,7 @@ class Queues(NamedTuple):
         return cls(unsent, delivered, due, bits, mcs, layers, tries, np.zeros(due.shape))
 
     def ready(self, slot: int) -> np.ndarray:
-        """Whether each UE has a block to be sent. All its processes cannot be waiting at once."""
+        """Whether each UE has a block to send. It has more processes than can be waiting."""
         return (self.unsent > 0) | (self.due.min(axis=1) <= slot)
 
 

@@ -179,7 +179,8 @@ def test_services_hold_it_as_configuration(ideal, real, found, tmp_path, link, c
                 assert sgcs(real, receiver.decode(sender.encode(real))).mean() > 0.85
         first = opening("", real.shape[1:])
         with Caller(ue) as at_ue, Caller(bs) as named, Caller(bs) as unnamed:
-            assert at_ue.ask(first)[0] == unnamed.ask(opening(f"panel={PANEL}", real.shape[1:]))[0]
+            assert at_ue.ask(first)[0] == 200
+            assert unnamed.ask(opening(f"panel={PANEL}", real.shape[1:]))[0] == 200
             named.ask(opening(f"panel={PANEL}&calibration={found.id}", real.shape[1:]))
             arrived = decoding(at_ue.ask(encoding(real[0]))[1])
             weights = np.frombuffer(named.ask(arrived)[1][20:], np.complex64)

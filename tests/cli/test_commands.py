@@ -191,7 +191,8 @@ def test_the_traced_sample_has_two_polarisations_too(cli, tmp_path):
 def test_no_list_is_overwritten_and_a_bad_mask_is_named(cli, cli_error, city, city_file, tmp_path):
     cli("encode", city_file, "--panel", "8x4", "-o", reports := tmp_path / "r.json")
     np.save(snr := tmp_path / "snr.npy", np.zeros(len(city)))
-    cli_error("decode", reports, "--uplink", city_file, "--uplink-snr-db", snr, "-o", snr)
+    uplink = "--uplink", city_file, "--uplink-snr-db", snr
+    assert "would replace" in cli_error("decode", reports, *uplink, "-o", snr)
     assert np.load(snr).shape == (len(city),)
     np.save(steps := tmp_path / "steps.npy", city[:6].reshape(2, 3, 13, 4, 32))
     (mask := tmp_path / "m.txt").write_text("0 1 0")

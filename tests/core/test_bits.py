@@ -9,8 +9,6 @@ from csilink.codecs.quantiser import dequantise, quantise
 from csilink.errors import FileError, MalformedReportError
 from tests.channels import quick
 
-bitstrings = st.lists(st.text("01", max_size=70))
-
 
 @quick
 @given(seed=st.integers(0, 2**32), widths=st.lists(st.integers(0, 30), min_size=1).filter(any))

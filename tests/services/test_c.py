@@ -347,7 +347,7 @@ def sound_reply(kind, number):
 
 
 def test_no_reply_can_upset_the_header(driver, mock, walk, rng):
-    (path, answers), results = mock, []
+    path, answers = mock
 
     def spoilt(kind, number):
         reply = bytearray(sound_reply(kind, number))

@@ -158,7 +158,7 @@ def test_csi_rs_takes_an_element_for_each_port_block_and_period():
     assert 10 * settings.elements(13, 32) == pytest.approx(52 * (10 * 132 - 32))
 
 
-def test_perfect_feedback_sends_as_many_layers_as_there_are_strong_paths(rng):
+def test_perfect_feedback_sends_as_many_layers_as_there_are_strong_paths():
     gains = np.array([[30, 0, 0], [30, 30, 0.01], [0, 0, 0]])
     channels = (gains[:, None, :, None] * np.eye(3, 8)).repeat(3, axis=1).astype(np.complex64)
     csi = exact_csi(observe(channels, Geometry(Panel(4, 2), (0, 1, 2, 3)), 4))

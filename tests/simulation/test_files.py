@@ -56,7 +56,7 @@ def test_reports_come_from_the_estimates_and_data_goes_through_the_truth(rng):
         mbps(truth, truth=truth[:, :6])
 
 
-def test_a_file_keeps_its_path_loss_and_its_port_order(cli, cli_error, tmp_path):
+def test_a_file_keeps_its_path_loss_and_its_port_order(cli, tmp_path):
     links = moving(12, 3, 12).copy()
     links /= np.sqrt(np.mean(abs(links) ** 2, axis=(1, 2, 3, 4), keepdims=True))
     links[0], links[1] = 0, 1e-3 * links[1]

@@ -51,7 +51,7 @@ def test_single_reports_and_the_doppler_codebook_stand_beside_a_stream(fast):
     assert 0 < summary.results[0].rates.single_user < summary.perfect_feedback.single_user
 
 
-def test_losses_cost_more_the_later_their_nacks_come(fast):
+def test_losses_cost_more_the_later_their_nacks_come():
     def score(**options):
         options |= {"stream": True, "baselines": False, "every": 1, "warm_up": 0}
         steps = macro().reshape(4, 12, 13, 4, 32)

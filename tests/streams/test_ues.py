@@ -138,7 +138,8 @@ def test_every_sends_the_middle_of_its_period_and_nothing_between(walking, model
         sender.lost(bool(step % 4))
         assert csi.fresh.all()
         if step % 4 == 0:
-            assert list(reports) == list(each) or model != ETYPE2
+            if model == ETYPE2:
+                assert list(reports) == list(each)
             assert all(reports)
             held = csi.precoders
         else:

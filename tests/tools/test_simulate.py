@@ -97,7 +97,7 @@ def test_the_geometrys_sinr_is_that_of_3gpps_calibration():
     networks = [CalibrationNetwork(sites=19, seed=seed, **band) for seed in range(20)]
     sinr = np.concatenate([network.drop(0, 114).sinr for network in networks])
     found = np.percentile(10 * np.log10(sinr), [5, 25, 50, 75, 95])
-    print(found.round(1))
+    np.testing.assert_allclose(found, [-7.2, 0.4, 5.4, 12.8, 23.8], atol=0.1)
     np.testing.assert_allclose(found, [-7.0, 0.5, 5.5, 13.1, 23.9], atol=1.2)
 
 

@@ -130,7 +130,7 @@ def test_no_site_is_both_trained_and_validated_on():
 
 
 @pytest.mark.parametrize("name", [file.stem for file in SHIPPED.glob("*.toml")])
-def test_each_shipped_model_was_trained_by_its_shipped_config(name):
+def test_each_shipped_manifest_records_its_shipped_config(name):
     config = Config.load(name)
     record = load_model(config.name).manifest.training
     record = record["streams"] if config.recipe.kind == "streams" else record

@@ -73,7 +73,10 @@ def predict(
     layer_bits: int,
     out: TemporalPrior,
 ) -> None:
-    """`usual_start` is the context's own `local_start`, to which the network's is added."""
+    """`usual_start` is the context's own `local_start`, to which the network's is added.
+
+    `out.expected` must come as zeros, which it stays where a position has no past.
+    """
     seen, units = new_description(scan), np.zeros((5, UNITS), np.int32)
     zeros, shared, first, second, outputs = units[0], units[1], units[2], units[3], units[4]
     features = seen.positions.reshape(len(seen.positions), -1, 2)
