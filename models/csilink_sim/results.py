@@ -83,7 +83,8 @@ class ThroughputGain(BaseModel):
     """The UEs' mean and 5th percentile over a rival's at the same uplink bits, paired by drop.
 
     Where the rival's curve does not reach those bits, `reference_bps` is its nearer end.
-    gap_percent: how much of the way from the rival to unquantised feedback the model gets.
+    gap_percent: how much of the way from the rival to unquantised feedback the model gets. None
+    where unquantised feedback is not surely better than the rival.
     """
 
     scheme: str

@@ -134,27 +134,32 @@ def compare(
         name: frontier(rows, log_bps, means, True) for name, rows in families["baseline"].items()
     }
     ours = {name: frontier(rows, log_bps, means) for name, rows in families["model"].items()}
-    rivals = [(name, curve, 1) for name, curve in sorted(books.items())]
+    rivals = [(name, [curve], 1) for name, curve in sorted(books.items())]
     every_book = [row for curve in books.values() for row in curve]
     for row in every_book:
         results[row].best = True
     if standard := frontier(every_book, log_bps, means, True):
         # A line from Type I would run far under the settings of the others that lie between.
-        rich = [row for row in standard if not results[row].family.startswith("type1")]
-        rivals += [(ANY_CODEBOOK, rich or standard, times) for times in (1, _MORE_BITS)]
-    rivals += [(name, rows, 1) for name, rows in families["srs"].items()]
+        kinds = defaultdict(list)
+        for row in every_book:
+            kinds[results[row].family.startswith("type1")].append(row)
+        curves = [frontier(rows, log_bps, means, True) for rows in kinds.values()]
+        rivals += [(ANY_CODEBOOK, curves, times) for times in (1, _MORE_BITS)]
+    rivals += [(name, [rows], 1) for name, rows in families["srs"].items()]
     top = families["bound"].get(UNQUANTISED.name)
 
     gains, matches = [], []
     for row, one in enumerate(results):
-        for name, curve, times in rivals if one.best and one.role == "model" else ():
-            at = np.clip(log_bps[row] + np.log(times), *log_bps[[curve[0], curve[-1]]])
+        for name, curves, times in rivals if one.best and one.role == "model" else ():
+            wanted = log_bps[row] + np.log(times)
+            curve = curves[np.argmax([np.interp(wanted, log_bps[c], means[c]) for c in curves])]
+            at = np.clip(wanted, *log_bps[[curve[0], curve[-1]]])
             mean, p5 = (
                 np.array([np.interp(at, log_bps[curve], some) for some in own[curve].T])
                 for own in scores
             )
             if percent := _percent(scores.mean[row], mean):
-                closed = top and 100 * ratio(scores.mean[row] - mean, scores.mean[top[0]] - mean)
+                closed = _closed(scores.mean[row], mean, scores.mean[top[0]]) if top else None
                 gains.append(
                     ThroughputGain(
                         scheme=one.scheme,
@@ -163,7 +168,7 @@ def compare(
                         reference_bps=np.exp(at),
                         percent=percent,
                         p5_percent=_percent(scores.p5[row], p5),
-                        gap_percent=estimate(closed) if isinstance(closed, np.ndarray) else None,
+                        gap_percent=closed,
                     )
                 )
         for name, curve in ours.items() if row in standard else ():
@@ -182,6 +187,12 @@ def compare(
 
 def _percent(ours: np.ndarray, theirs: np.ndarray) -> Estimate | None:
     return estimate(100 * (ratio(ours, theirs) - 1))
+
+
+def _closed(ours: np.ndarray, theirs: np.ndarray, top: np.ndarray) -> Estimate | None:
+    """The percentage of the gap from `theirs` to `top`, if there surely is such a gap."""
+    gap = _percent(top, theirs)
+    return estimate(100 * ratio(ours - theirs, top - theirs)) if gap and gap.ci95[0] > 0 else None
 
 
 def _reference(results: Sequence[Throughput]) -> int:

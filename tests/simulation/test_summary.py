@@ -69,3 +69,17 @@ def test_the_best_codebook_is_never_a_line_from_type_1():
         rows, UeScores.of([[np.full(2, score)] * 2 for score in (110.0, 50.0, 100.0)])
     )
     assert [gain.percent.value for gain in gains] == pytest.approx([10, 120, 10, 10])
+
+
+def test_the_best_codebook_is_type_1_where_no_other_is_better():
+    rows = [row("model", "ours", 64, 64), row("baseline", "type1", 30), row("baseline", "a", 28)]
+    gains, _ = compare(rows, UeScores.of([[np.full(2, one)] * 2 for one in (110.0, 100.0, 50.0)]))
+    assert [gain.percent.value for gain in gains] == pytest.approx([120, 10, 10, 10])
+
+
+@pytest.mark.parametrize(("tops", "share"), [((120, 121, 119), 50), ((101, 110, 101), None)])
+def test_the_gap_is_given_only_where_there_surely_is_one(tops, share):
+    rows = [row("model", "ours", 64, 64), row("baseline", "a", 64), row("bound", "unquantised", 0)]
+    users = [[np.full(2, one) for one in drops] for drops in ([110] * 3, [100] * 3, tops)]
+    gap = compare(rows, UeScores.of(users))[0][0].gap_percent
+    assert (gap and gap.value) == share
