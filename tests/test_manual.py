@@ -107,14 +107,14 @@ def test_the_readmes_figures_are_those_of_the_manuals_tables():
     moving = row("results.md", "Streams", "30 km/h")
     ideal, random = (row("results.md", "Calibration", ports)[3] for ports in ("ideal", "180°"))
     step = row("speed.md", "A UE's whole step", "`8x2-dualpol`, 52, 4, 4")
-    loads = "full buffers", "files, 18% load"
+    loads = "full buffers", "files, 20% load"
     full, light = (row("throughput.md", "What the feedback buys", "FDD", load) for load in loads)
     figures = [
         *(*single[1:3], single[-1]),
-        *(30, 64, 5, moving[1].split(", ")[1], moving[4].split(", ")[1]),
+        *(30, 64, 5, *(moving[column].split(", ")[1] for column in (1, 4, 6))),
         *(64, ideal[:5], random[:5], row("results.md", "Calibration", "", "10 links")[3]),
         *(10, round(float(step[1]) * float(step[2].removesuffix(" T")))),
-        *(21, 64, 5, *(round(float(cells[3][:5].strip("% "))) for cells in (full, light)), 3),
+        *(21, 64, 5, *full[3].split("% ± "), *light[3].split("% ± "), 20),
     ]
     headlines = (ROOT / "README.md").read_text().partition("\n- ")[2].partition("\n\n")[0]
     shown = re.findall(r"\b\d+(?:\.\d+)?", headlines)
