@@ -39,7 +39,7 @@ class Reply(NamedTuple):
 
 def parsed_bytes(text: bytes, settings: ServiceSettings) -> int:
     """What JSON will take once it is parsed. It is refused if it is too deep or has too much."""
-    if text.startswith(b"\x93NUMPY"):
+    if text.startswith(npy.MAGIC):
         detail = "This body is .npy, and not JSON. Give the header Content-Type: application/x-npy."
         raise ServiceError(HTTPStatus.UNPROCESSABLE_ENTITY, detail)
     steps = text.translate(_AS_STEPS, _NOT_BRACKETS)
@@ -58,8 +58,6 @@ def without_bom(text: bytes) -> bytes:
 
 
 def parse_channels(text: bytes) -> Channels:
-    if text.startswith(b"\x93NUMPY"):
-        raise ChannelError(f"The body is .npy data, but its Content-Type is not. {_EXPECTED}")
     return Channels.of(complex_array(_parse(text)))
 
 

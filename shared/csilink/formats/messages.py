@@ -32,7 +32,7 @@ def split_message(message: Message) -> tuple[bytes, bytes]:
     """Its JSON, and its array or nothing. An array may come without a line in front."""
     if isinstance(message, str):
         return message.encode(), b""
-    if message.startswith(b"\x93NUMPY"):
+    if message.startswith(npy.MAGIC):
         return b"{}", message
     line, _, array = message.partition(b"\n")
     return line, array

@@ -14,6 +14,7 @@ from csilink.errors import FileError
 
 MEDIA_TYPE = "application/x-npy"
 HEADER_BYTES = 4096
+MAGIC = npy_format.MAGIC_PREFIX
 
 
 class NpyHeader(NamedTuple):

@@ -70,7 +70,7 @@ def open_iq(file: Path, kind: str) -> Stored:
         raise OptionError(f"{quote(kind)} is not a type of I and Q. Give {', '.join(IQ_TYPES)}.")
     pair = np.dtype([("re", kind), ("im", kind)]).newbyteorder("<")
     with naming(file), file.open("rb") as stream:
-        if stream.read(6) in (b"\x93NUMPY", b"\x89HDF\r\n", b"MATLAB"):
+        if stream.read(6) in (npy.MAGIC, b"\x89HDF\r\n", b"MATLAB"):
             raise FileError("--iq is for a file without a header, and this has one. Use --axes.")
         pairs, rest = divmod(stream.seek(0, os.SEEK_END), pair.itemsize)
         if rest or not pairs:
@@ -99,7 +99,7 @@ def naming(file: Path) -> Iterator[None]:
 def _variables(file: Path, start: bytes) -> Iterable[tuple[str, Value]]:
     if not start:
         raise FileError("The file is empty.")
-    if start.startswith(b"\x93NUMPY"):
+    if start.startswith(npy.MAGIC):
         header = npy.read_header(start, file.stat().st_size)
         return [("array", _npy(header, lambda: file.open("rb")))]
     if start.startswith(b"PK"):
