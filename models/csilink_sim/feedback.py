@@ -119,10 +119,10 @@ class Cohort:
 
         def report(noise: np.ndarray) -> tuple[Csi, np.ndarray]:
             csi, bits = alone(noise)
-            csi, seen = self._sounding.fuse(csi, scheme.origin), self._seen(UNQUANTISED)
+            csi = self._sounding.fuse(csi, scheme.origin)
             assert csi.fresh is not None
             if (arrived := csi.fresh & (bits > 0)).any():
-                columns = csi.precoders.transpose(0, 3, 1, 2)
+                seen, columns = self._seen(UNQUANTISED), csi.precoders.transpose(0, 3, 1, 2)
                 sinr = nested_sinr(seen.channels, seen.edges, columns, noise)
                 cqi[arrived] = wideband_cqi(sinr, csi.rank)[arrived]
             return replace(csi, cqi=cqi.copy()), bits
