@@ -63,8 +63,10 @@ def score(panel: str, errors: Errors, fit: Fit | None, seed: int) -> float:
     real = channels(panel) * errors.draw(Panel.of(panel).ports, rng)
     if fit:
         seen = estimate(real[: fit.links], fit.snr_db, rng) if fit.snr_db else real[: fit.links]
-        reports = fit.bits and Encoder.load(panel=panel).encode(seen, bits=fit.bits)
-        calibration = calibrate(reports) if reports else calibrate(seen, panel)
+        if fit.bits:
+            calibration = calibrate(Encoder.load(panel=panel).encode(seen, bits=fit.bits))
+        else:
+            calibration = calibrate(seen, panel)
     reports = Encoder.load(panel=panel, calibration=calibration).encode(real[FITTED:], bits=BITS)
     return sgcs(real[FITTED:], Decoder.load(calibration=calibration).decode(reports)).mean()
 

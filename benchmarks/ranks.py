@@ -12,6 +12,7 @@ from csilink import Decoder, Encoder
 from csilink.adaptation.cqi import EFFICIENCY
 from csilink.adaptation.rate import layer_rate
 from csilink.adaptation.sinr import nested_sinr
+from csilink.channel.noise import mean_power
 
 LINKS, SNRS_DB, RANKS = 400, range(-20, 31, 5), (1, 2, 3, 4)
 MEASURES = "rank × the CQI's efficiency", "the sum over the layers"
@@ -20,7 +21,7 @@ MEASURES = "rank × the CQI's efficiency", "the sum over the layers"
 def rates(channels: np.ndarray, encoder: Encoder, snr_db: float, **options: object) -> np.ndarray:
     """(measure, link), for one frequency a subband."""
     csi = Decoder.load().read(encoder.encode(channels, snr_db=snr_db, **options))
-    noise = (abs(channels) ** 2).mean(axis=(1, 2, 3)) / 10 ** (snr_db / 10)
+    noise = mean_power(channels) / 10 ** (snr_db / 10)
     edges, columns = tuple(range(channels.shape[1] + 1)), csi.precoders.transpose(0, 3, 1, 2)
     sinr = nested_sinr(channels, edges, columns, noise)[np.arange(len(channels)), csi.rank - 1]
     return np.array([csi.rank * EFFICIENCY[csi.cqi], layer_rate(sinr).sum(axis=2).mean(axis=1)])
