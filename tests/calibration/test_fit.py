@@ -208,7 +208,8 @@ def test_odd_arrays_and_files_give_a_calibration_or_a_clear_error(panel, subband
     real = spoilt(channels.city(panel.removesuffix("-dualpol").replace("1x1", "2x1"), subbands))
     for some in (plain, one_port, halves, real[::8], plain[:1], plain[:0], np.ones_like(plain)):
         batch = replace(Channels.of(some), subbands=subbands, check_ports=check_port_order)
-        worthwhile_trial(batch, size)
+        trial = worthwhile_trial(batch, size)
+        assert trial is None or trial.gain > 0.02
         # Noise is of as many places as it has links, given the ports to tell them apart.
         must = some is plain and size.ports > 2
         with suppress(*[] if must else [ChannelError]):

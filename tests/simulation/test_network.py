@@ -95,7 +95,8 @@ def test_a_run_too_short_for_any_file_says_so(cli_error):
 def test_a_run_resumes_and_two_processes_give_what_one_does(cli, monkeypatch, tmp_path):
     options = *FULL, "--no-baselines", "--resume", tmp_path
     shared = cli(*options, "--workers", 2)
-    first = min(tmp_path.iterdir())
+    # Two drops, each of the model and the bound.
+    first, _, _, _ = sorted(tmp_path.iterdir())
     first.write_text(first.read_text()[:50])
     steps, step = [], DropRun.step
     monkeypatch.setattr(DropRun, "step", lambda run, n: steps.append(n) or step(run, n))
